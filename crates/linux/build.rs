@@ -1,0 +1,86 @@
+//! Compiles the programs under `helper/` into small static executables, to be embedded as bytes.
+//!
+//! They use no library, not even libc, so the compiler and its own linker are all that is needed.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const PROGRAMS: &[&str] = &["init", "actor"];
+const ARCHITECTURES: &[&str] = &["x86_64", "aarch64"];
+
+fn main() {
+    println!("cargo::rerun-if-changed=helper");
+    println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
+    let out = PathBuf::from(var("OUT_DIR"));
+    let supported = var("CARGO_CFG_TARGET_OS") == "linux"
+        && ARCHITECTURES.contains(&var("CARGO_CFG_TARGET_ARCH").as_str());
+    for program in PROGRAMS {
+        let output = out.join(program);
+        if supported {
+            compile(program, &var("TARGET"), &output);
+        } else {
+            // The backends find it empty, and say that they are unavailable.
+            std::fs::write(output, []).expect("the build directory is writable");
+        }
+    }
+}
+
+fn compile(program: &str, target: &str, output: &Path) {
+    let bundled = ["-Clinker=rust-lld", "-Clinker-flavor=ld.lld"].map(OsString::from).to_vec();
+    // Some distributions package rustc without its linker.
+    let mut system = ["-Clink-arg=-nostdlib", "-Clink-arg=-static"].map(OsString::from).to_vec();
+    system.extend(env::var_os("RUSTC_LINKER").into_iter().flat_map(|cc| ["-C".into(), linker(cc)]));
+
+    let mut errors = String::new();
+    for linking in [bundled, system] {
+        let result = rustc()
+            .arg(format!("helper/{program}/main.rs"))
+            .args(["--edition=2024", "--crate-name", program, "--target", target])
+            .args([
+                "-Copt-level=s",
+                "-Cpanic=abort",
+                "-Clto",
+                "-Ccodegen-units=1",
+                "-Cstrip=symbols",
+            ])
+            .args(["-Crelocation-model=static", "-Clink-self-contained=no"])
+            .args(linking)
+            .arg("-o")
+            .arg(output)
+            .output()
+            .expect("rustc can be run");
+        if result.status.success() {
+            return;
+        }
+        errors.push_str(&String::from_utf8_lossy(&result.stderr));
+    }
+    panic!("cannot build the `{program}` helper for {target}:\n{errors}");
+}
+
+/// The compiler, or clippy when clippy is checking this workspace, so the helpers are linted too.
+fn rustc() -> Command {
+    match env::var("RUSTC_WORKSPACE_WRAPPER").ok().filter(|tool| tool.contains("clippy")) {
+        Some(clippy) => {
+            let mut command = Command::new(clippy);
+            command.arg(var("RUSTC"));
+            command.args([
+                "-Wclippy::undocumented_unsafe_blocks",
+                "-Wclippy::multiple_unsafe_ops_per_block",
+            ]);
+            command
+        }
+        None => Command::new(var("RUSTC")),
+    }
+}
+
+fn linker(path: OsString) -> OsString {
+    let mut option = OsString::from("linker=");
+    option.push(path);
+    option
+}
+
+fn var(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
+}

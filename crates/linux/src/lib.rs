@@ -1,0 +1,4 @@
+//! Internal to provebox.
+
+/// The probes' actor.
+pub const ACTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/actor"));

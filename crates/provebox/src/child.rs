@@ -1,0 +1,140 @@
+//! A command that is under way.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use provebox_core::{Invocation, Outcome, Plan, Request, Signal, tokio_reader, tokio_writer};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::mpsc::{UnboundedSender, WeakUnboundedSender, unbounded_channel};
+use tokio::task::JoinHandle;
+
+use crate::runtime;
+
+/// Our ends of the streams that are piped.
+pub(crate) type Pipes = [Option<File>; 3];
+
+/// A command that is under way. Await it for its [`Outcome`]; dropping it ends the whole tree.
+#[derive(Debug)]
+#[must_use = "dropping a child ends it"]
+#[non_exhaustive]
+pub struct Child {
+    /// Its input, if that is piped.
+    pub stdin: Option<ChildStdin>,
+    /// Its output, if that is piped.
+    pub stdout: Option<ChildStdout>,
+    /// Its error output, if that is piped.
+    pub stderr: Option<ChildStdout>,
+    run: Run,
+}
+
+/// Signals or cancels a command while something else waits for it. It does not keep it running.
+#[derive(Clone, Debug)]
+pub struct Handle(WeakUnboundedSender<Request>);
+
+/// What the async and the blocking child share.
+#[derive(Debug)]
+pub(crate) struct Run {
+    /// Supervision ends the tree when this closes.
+    requests: UnboundedSender<Request>,
+    task: Result<JoinHandle<Outcome>, Box<Outcome>>,
+}
+
+impl Child {
+    pub(crate) fn new((run, [stdin, stdout, stderr]): (Run, Pipes)) -> Self {
+        let register = || -> io::Result<_> {
+            let runtime = runtime::handle()?;
+            let _context = runtime.enter();
+            let reader = |end: Option<File>| end.map(tokio_reader).transpose();
+            Ok((stdin.map(tokio_writer).transpose()?, reader(stdout)?, reader(stderr)?))
+        };
+        match register() {
+            Ok((stdin, stdout, stderr)) => Child { stdin, stdout, stderr, run },
+            Err(error) => {
+                let outcome = Outcome::error(format!("cannot watch the command's pipes: {error}"));
+                Child { stdin: None, stdout: None, stderr: None, run: Run::ended(outcome) }
+            }
+        }
+    }
+
+    /// A handle that signals or cancels it.
+    pub fn handle(&self) -> Handle {
+        self.run.handle()
+    }
+
+    /// Waits until the whole tree is gone. Pipes that were not taken are closed first.
+    pub async fn wait(self) -> Outcome {
+        let Child { stdin, stdout, stderr, run } = self;
+        drop((stdin, stdout, stderr));
+        run.wait().await
+    }
+}
+
+impl IntoFuture for Child {
+    type Output = Outcome;
+    type IntoFuture = Pin<Box<dyn Future<Output = Outcome> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.wait())
+    }
+}
+
+impl Handle {
+    /// Sends `signal`, and lets the command decide what to do. `Interrupt` and `Quit` go to its
+    /// process group, as from a terminal.
+    pub fn signal(&self, signal: Signal) {
+        self.request(Request::Signal(signal));
+    }
+
+    /// Ends the whole tree: SIGTERM, a second's grace, then SIGKILL. Unless something else ended
+    /// it first, the outcome is [`Status::Cancelled`](crate::Status::Cancelled).
+    pub fn cancel(&self) {
+        self.request(Request::Cancel);
+    }
+
+    fn request(&self, request: Request) {
+        if let Some(requests) = self.0.upgrade() {
+            // It fails only if the run is over.
+            let _ = requests.send(request);
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn start(
+        gate: provebox_core::Registry,
+        plan: Plan,
+        state_dir: Option<PathBuf>,
+        invocation: Invocation,
+    ) -> Self {
+        let (requests, inbox) = unbounded_channel();
+        let work = async move { gate.run(&plan, state_dir.as_deref(), invocation, inbox).await };
+        match runtime::handle() {
+            Ok(runtime) => Run { requests, task: Ok(runtime.spawn(work)) },
+            Err(error) => Run::ended(Outcome::error(format!("cannot start supervision: {error}"))),
+        }
+    }
+
+    pub(crate) fn ended(outcome: Outcome) -> Self {
+        Run { requests: unbounded_channel().0, task: Err(Box::new(outcome)) }
+    }
+
+    pub(crate) fn handle(&self) -> Handle {
+        Handle(self.requests.downgrade())
+    }
+
+    pub(crate) async fn wait(self) -> Outcome {
+        let Run { requests: _keeps_it_running, task } = self;
+        match task {
+            Err(outcome) => *outcome,
+            Ok(task) => task.await.unwrap_or_else(|panic| {
+                // Unwinding dropped the backend's handle, which ends the tree. Whether the
+                // command had begun is unknown, and "it may have" is the safe answer.
+                let mut outcome = Outcome::error(format!("supervision failed: {panic}"));
+                outcome.started = true;
+                outcome
+            }),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Building one command.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use provebox_core::{Invocation, Outcome, Policy};
+
+use crate::child::{Pipes, Run};
+use crate::{Child, Sandbox, Stdio, blocking};
+
+/// A command to run in a [`Sandbox`], built like `tokio::process::Command`.
+///
+/// Dropping one of its futures, or its [`Child`], ends the command's whole tree.
+#[derive(Clone, Debug)]
+pub struct Command {
+    sandbox: Sandbox,
+    program: OsString,
+    args: Vec<OsString>,
+    stdio: [Option<Stdio>; 3],
+}
+
+/// What the streams that were not set are connected to.
+#[derive(Clone, Copy)]
+pub(crate) enum Defaults {
+    Capture,
+    Inherit,
+}
+
+impl Command {
+    pub(crate) fn new(sandbox: Sandbox, program: OsString) -> Self {
+        Command { sandbox, program, args: Vec::new(), stdio: [None, None, None] }
+    }
+
+    /// Adds an argument. No shell ever sees it.
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets a variable for this command.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.amend(|policy| policy.env(name.as_ref(), value.as_ref()))
+    }
+
+    /// Starts this command in `dir`.
+    pub fn current_dir(&mut self, dir: impl Into<PathBuf>) -> &mut Self {
+        self.amend(|policy| policy.cwd(dir))
+    }
+
+    /// Ends this command `limit` after it started, in place of the policy's timeout.
+    pub fn timeout(&mut self, limit: Duration) -> &mut Self {
+        self.amend(|policy| policy.timeout(limit))
+    }
+
+    /// Connects standard input.
+    pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+        self.stdio[0] = Some(stdio.into());
+        self
+    }
+
+    /// Connects standard output.
+    pub fn stdout(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+        self.stdio[1] = Some(stdio.into());
+        self
+    }
+
+    /// Connects standard error. Denials are read from it only if it is captured.
+    pub fn stderr(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+        self.stdio[2] = Some(stdio.into());
+        self
+    }
+
+    /// Runs it to its end. Unless set otherwise, it has no input and its output is captured.
+    pub fn output(&self) -> impl Future<Output = Outcome> + Send + use<> {
+        self.clone().finish(Defaults::Capture)
+    }
+
+    /// Runs it to its end. Unless set otherwise, it has the caller's streams.
+    pub fn status(&self) -> impl Future<Output = Outcome> + Send + use<> {
+        self.clone().finish(Defaults::Inherit)
+    }
+
+    /// Starts it. Unless set otherwise, it has the caller's streams. If it cannot start, its pipes
+    /// are closed and [`Child::wait`] says why.
+    pub fn spawn(&self) -> Child {
+        Child::new(self.start(Defaults::Inherit))
+    }
+
+    /// The same command, for callers with no executor.
+    pub fn blocking(&self) -> blocking::Command<'_> {
+        blocking::Command(self)
+    }
+
+    fn amend(&mut self, change: impl FnOnce(Policy) -> Policy) -> &mut Self {
+        self.sandbox.policy = change(std::mem::take(&mut self.sandbox.policy));
+        self
+    }
+
+    async fn finish(self, defaults: Defaults) -> Outcome {
+        let (run, _) = self.start(defaults);
+        run.wait().await
+    }
+
+    pub(crate) fn start(&self, defaults: Defaults) -> (Run, Pipes) {
+        let (invocation, pipes) = match self.invocation(defaults) {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                let reason = format!("cannot set up the command's streams: {error}");
+                return (Run::ended(Outcome::error(reason)), Pipes::default());
+            }
+        };
+        let Sandbox { policy, registry } = &self.sandbox;
+        let host = registry.host();
+        let run = match provebox_core::resolve(policy, &host) {
+            Ok(plan) => Run::start(registry.gate.clone(), plan, host.state_dir, invocation),
+            Err(error) => Run::ended(error.into()),
+        };
+        (run, pipes)
+    }
+
+    fn invocation(&self, defaults: Defaults) -> io::Result<(Invocation, Pipes)> {
+        let [stdin, stdout, stderr] = self.stdio.clone();
+        let (input, output) = match defaults {
+            Defaults::Capture => (Stdio::null(), Stdio::capture()),
+            Defaults::Inherit => (Stdio::inherit(), Stdio::inherit()),
+        };
+        let (stdin, our_stdin) = stdin.unwrap_or(input).input()?;
+        let (stdout, our_stdout) = stdout.unwrap_or(output.clone()).output(io::stdout())?;
+        let (stderr, our_stderr) = stderr.unwrap_or(output).output(io::stderr())?;
+        let (program, args) = (self.program.clone(), self.args.clone());
+        Ok((
+            Invocation { program, args, stdin, stdout, stderr },
+            [our_stdin, our_stdout, our_stderr],
+        ))
+    }
+}

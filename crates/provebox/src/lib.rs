@@ -1,0 +1,50 @@
+//! Runs an untrusted command in an OS sandbox that has proved, on this host, that it enforces the
+//! policy. If none has, the command does not run.
+//!
+//! ```
+//! use std::time::Duration;
+//! use provebox::{Policy, Sandbox};
+//!
+//! # async fn example() {
+//! let sandbox = Sandbox::new(Policy::workspace(".").hide("~/notes"));
+//! let outcome = sandbox.command("cargo").arg("test").timeout(Duration::from_secs(60)).output().await;
+//! if !outcome.success() {
+//!     eprintln!("{outcome}");
+//! }
+//! # }
+//! ```
+//!
+//! Running never returns an error: a refusal, a timeout and a failed set-up are all an [`Outcome`].
+//! The futures work on any executor, and [`Command::blocking`] needs none. Runs are supervised
+//! from one background thread, and no signal handler or other process-wide setting is changed.
+#![forbid(unsafe_code)]
+
+pub mod blocking;
+mod child;
+mod command;
+mod doctor;
+mod registry;
+mod runtime;
+mod sandbox;
+mod stdio;
+
+pub use child::{Child, Handle};
+pub use command::Command;
+pub use doctor::{Diagnosis, Doctor};
+pub use provebox_core::units::{parse_duration, parse_size};
+pub use provebox_core::{
+    Access, Certificate, Control, Denial, DenialKind, DenialSource, Error, ErrorKind, Gap, Network,
+    Outcome, Plan, Policy, Report, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
+};
+pub use registry::Registry;
+pub use sandbox::Sandbox;
+pub use stdio::Stdio;
+
+/// What it takes to write a backend.
+pub mod backend {
+    pub use async_trait::async_trait;
+    pub use provebox_core::{
+        Backend, Exit, FileKind, Inquiry, Launch, Link, Order, Origin, Rule, Running, Scratch,
+        SpawnError, Survey,
+    };
+}

@@ -1,0 +1,64 @@
+//! The backends that a sandbox may choose from.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use provebox_core::{Backend, Host};
+
+use crate::Doctor;
+
+/// Backends in order of preference. Each must pass the escape probes before it runs a command.
+///
+/// Clones share the certificates that are already in memory.
+#[derive(Clone)]
+#[must_use]
+pub struct Registry {
+    pub(crate) gate: provebox_core::Registry,
+    state_dir: Option<PathBuf>,
+}
+
+static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
+    let registry = Registry::empty();
+    registry
+});
+
+impl Registry {
+    /// The backends that Cargo features enabled for this platform.
+    pub fn builtin() -> Self {
+        BUILTIN.clone()
+    }
+
+    /// No backends: it refuses everything until one is registered.
+    pub fn empty() -> Self {
+        let gate = provebox_core::Registry::new(Arc::new(provebox_probes::Probes));
+        Registry { gate, state_dir: None }
+    }
+
+    /// Adds `backend` after the others, or in the place of one with the same name.
+    pub fn register(mut self, backend: impl Backend) -> Self {
+        self.gate.register(Box::new(backend));
+        self
+    }
+
+    /// Keeps certificates in `dir`, instead of `$PROVEBOX_STATE_DIR` or `$XDG_STATE_HOME/provebox`.
+    pub fn state_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.state_dir = Some(dir.into());
+        self
+    }
+
+    /// Asks what the backends prove on this host.
+    pub fn doctor(&self) -> Doctor {
+        Doctor::new(self.clone())
+    }
+
+    pub(crate) fn host(&self) -> Host {
+        Host::current(self.state_dir.as_deref())
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.gate.names()).finish()
+    }
+}

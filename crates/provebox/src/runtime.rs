@@ -1,0 +1,40 @@
+//! The background thread that supervises every run.
+//!
+//! Deadlines then hold whatever the caller's executor is doing, and a run outlives the thread
+//! that started it.
+
+use std::future::pending;
+use std::io;
+use std::sync::{Mutex, PoisonError};
+
+use provebox_core::Error;
+use tokio::runtime::{Builder, Handle};
+
+/// The runtime, and the process that made it: a forked copy of the caller has no such thread.
+static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
+
+pub(crate) fn handle() -> io::Result<Handle> {
+    let mut current = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let process = std::process::id();
+    if let Some((_, handle)) = current.as_ref().filter(|(maker, _)| *maker == process) {
+        return Ok(handle.clone());
+    }
+    let runtime = Builder::new_current_thread().enable_all().thread_name("provebox-io").build()?;
+    let handle = runtime.handle().clone();
+    // Dropping a runtime inside another panics, and a failed spawn would drop it here.
+    let runtime: &'static _ = Box::leak(Box::new(runtime));
+    std::thread::Builder::new()
+        .name("provebox".into())
+        .spawn(|| runtime.block_on(pending::<()>()))?;
+    // The inherited runtime's descriptors are shared with its maker, so it is left alone.
+    std::mem::forget(current.replace((process, handle.clone())));
+    Ok(handle)
+}
+
+/// Runs `work` on the background thread.
+pub(crate) async fn run<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    let task = handle().map_err(Error::failed)?.spawn(work);
+    task.await.map_err(Error::failed)?
+}

@@ -1,0 +1,51 @@
+//! A policy, and the backends that may enforce it.
+
+use std::ffi::OsStr;
+
+use provebox_core::{Error, Plan, Policy, Selection};
+
+use crate::{Command, Registry, runtime};
+
+/// Makes commands that run under one policy. It is cheap to make, and holds no process.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    pub(crate) policy: Policy,
+    pub(crate) registry: Registry,
+}
+
+impl Sandbox {
+    /// A sandbox that chooses among the built-in backends.
+    pub fn new(policy: Policy) -> Self {
+        Sandbox::with_registry(policy, Registry::builtin())
+    }
+
+    /// A sandbox that chooses among the backends of `registry`.
+    pub fn with_registry(policy: Policy, registry: Registry) -> Self {
+        Sandbox { policy, registry }
+    }
+
+    /// A command that runs `program`: a path, or a name to look up on `PATH` inside the sandbox.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        Command::new(self.clone(), program.as_ref().to_owned())
+    }
+
+    /// The policy, resolved against the host as it is now. Each run resolves it anew.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        provebox_core::resolve(&self.policy, &self.registry.host())
+    }
+
+    /// Says which backend would run the policy, or why none would. It runs the escape probes if no
+    /// certificate is kept, and never a command of yours.
+    pub async fn check(&self) -> Result<Selection, Error> {
+        let host = self.registry.host();
+        let plan = provebox_core::resolve(&self.policy, &host)?;
+        let gate = self.registry.gate.clone();
+        runtime::run(async move { Ok(gate.select(&plan, host.state_dir.as_deref()).await?.1) })
+            .await
+    }
+
+    /// The blocking twin of [`check`](Sandbox::check).
+    pub fn check_blocking(&self) -> Result<Selection, Error> {
+        pollster::block_on(self.check())
+    }
+}

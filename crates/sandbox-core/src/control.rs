@@ -1,0 +1,95 @@
+//! The guarantees that a policy can need and a backend can prove.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, text};
+
+macro_rules! controls {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// One guarantee. A command runs only on a backend that proved each one its policy needs.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Control {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Control {
+            /// Every control, in the order that reports use.
+            pub const ALL: &[Control] = &[$(Control::$variant,)*];
+
+            /// The name used in flags, policy files and JSON.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Control::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+controls! {
+    /// Nothing outside the write grants is created, changed, moved, linked or removed.
+    Write = "write",
+    /// No mode, owner, time, attribute or flag changes outside the write grants.
+    Metadata = "metadata",
+    /// No content is read outside the read grants or under a hidden path.
+    Read = "read",
+    /// A protected path inside a write grant holds, also against moving its ancestors.
+    Protect = "protect",
+    /// A hidden path inside a write grant cannot be read.
+    HideInWrite = "hide-in-write",
+    /// A guarded path cannot be created if it is absent, and holds when the host replaces it.
+    ProtectAbsent = "protect-absent",
+    /// The caller's environment is not visible, not through `/proc` either.
+    Env = "env",
+    /// Only stdio is inherited, with no more access than it was opened with.
+    Descriptors = "descriptors",
+    /// No packet reaches the host or beyond.
+    Network = "network",
+    /// The host's Unix sockets and System V or POSIX objects are out of reach.
+    Ipc = "ipc",
+    /// No outside process is signalled, traced, reniced or limited, and no input is pushed into
+    /// the terminal.
+    HostProcesses = "host-processes",
+    /// No capability or setuid gain; the confinement cannot be undone from inside.
+    Privileges = "privileges",
+    /// No descendant outlives the run or the caller.
+    TreeKill = "tree-kill",
+}
+
+impl Control {
+    /// What the default policy needs outside a git repository.
+    pub const BASELINE: &[Control] = &[
+        Control::Write,
+        Control::Metadata,
+        Control::Read,
+        Control::Env,
+        Control::Descriptors,
+        Control::Network,
+        Control::Ipc,
+        Control::HostProcesses,
+        Control::Privileges,
+        Control::TreeKill,
+    ];
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Control {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let known = Control::ALL.iter().copied();
+        known
+            .clone()
+            .find(|control| control.name() == name)
+            .ok_or_else(|| Error::invalid(text::unknown("control", name, known.map(Control::name))))
+    }
+}

@@ -1,0 +1,173 @@
+//! What the sandbox was seen to deny, and the flag that would allow it.
+
+mod stderr;
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use self::stderr::Complaint;
+use crate::plan::real_path;
+use crate::text::{show, word};
+use crate::{Access, FileKind, Network, Origin, Plan, host};
+
+const MAX_DENIALS: usize = 32;
+const ROOT_ADVICE: &str =
+    "root keeps no capabilities in the sandbox, so it cannot write another user's files";
+
+/// Something that the sandbox kept a command from doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What the command tried.
+    pub kind: DenialKind,
+    /// The path or address, with terminal controls escaped.
+    pub target: String,
+    /// How provebox knows.
+    pub source: DenialSource,
+    /// What would allow it, usually a flag.
+    pub hint: String,
+}
+
+/// What a command tried to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DenialKind {
+    /// Create, change, move or remove a path.
+    Write,
+    /// Read a path.
+    Read,
+    /// Reach a host.
+    Network,
+    /// Connect to a Unix socket.
+    Socket,
+}
+
+/// How provebox knows of a denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DenialSource {
+    /// A guess from the command's own messages, kept because the plan does deny that target.
+    Stderr,
+    /// A guarded path that was absent at the start existed when the run ended.
+    Audit,
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let act = match (self.source, self.kind) {
+            (DenialSource::Audit, _) => "created the guarded path",
+            (_, DenialKind::Write) => "could not write",
+            (_, DenialKind::Read) => "could not read",
+            (_, DenialKind::Network | DenialKind::Socket) => "could not reach",
+        };
+        write!(f, "it {act} {} ({})", self.target, self.hint)
+    }
+}
+
+/// The denials of a run that has ended.
+pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
+    let planted = plan.watched().filter(|rule| rule.path.symlink_metadata().is_ok());
+    let audited = planted.map(|rule| Denial {
+        kind: DenialKind::Write,
+        target: show(&rule.path),
+        source: DenialSource::Audit,
+        hint: "it did not exist before the run; inspect it before you trust it".to_owned(),
+    });
+    let mut denials: Vec<Denial> = audited.collect();
+    for denial in stderr::complaints(stderr).filter_map(|complaint| confirm(plan, complaint)) {
+        if denials.len() >= MAX_DENIALS {
+            break;
+        }
+        if !denials.iter().any(|seen| (seen.kind, &seen.target) == (denial.kind, &denial.target)) {
+            denials.push(denial);
+        }
+    }
+    denials
+}
+
+/// Explains a failed write that the plan allows and only root's lost capabilities stopped.
+pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
+    stderr::complaints(stderr).find_map(|complaint| {
+        let Complaint::Path { path, .. } = complaint else { return None };
+        let path = real_path(&plan.cwd.join(path)).path;
+        (plan.rule_for(&path).access == Access::Write && is_foreign_to_root(&path))
+            .then(|| format!("{ROOT_ADVICE}, such as {}; run as their owner", show(&path)))
+    })
+}
+
+/// Believes `complaint` only if the plan denies what it names.
+fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
+    let source = DenialSource::Stderr;
+    let (path, writes, moves) = match complaint {
+        Complaint::Path { path, writes, moves } => (path, writes, moves),
+        Complaint::Address(address) => {
+            let (kind, target, hint) =
+                (DenialKind::Network, show(address), "--net open".to_owned());
+            return (plan.network == Network::None).then_some(Denial {
+                kind,
+                target,
+                source,
+                hint,
+            });
+        }
+    };
+    let real = real_path(&plan.cwd.join(path));
+    let rule = plan.rule_for(&real.path);
+    let (kind, flag) = match (rule.access, writes) {
+        (Access::Write, _) if moves && plan.pinned().contains(real.path.as_path()) => {
+            let hint = "it leads to a protected path, so it cannot be moved or removed".to_owned();
+            return Some(Denial {
+                kind: DenialKind::Write,
+                target: show(&real.path),
+                source,
+                hint,
+            });
+        }
+        (Access::Write, _) | (Access::Read, Some(false)) => return None,
+        (Access::None, Some(false) | None) => (DenialKind::Read, "--read"),
+        // With no verb in the message, it was a write unless reading fails on the host too.
+        (Access::Read, None) if !is_readable(&real.path, real.kind) => return None,
+        (_, Some(true) | None) => (DenialKind::Write, "--write"),
+    };
+    let grant = match kind {
+        DenialKind::Write if !rule.guard || rule.path != real.path => writable_parent(&real.path),
+        _ => &real.path,
+    };
+    let mut hint = match rule.origin {
+        Origin::State => "provebox's own files cannot be granted".to_owned(),
+        Origin::User if rule.guard || rule.access == Access::None => {
+            format!("remove the rule that guards {}", word(&rule.path))
+        }
+        _ => format!("{flag} {}", word(grant)),
+    };
+    if kind == DenialKind::Write && is_foreign_to_root(&real.path) {
+        hint = format!("{hint}; but {ROOT_ADVICE}");
+    }
+    Some(Denial { kind, target: show(&real.path), source, hint })
+}
+
+/// What to grant so that `path` can be written: itself, or the nearest directory that exists.
+fn writable_parent(path: &Path) -> &Path {
+    path.ancestors().find(|path| path.exists()).unwrap_or(path)
+}
+
+/// Whether permission bits let this user, without capabilities, read `path` or find it missing.
+fn is_readable(path: &Path, kind: FileKind) -> bool {
+    match path.metadata() {
+        Ok(metadata) => {
+            let (owner, mode) = host::ownership(&metadata);
+            mode & if owner == host::uid() { 0o400 } else { 0o004 } != 0
+        }
+        Err(error) => kind == FileKind::Absent && error.kind() == std::io::ErrorKind::NotFound,
+    }
+}
+
+fn is_foreign_to_root(path: &Path) -> bool {
+    let foreign = |(owner, mode): (u32, u32)| owner != 0 && mode & 0o002 == 0;
+    host::uid() == 0
+        && writable_parent(path).metadata().is_ok_and(|file| foreign(host::ownership(&file)))
+}

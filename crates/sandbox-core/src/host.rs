@@ -1,0 +1,100 @@
+//! The caller's surroundings, captured once for a run.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{DirBuilder, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// What a policy is resolved against.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    /// The current directory, unless it is gone.
+    pub cwd: Option<PathBuf>,
+    /// The caller's home directory.
+    pub home: Option<PathBuf>,
+    /// The caller's environment.
+    pub env: BTreeMap<OsString, OsString>,
+    /// Where certificates are kept. No command may write there.
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Host {
+    /// This process's surroundings. `state_dir` overrides the usual state directory, which is
+    /// made now so that a plan can protect it.
+    pub fn current(state_dir: Option<&Path>) -> Self {
+        let mut host = Host {
+            cwd: std::env::current_dir().ok(),
+            home: std::env::home_dir().filter(|home| home.is_absolute()),
+            env: std::env::vars_os().collect(),
+            state_dir: None,
+        };
+        host.state_dir = host.make_state_dir(state_dir);
+        host
+    }
+
+    /// A variable's value, if it is set and not empty.
+    pub fn var(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// The XDG base directory that `variable` names, or `usual` under the home directory.
+    pub(crate) fn base_dir(&self, variable: &str, usual: &str) -> Option<PathBuf> {
+        let named = self.var(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        named.or_else(|| Some(self.home.as_ref()?.join(usual)))
+    }
+
+    fn make_state_dir(&self, chosen: Option<&Path>) -> Option<PathBuf> {
+        if let Some(dir) = chosen.or(self.var("PROVEBOX_STATE_DIR").map(Path::new)) {
+            let dir = std::path::absolute(dir).ok()?;
+            return make_private_dir(&dir, true).ok().map(|()| dir);
+        }
+        // Making a missing home is not our business, so such a user keeps state beside scratch.
+        let has_base = self.var("XDG_STATE_HOME").is_some()
+            || self.home.as_ref().is_some_and(|home| home.is_dir());
+        let usual = self.base_dir("XDG_STATE_HOME", ".local/state").filter(|_| has_base);
+        usual
+            .map(|dir| dir.join("provebox"))
+            .filter(|dir| make_private_dir(dir, true).is_ok())
+            .or_else(|| {
+                let dir = crate::scratch::user_root(&std::env::temp_dir()).ok()?.join("state");
+                make_private_dir(&dir, true).ok().map(|()| dir)
+            })
+    }
+}
+
+/// Makes `dir` for this user alone. With `reuse`, its parents too, and it may exist already.
+pub(crate) fn make_private_dir(dir: &Path, reuse: bool) -> io::Result<()> {
+    if reuse && dir.is_dir() {
+        return Ok(());
+    }
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(reuse).create(dir)
+}
+
+/// The effective user id. Windows has none, and gets one that is not root's.
+pub(crate) fn uid() -> u32 {
+    #[cfg(unix)]
+    return rustix::process::geteuid().as_raw();
+    #[cfg(not(unix))]
+    1000
+}
+
+/// The file's owner and permission bits.
+pub(crate) fn ownership(metadata: &Metadata) -> (u32, u32) {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        (metadata.uid(), metadata.mode())
+    }
+    #[cfg(not(unix))]
+    (uid(), if metadata.permissions().readonly() { 0o500 } else { 0o700 })
+}
+
+/// Whether nobody but this user (and root) can have written the file.
+pub(crate) fn is_ours(metadata: &Metadata) -> bool {
+    let (owner, mode) = ownership(metadata);
+    owner == uid() && mode & 0o022 == 0
+}

@@ -1,0 +1,35 @@
+//! The nouns of provebox, its registry and its supervision. This crate names no backend.
+//!
+//! Depend on `provebox` instead. What that crate re-exports is stable; the rest of this one is
+//! shared between provebox's own crates and may change in any release.
+#![forbid(unsafe_code)]
+
+mod backend;
+mod certify;
+mod control;
+mod denial;
+mod error;
+mod host;
+mod outcome;
+mod plan;
+mod policy;
+mod registry;
+mod run;
+mod scratch;
+pub mod text;
+pub mod units;
+
+pub use backend::{
+    Backend, Exit, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey, Unavailable,
+};
+pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict};
+pub use control::Control;
+pub use denial::{Denial, DenialKind, DenialSource};
+pub use error::{Error, ErrorKind};
+pub use host::Host;
+pub use outcome::{Gap, Outcome, Status, Usage};
+pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, resolve};
+pub use policy::{Network, Policy};
+pub use registry::{Registry, Report, Selection};
+pub use run::{Input, Invocation, Output, Request, pipe, run, tokio_reader, tokio_writer};
+pub use scratch::Scratch;

@@ -1,0 +1,127 @@
+//! The environment of a command: built from nothing, never filtered from the caller's.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::text::show;
+use crate::{Error, Host, Policy};
+
+type Environment = BTreeMap<OsString, OsString>;
+
+/// Who and where the user is, and how text should look.
+const BASICS: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TERM",
+    "TERMINFO",
+    "TERMINFO_DIRS",
+    "COLORTERM",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "COLUMNS",
+    "LINES",
+];
+
+/// Where toolchains and trust roots are installed.
+const TOOLCHAINS: &[&str] = &[
+    "ASDF_DATA_DIR",
+    "ASDF_DIR",
+    "CARGO_HOME",
+    "CONDA_PREFIX",
+    "COREPACK_HOME",
+    "DEVELOPER_DIR",
+    "DOTNET_ROOT",
+    "GEM_HOME",
+    "GEM_PATH",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "LOCALE_ARCHIVE",
+    "NODE_EXTRA_CA_CERTS",
+    "NVM_DIR",
+    "PNPM_HOME",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "RBENV_ROOT",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "SDKROOT",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "VIRTUAL_ENV",
+    "VOLTA_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+];
+
+/// The locale categories, by name: a secret that rides in on an `LC_` name does not pass.
+const LOCALE: &[&str] = &[
+    "LC_ALL",
+    "LC_ADDRESS",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_IDENTIFICATION",
+    "LC_MEASUREMENT",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NAME",
+    "LC_NUMERIC",
+    "LC_PAPER",
+    "LC_TELEPHONE",
+    "LC_TIME",
+];
+
+const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> {
+    let passed = BASICS.iter().chain(LOCALE).chain(TOOLCHAINS);
+    let mut env: Environment =
+        passed.filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))).collect();
+    env.entry("PATH".into()).or_insert(USUAL_PATH.into());
+    if let Some(home) = &host.home {
+        env.entry("HOME".into()).or_insert(home.into());
+    }
+    // Corepack keeps package managers in the cache directory, which is about to move.
+    if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache") {
+        env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
+    }
+    for (name, value) in &policy.env {
+        let bytes = name.as_encoded_bytes();
+        if bytes.is_empty() || bytes.contains(&b'=') || bytes.contains(&0) {
+            return Err(Error::invalid(format!(
+                "`{}` is not a variable's name; write --env NAME or --env NAME=VALUE",
+                show(name)
+            )));
+        }
+        let Some(value) = value.as_ref().or(host.env.get(name)) else { continue };
+        if value.as_encoded_bytes().contains(&0) {
+            return Err(Error::invalid(format!(
+                "the value of {} holds a NUL byte, which no environment can carry; remove it",
+                show(name)
+            )));
+        }
+        env.insert(name.clone(), value.clone());
+    }
+    Ok(env)
+}
+
+/// Points temp files and caches at `temp`, except where the user chose a value.
+pub(super) fn with_temp(mut env: Environment, temp: &Path) -> Environment {
+    for name in ["TMPDIR", "TMP", "TEMP"] {
+        env.entry(name.into()).or_insert(temp.into());
+    }
+    // Not `join`: the sandbox has Unix paths even when the caller is on Windows.
+    let mut cache = temp.as_os_str().to_owned();
+    cache.push("/.cache");
+    env.entry("XDG_CACHE_HOME".into()).or_insert(cache);
+    env
+}

@@ -1,0 +1,192 @@
+//! A policy resolved against one host.
+
+mod collapse;
+mod environment;
+mod profile;
+mod realpath;
+mod resolve;
+#[cfg(all(test, unix))]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub(crate) use realpath::{canonical, real_path};
+pub use resolve::resolve;
+
+use crate::{Control, Inquiry, Network};
+
+/// A policy resolved once against the host: real paths, collapsed rules, the final environment.
+///
+/// [`Plan::access`] is the reference for what a command may do with a path. A backend may show
+/// less than the rule of [`Origin::Default`] allows, and never more than any rule does.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) backend: Option<String>,
+    pub(crate) inquiry: Inquiry,
+    pub(crate) workspace: PathBuf,
+    pub(crate) cwd: PathBuf,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) links: Vec<Link>,
+    pub(crate) network: Network,
+    pub(crate) env: BTreeMap<OsString, OsString>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) max_output: Option<u64>,
+    pub(crate) required: BTreeSet<Control>,
+    pub(crate) waived: BTreeSet<Control>,
+    /// Real paths that stay protected whatever is waived.
+    pub(crate) state: Vec<PathBuf>,
+}
+
+/// What a command may do with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    /// Neither read its content nor change it.
+    None,
+    /// Read and execute it.
+    Read,
+    /// Read, execute and change it.
+    Write,
+}
+
+/// The access to a path and all beneath it, down to the next rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rule {
+    /// An absolute path with no link among its directories.
+    pub path: PathBuf,
+    /// What the command may do there.
+    pub access: Access,
+    /// What was at the path when the plan was made.
+    pub kind: FileKind,
+    /// Why the rule exists.
+    pub origin: Origin,
+    /// Whether it withholds something inside a write grant. Then neither the path nor any
+    /// directory that leads to it may be moved or removed.
+    pub guard: bool,
+}
+
+/// What a rule's path names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// A directory.
+    Directory,
+    /// A regular file, device, socket or FIFO.
+    File,
+    /// A symbolic link that leads to a guarded path, and so must not be replaced.
+    Link,
+    /// Nothing yet.
+    Absent,
+}
+
+/// Why a rule exists.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The profile's rule for `/`.
+    Default,
+    /// Part of every sandbox: `/proc`, `/dev` with its harmless devices, and `/tmp`. Where the
+    /// access is [`Access::None`], a backend may put a private directory in the host's place.
+    System,
+    /// The workspace.
+    Workspace,
+    /// A place where credentials are usually kept.
+    Credential,
+    /// provebox's own state, which no command may change.
+    State,
+    /// The user named the path.
+    User,
+}
+
+/// A symbolic link that a granted path goes through. A backend that builds its own view of the
+/// file system makes it again there, so that the path works as the user wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Link {
+    /// Where the link is.
+    pub path: PathBuf,
+    /// Its text.
+    pub target: PathBuf,
+}
+
+impl Plan {
+    /// What the command may do with `path`, after following links on the host as they are now. A
+    /// relative path starts at [`cwd`](Plan::cwd).
+    pub fn access(&self, path: impl AsRef<Path>) -> Access {
+        self.rule_for(real_path(&self.cwd.join(path)).path).access
+    }
+
+    /// The deepest rule at or above the real, absolute `path`. It does not look at the host.
+    pub fn rule_for(&self, path: impl AsRef<Path>) -> &Rule {
+        rule_for(&self.rules, path.as_ref())
+    }
+
+    /// All rules, each after those above it. The first is for `/`.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// The writable directories that lead to an existing guard. Their content may change, but
+    /// moving one would take the guarded path away with it.
+    pub fn pinned(&self) -> BTreeSet<&Path> {
+        let guards = self.rules.iter().filter(|rule| rule.guard && rule.kind != FileKind::Absent);
+        let movable = |dir: &&Path| {
+            let rule = self.rule_for(dir);
+            rule.access == Access::Write && rule.path != *dir
+        };
+        guards.flat_map(|rule| rule.path.ancestors().skip(1)).filter(movable).collect()
+    }
+
+    /// The links that granted paths go through.
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// The workspace's real path.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The real path of the directory that the command starts in.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// How much of the network is in reach.
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    /// The command's whole environment, given the private directory `temp` that the backend
+    /// provides, as the command will see it.
+    pub fn environment(&self, temp: &Path) -> BTreeMap<OsString, OsString> {
+        environment::with_temp(self.env.clone(), temp)
+    }
+
+    /// The controls that a backend must have proved to run this plan.
+    pub fn required(&self) -> &BTreeSet<Control> {
+        &self.required
+    }
+
+    /// The guards of the profile whose paths do not exist. They require no control: they are
+    /// reported as a gap, and checked when the run ends.
+    pub(crate) fn watched(&self) -> impl Iterator<Item = &Rule> {
+        let absent = |rule: &&Rule| rule.guard && rule.kind == FileKind::Absent;
+        self.rules.iter().filter(absent).filter(|rule| rule.origin != Origin::User)
+    }
+
+    /// Whether only the `protect` control stands between the command and provebox's own state.
+    pub(crate) fn exposes_state(&self) -> bool {
+        self.state.iter().any(|path| self.rule_for(path).guard)
+    }
+}
+
+fn rule_for<'a>(rules: &'a [Rule], path: &Path) -> &'a Rule {
+    let find = |dir: &Path| rules.binary_search_by(|rule| rule.path.as_path().cmp(dir)).ok();
+    &rules[path.ancestors().find_map(find).unwrap_or(0)]
+}

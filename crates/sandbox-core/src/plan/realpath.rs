@@ -1,0 +1,93 @@
+//! Following a path's links, also when its end does not exist.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::{FileKind, Link};
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+/// Where a path leads.
+#[derive(Debug)]
+pub(crate) struct Real {
+    pub(crate) path: PathBuf,
+    pub(crate) kind: FileKind,
+    /// The links that were followed, in order.
+    pub(crate) links: Vec<Link>,
+    /// Why the walk stopped early, if it was for more than a missing name. Whether the path
+    /// exists is then unknown.
+    pub(crate) obstacle: Option<io::Error>,
+}
+
+/// Resolves the absolute `path`. What lies past a missing name is kept as written.
+pub(crate) fn real_path(path: &Path) -> Real {
+    real_path_from(Path::new(""), path)
+}
+
+/// Resolves `path` from the real directory `base`, which is not examined again.
+pub(crate) fn real_path_from(base: &Path, path: &Path) -> Real {
+    let mut real = Real {
+        path: base.to_owned(),
+        kind: FileKind::Directory,
+        links: Vec::new(),
+        obstacle: None,
+    };
+    real.walk(path);
+    real
+}
+
+/// The real path of something that must exist, in the form that plans use.
+pub(crate) fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let real = real_path(&std::path::absolute(path)?);
+    match real.kind {
+        FileKind::Absent => Err(real.obstacle.unwrap_or(io::ErrorKind::NotFound.into())),
+        _ => Ok(real.path),
+    }
+}
+
+impl Real {
+    fn walk(&mut self, path: &Path) {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::Prefix(_) | Component::RootDir => {
+                    self.path.push(component);
+                    self.kind = FileKind::Directory;
+                }
+                Component::ParentDir => {
+                    self.path.pop();
+                    self.kind = if self.path.is_dir() { FileKind::Directory } else { self.kind };
+                }
+                Component::Normal(name) => {
+                    self.path.push(name);
+                    if self.kind != FileKind::Absent {
+                        self.kind = self.examine().unwrap_or_else(|error| self.stop(error));
+                    }
+                }
+            }
+        }
+    }
+
+    fn examine(&mut self) -> io::Result<FileKind> {
+        let metadata = self.path.symlink_metadata()?;
+        if !metadata.is_symlink() {
+            return Ok(if metadata.is_dir() { FileKind::Directory } else { FileKind::File });
+        }
+        if self.links.len() >= MAX_LINKS {
+            return Err(io::Error::other("too many levels of symbolic links"));
+        }
+        let target = self.path.read_link()?;
+        self.links.push(Link { path: self.path.clone(), target: target.clone() });
+        self.path.pop();
+        self.walk(&target);
+        Ok(self.kind)
+    }
+
+    fn stop(&mut self, error: io::Error) -> FileKind {
+        if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+            self.obstacle = Some(error);
+        }
+        FileKind::Absent
+    }
+}

@@ -1,0 +1,218 @@
+//! The gate: a command runs on the first backend that proved what its plan needs, or not at all.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::certify::{self, Memory};
+use crate::text::{self, show};
+use crate::{
+    Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
+    State, Suite, Unavailable,
+};
+
+/// Backends in order of preference, and the probes that they must pass.
+#[derive(Clone)]
+pub struct Registry {
+    suite: Arc<dyn Suite>,
+    entries: Vec<Arc<Entry>>,
+}
+
+struct Entry {
+    backend: Box<dyn Backend>,
+    memory: Memory,
+}
+
+/// The backend that would run a policy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Its name.
+    pub backend: String,
+    /// The controls that the policy needs, all of which it has proved.
+    pub enforced: Vec<Control>,
+    /// What is wanted but not required, and would not be enforced in full.
+    pub gaps: Vec<Gap>,
+    /// The backends that were tried before it, each with what it lacks.
+    pub passed_over: Vec<(String, String)>,
+}
+
+/// What one backend proves on this host.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// Its name.
+    pub backend: String,
+    /// Its certificate, or why it cannot be used here.
+    pub certificate: Result<Certificate, Unavailable>,
+}
+
+impl Registry {
+    /// A registry with no backends, which refuses everything.
+    pub fn new(suite: Arc<dyn Suite>) -> Self {
+        Registry { suite, entries: Vec::new() }
+    }
+
+    /// Adds `backend` after the others, or in the place of one with the same name.
+    pub fn register(&mut self, backend: Box<dyn Backend>) {
+        let same = self.entries.iter().position(|entry| entry.backend.name() == backend.name());
+        let entry = Arc::new(Entry { backend, memory: Memory::default() });
+        match same {
+            Some(index) => self.entries[index] = entry,
+            None => self.entries.push(entry),
+        }
+    }
+
+    /// The backends' names, in order of preference.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| entry.backend.name())
+    }
+
+    /// What the backend `name` proves here. With `fresh` the probes run again.
+    pub async fn report(
+        &self,
+        name: &str,
+        inquiry: &Inquiry,
+        state_dir: Option<&Path>,
+        fresh: bool,
+    ) -> Result<Report, Error> {
+        let all = Control::ALL.iter().copied().collect();
+        let wanted = (!fresh).then_some(&all);
+        let certificate = self.certify(self.named(name)?, inquiry, state_dir, wanted).await;
+        Ok(Report { backend: name.to_owned(), certificate })
+    }
+
+    /// The backend for `plan`, or a refusal that says what each one lacks.
+    pub async fn select(
+        &self,
+        plan: &Plan,
+        state_dir: Option<&Path>,
+    ) -> Result<(&dyn Backend, Selection), Error> {
+        let candidates = match &plan.backend {
+            Some(name) => vec![self.named(name)?],
+            None => self.entries.iter().map(Arc::as_ref).collect(),
+        };
+        let mut passed_over = Vec::new();
+        for entry in candidates {
+            let backend = entry.backend.name().to_owned();
+            let certified = self.certify(entry, &plan.inquiry, state_dir, Some(&plan.required));
+            let lack = match certified.await {
+                Err(unavailable) => format!("unavailable: {unavailable}"),
+                Ok(certificate) => match shortfall(plan, &certificate) {
+                    Some(lack) => lack,
+                    None => {
+                        tracing::debug!(backend, "selected");
+                        let enforced = plan.required.iter().copied().collect();
+                        let gaps = gaps(plan, &certificate);
+                        let selection = Selection { backend, enforced, gaps, passed_over };
+                        return Ok((entry.backend.as_ref(), selection));
+                    }
+                },
+            };
+            tracing::debug!(backend, lack, "passed over");
+            passed_over.push((backend, lack));
+        }
+        Err(refusal(&passed_over))
+    }
+
+    /// Runs `invocation` under `plan` on the selected backend, and obeys `requests` meanwhile.
+    /// Closing that channel cancels the run at once.
+    pub async fn run(
+        &self,
+        plan: &Plan,
+        state_dir: Option<&Path>,
+        invocation: Invocation,
+        requests: UnboundedReceiver<Request>,
+    ) -> Outcome {
+        let mut outcome = match self.select(plan, state_dir).await {
+            Err(refusal) => Outcome::from(refusal),
+            Ok((backend, selection)) => {
+                let mut outcome = crate::run(backend, plan, invocation, requests).await;
+                if outcome.started {
+                    (outcome.enforced, outcome.gaps) = (selection.enforced, selection.gaps);
+                }
+                outcome
+            }
+        };
+        outcome.waived = plan.waived.difference(&plan.required).copied().collect();
+        outcome
+    }
+
+    fn named(&self, name: &str) -> Result<&Entry, Error> {
+        let found = self.entries.iter().find(|entry| entry.backend.name() == name);
+        found.map(Arc::as_ref).ok_or_else(|| {
+            let unknown = text::unknown("backend", name, ["auto"].into_iter().chain(self.names()));
+            Error::refused(format!("{unknown} (those are what this build has on this platform)"))
+        })
+    }
+
+    async fn certify(
+        &self,
+        entry: &Entry,
+        inquiry: &Inquiry,
+        state_dir: Option<&Path>,
+        wanted: Option<&BTreeSet<Control>>,
+    ) -> Result<Certificate, Unavailable> {
+        let backend = entry.backend.as_ref();
+        let survey = &backend.survey(inquiry).await?;
+        let exam = Exam { backend, inquiry, survey, state_dir };
+        certify::certificate(self.suite.as_ref(), &entry.memory, exam, wanted).await
+    }
+}
+
+/// What `certificate` lacks for `plan`, a control a line, and then the remedy.
+fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
+    let mut lines = Vec::new();
+    let mut waivers = String::new();
+    let mut waivable = true;
+    for &control in &plan.required {
+        let verdict = certificate.verdict(control);
+        if verdict.state.holds() {
+            continue;
+        }
+        lines.push(format!("{control} is {}: {}", verdict.state, verdict.detail));
+        let _ = write!(waivers, " --waive {control}");
+        waivable &= control != Control::Write;
+        if control == Control::Protect && plan.exposes_state() {
+            waivable = false;
+            lines.push(
+                "protect cannot be waived while provebox's own files are inside a write grant; \
+                 narrow the grant, or move them (PROVEBOX_STATE_DIR moves the state directory)"
+                    .to_owned(),
+            );
+        }
+    }
+    if waivable && !lines.is_empty() {
+        lines.push(format!("to run without that guarantee, add{waivers}"));
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
+    let verdicts = plan.required.iter().map(|&control| (control, certificate.verdict(control)));
+    let mut gaps: Vec<Gap> = verdicts
+        .filter(|(_, verdict)| verdict.state == State::Partial)
+        .map(|(control, verdict)| Gap { control, detail: verdict.detail.clone() })
+        .collect();
+    let watched: Vec<String> = plan.watched().map(|rule| show(&rule.path)).collect();
+    if !watched.is_empty() {
+        let detail = format!("checked only when the run ends: {}", watched.join(", "));
+        gaps.push(Gap { control: Control::ProtectAbsent, detail });
+    }
+    gaps
+}
+
+fn refusal(passed_over: &[(String, String)]) -> Error {
+    let mut reason = "nothing ran: no backend has proved what this policy needs".to_owned();
+    for (backend, lack) in passed_over {
+        let _ = write!(reason, "\n  {backend}:\n    {}", lack.replace('\n', "\n    "));
+    }
+    if passed_over.is_empty() {
+        reason
+            .push_str("\n  this build has no backend for this platform; enable a backend feature");
+    }
+    Error::refused(reason)
+}

@@ -1,0 +1,249 @@
+//! Supervision: deadlines, cancellation, output caps and status, once for every backend.
+
+mod relay;
+mod stdio;
+
+use std::ffi::OsString;
+use std::future::pending;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use self::stdio::Streams;
+pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
+use crate::text::{show, word};
+use crate::{
+    Access, Backend, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError, Status,
+    denial,
+};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long a backend may take to start a command, or to confirm that a killed tree is gone.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A command and its streams.
+#[derive(Debug)]
+pub struct Invocation {
+    /// A path, or a name to look up inside the sandbox.
+    pub program: OsString,
+    /// The arguments after the program's name.
+    pub args: Vec<OsString>,
+    /// Its standard input.
+    pub stdin: Input,
+    /// Its standard output.
+    pub stdout: Output,
+    /// Its standard error.
+    pub stderr: Output,
+}
+
+/// What a caller can ask of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Pass a signal on, and let the command decide.
+    Signal(Signal),
+    /// End the tree: SIGTERM, a grace, SIGKILL.
+    Cancel,
+}
+
+/// Why provebox ended a run.
+type Cause = (Status, String);
+
+/// Runs `invocation` on `backend` with no regard for certificates, which is how the probes make
+/// them. Everything else goes through [`Registry::run`](crate::Registry::run).
+///
+/// Closing `requests`, or dropping the future, ends the tree at once.
+pub async fn run(
+    backend: &dyn Backend,
+    plan: &Plan,
+    invocation: Invocation,
+    requests: UnboundedReceiver<Request>,
+) -> Outcome {
+    let mut outcome =
+        attempt(backend, plan, invocation, requests).await.unwrap_or_else(|early| *early);
+    outcome.backend = Some(backend.name().to_owned());
+    outcome
+}
+
+async fn attempt(
+    backend: &dyn Backend,
+    plan: &Plan,
+    invocation: Invocation,
+    mut requests: UnboundedReceiver<Request>,
+) -> Result<Outcome, Box<Outcome>> {
+    let Invocation { program, args, stdin, stdout, stderr } = invocation;
+    check_words(&program, &args)?;
+    let early_signals = take_early_requests(&mut requests)?;
+    let (stdio, mut streams) = Streams::open(plan, stdin, stdout, stderr)
+        .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
+
+    let began = Instant::now();
+    let launch = Launch { program: program.clone(), args, stdio };
+    let spawned = timeout(PATIENCE, backend.spawn(plan, launch)).await;
+    let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
+    let running = match spawned.unwrap_or_else(stuck) {
+        Ok(running) => running,
+        Err(error) => {
+            streams.finish().await;
+            return Err(Box::new(not_started(plan, &program, error)));
+        }
+    };
+    for signal in early_signals {
+        running.send(Order::Signal(signal)).await;
+    }
+
+    let (exit, mut cause) = supervise(running.as_ref(), plan, &mut streams, requests).await;
+    let elapsed = began.elapsed();
+    drop(running);
+    let output = streams.finish().await;
+    cause = cause.or(output.overflow.clone().map(|reason| (Status::Limit, reason)));
+    cause = cause.or(output.failure.map(|reason| (Status::Error, reason)));
+    let exit = exit.unwrap_or_else(|failure| {
+        cause = Some((Status::Error, format!("supervision failed: {failure}")));
+        Exit::default()
+    });
+
+    let mut outcome = Outcome::new(Status::Ok, None);
+    (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);
+    (outcome.stdout, outcome.stderr) = (output.stdout, output.stderr);
+    outcome.truncated = output.overflow.is_some();
+    outcome.usage.wall = exit.wall.unwrap_or(elapsed);
+    (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
+    outcome.denials = denial::find(plan, &outcome.stderr);
+    (outcome.status, outcome.reason) = match cause {
+        Some((status, reason)) => (status, Some(reason)),
+        None if exit.code == Some(0) => (Status::Ok, None),
+        None if outcome.denied() => (Status::Blocked, None),
+        None => (Status::Nonzero, denial::root_advice(plan, &outcome.stderr)),
+    };
+    Ok(outcome)
+}
+
+/// Waits for the tree to be gone, and ends it when there is a cause.
+async fn supervise(
+    running: &dyn Running,
+    plan: &Plan,
+    streams: &mut Streams,
+    mut requests: UnboundedReceiver<Request>,
+) -> (Result<Exit, String>, Option<Cause>) {
+    let mut cause = None;
+    // It runs beside the wait, so a backend that is slow to take an order cannot stall that.
+    let enforce = async {
+        let deadline = plan.timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let mut graceful = true;
+        let first = loop {
+            tokio::select! {
+                () = until(deadline) => {
+                    let limit = humantime::format_duration(plan.timeout.unwrap_or_default());
+                    break (Status::Timeout, format!("timed out after {limit}"));
+                }
+                reason = streams.overflowed() => break (Status::Limit, reason),
+                request = requests.recv() => match request {
+                    Some(Request::Signal(signal)) => {
+                        let _ = timeout(GRACE, running.send(Order::Signal(signal))).await;
+                    }
+                    Some(Request::Cancel) | None => {
+                        graceful = request.is_some();
+                        break cancelled();
+                    }
+                },
+            }
+        };
+        tracing::debug!(reason = first.1, "ending the tree");
+        cause = Some(first);
+        if graceful {
+            let ask = async {
+                running.send(Order::Terminate).await;
+                while requests.recv().await.is_some() {}
+            };
+            let _ = timeout(GRACE, ask).await;
+        }
+        let kill = async {
+            running.send(Order::Kill).await;
+            pending::<()>().await;
+        };
+        let _ = timeout(PATIENCE, kill).await;
+    };
+    let exit = tokio::select! {
+        biased;
+        exit = running.wait() => exit,
+        () = enforce => Err("the backend did not confirm that the tree has ended".to_owned()),
+    };
+    (exit, cause)
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
+}
+
+fn cancelled() -> Cause {
+    (Status::Cancelled, "cancelled by the caller".to_owned())
+}
+
+/// The signals sent before the start. A cancel before the start means that nothing runs.
+fn take_early_requests(
+    requests: &mut UnboundedReceiver<Request>,
+) -> Result<Vec<Signal>, Box<Outcome>> {
+    let mut signals = Vec::new();
+    loop {
+        match requests.try_recv() {
+            Ok(Request::Signal(signal)) => signals.push(signal),
+            Err(tokio::sync::mpsc::error::TryRecvError::Empty) => return Ok(signals),
+            _ => {
+                let (status, reason) = cancelled();
+                return Err(Box::new(Outcome::new(status, Some(reason))));
+            }
+        }
+    }
+}
+
+fn check_words(program: &OsString, args: &[OsString]) -> Result<(), Box<Outcome>> {
+    match [program].into_iter().chain(args).find(|word| word.as_encoded_bytes().contains(&0)) {
+        Some(bad) => Err(Box::new(Outcome::error(format!(
+            "the argument `{}` holds a NUL byte, which no command line can carry; pass it on stdin",
+            show(bad)
+        )))),
+        None => Ok(()),
+    }
+}
+
+fn not_started(plan: &Plan, program: &OsString, error: SpawnError) -> Outcome {
+    let name = word(program);
+    let (status, exec_status, reason) = match error {
+        SpawnError::NotFound => {
+            let advice = grant_advice(plan, Path::new(program));
+            let advice = advice.unwrap_or("check its name, PATH and its interpreter".to_owned());
+            (Status::Error, Some(127), format!("{name}: not found in the sandbox; {advice}"))
+        }
+        SpawnError::NotExecutable(why) => {
+            let advice = grant_advice(plan, Path::new(program));
+            let advice = advice.unwrap_or("check that it is an executable file".to_owned());
+            (Status::Error, Some(126), format!("{name}: cannot be run: {why}; {advice}"))
+        }
+        SpawnError::Unsupported(_) | SpawnError::Unavailable(_) => {
+            (Status::Refused, None, format!("nothing ran: {error}"))
+        }
+        SpawnError::Failed(why) => {
+            (Status::Error, None, format!("cannot set up the sandbox: {why}"))
+        }
+    };
+    Outcome { exec_status, ..Outcome::new(status, Some(reason)) }
+}
+
+/// The flag to add, if `program` exists on the host and the plan hides it.
+fn grant_advice(plan: &Plan, program: &Path) -> Option<String> {
+    let path = plan.env.get(std::ffi::OsStr::new("PATH"))?;
+    let dirs: Vec<_> = match program.components().count() {
+        1 => std::env::split_paths(path).collect(),
+        _ => vec![plan.cwd.clone()],
+    };
+    let found =
+        dirs.iter().map(|dir| plan.cwd.join(dir).join(program)).find(|file| file.is_file())?;
+    (plan.access(&found) == Access::None)
+        .then(|| format!("the policy hides it, so add --read {}", word(&found)))
+}

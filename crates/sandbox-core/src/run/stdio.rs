@@ -1,0 +1,244 @@
+//! The three streams of a run: what the command is given, and what is kept of its output.
+
+use std::fs::File;
+use std::future::pending;
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::relay::{self, Relay};
+use crate::Plan;
+
+#[cfg(unix)]
+type Owned = std::os::fd::OwnedFd;
+#[cfg(windows)]
+type Owned = std::os::windows::io::OwnedHandle;
+
+const DEFAULT_CAP: u64 = 8 << 20;
+/// How long to wait for a pipe to close once the tree is gone. Only a stray copy of its other
+/// end, such as in a process that the caller forked, keeps it open.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Where a command's input comes from.
+#[derive(Debug)]
+pub enum Input {
+    /// Nowhere.
+    Null,
+    /// An open file, pipe, socket or terminal.
+    File(File),
+    /// These bytes.
+    Bytes(Vec<u8>),
+}
+
+/// Where one of a command's outputs goes.
+#[derive(Debug)]
+pub enum Output {
+    /// Nowhere.
+    Null,
+    /// An open file, pipe, socket or terminal.
+    File(File),
+    /// A pipe that the caller reads at its own pace, with no cap.
+    Stream(File),
+    /// Into the outcome.
+    Capture,
+}
+
+/// A pipe's reading and writing ends.
+pub fn pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((Owned::from(reader).into(), Owned::from(writer).into()))
+}
+
+/// Our reading end of a pipe, registered with the current runtime.
+pub fn tokio_reader(end: File) -> io::Result<ChildStdout> {
+    ChildStdout::from_std(Owned::from(end).into())
+}
+
+/// Our writing end of a pipe, registered with the current runtime.
+pub fn tokio_writer(end: File) -> io::Result<ChildStdin> {
+    ChildStdin::from_std(Owned::from(end).into())
+}
+
+/// Our side of a run's streams.
+pub(super) struct Streams {
+    captures: JoinSet<(usize, Vec<u8>)>,
+    feeder: JoinSet<()>,
+    relays: Vec<Relay>,
+    overflows: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
+    overflow: Option<String>,
+    tree_gone: watch::Sender<()>,
+}
+
+/// What the streams held in the end.
+#[derive(Default)]
+pub(super) struct Collected {
+    pub(super) stdout: Vec<u8>,
+    pub(super) stderr: Vec<u8>,
+    /// Which stream went over its cap.
+    pub(super) overflow: Option<String>,
+    /// Why output could not be passed on.
+    pub(super) failure: Option<String>,
+}
+
+/// How much one stream may carry, and whom to tell when it carries more.
+pub(super) struct Cap {
+    name: &'static str,
+    limit: u64,
+    left: Option<u64>,
+    alarm: mpsc::UnboundedSender<String>,
+}
+
+impl Cap {
+    /// The part of `chunk` that is within the cap.
+    pub(super) fn admit<'a>(&mut self, chunk: &'a [u8]) -> &'a [u8] {
+        let Some(left) = self.left else { return &[] };
+        self.left = left.checked_sub(chunk.len() as u64);
+        if self.left.is_some() {
+            return chunk;
+        }
+        let Cap { name, limit, .. } = self;
+        let _ = self.alarm.send(format!(
+            "output limit: {name} exceeded {limit} bytes; raise it with --max-output"
+        ));
+        &chunk[..left as usize]
+    }
+}
+
+impl Streams {
+    /// Returns the command's three ends, and ours.
+    pub(super) fn open(
+        plan: &Plan,
+        stdin: Input,
+        stdout: Output,
+        stderr: Output,
+    ) -> io::Result<([File; 3], Self)> {
+        let mut streams = Streams {
+            captures: JoinSet::new(),
+            feeder: JoinSet::new(),
+            relays: Vec::new(),
+            overflows: mpsc::unbounded_channel(),
+            overflow: None,
+            tree_gone: watch::Sender::new(()),
+        };
+        let stdin = streams.input(plan, stdin)?;
+        // Two streams into one file share one pipe, which keeps their order.
+        let merged = matches!((&stdout, &stderr), (Output::File(out), Output::File(err))
+            if relay::same_file(out, err));
+        let relays = streams.relays.len();
+        let stdout = streams.output(plan, 1, stdout)?;
+        let stderr = match merged && streams.relays.len() > relays {
+            true => stdout.try_clone()?,
+            false => streams.output(plan, 2, stderr)?,
+        };
+        Ok(([stdin, stdout, stderr], streams))
+    }
+
+    fn input(&mut self, plan: &Plan, input: Input) -> io::Result<File> {
+        match input {
+            Input::Null => null(),
+            Input::File(file) if relay::is_safe(plan, &file)? => Ok(file),
+            Input::File(file) => self.keep(Relay::input(file)?),
+            Input::Bytes(bytes) => {
+                let (theirs, ours) = pipe()?;
+                let mut ours = tokio_writer(ours)?;
+                self.feeder.spawn(async move {
+                    // A command need not read all its input.
+                    let _ = ours.write_all(&bytes).await;
+                    let _ = ours.flush().await;
+                });
+                Ok(theirs)
+            }
+        }
+    }
+
+    fn output(&mut self, plan: &Plan, number: usize, output: Output) -> io::Result<File> {
+        let name = if number == 1 { "stdout" } else { "stderr" };
+        let alarm = self.overflows.0.clone();
+        let cap = |limit| Cap { name, limit, left: Some(limit), alarm };
+        match output {
+            Output::Null => null(),
+            Output::Stream(file) => Ok(file),
+            Output::File(file) if relay::is_safe(plan, &file)? && plan.max_output.is_none() => {
+                Ok(file)
+            }
+            Output::File(file) => {
+                self.keep(Relay::output(file, cap(plan.max_output.unwrap_or(u64::MAX)))?)
+            }
+            Output::Capture => {
+                let (ours, theirs) = pipe()?;
+                let cap = cap(plan.max_output.unwrap_or(DEFAULT_CAP));
+                let kept = capture(tokio_reader(ours)?, cap, self.tree_gone.subscribe());
+                self.captures.spawn(async move { (number, kept.await) });
+                Ok(theirs)
+            }
+        }
+    }
+
+    fn keep(&mut self, (theirs, relay): (File, Relay)) -> io::Result<File> {
+        self.relays.push(relay);
+        Ok(theirs)
+    }
+
+    /// Waits until a stream goes over its cap, and says which.
+    pub(super) async fn overflowed(&mut self) -> String {
+        match self.overflows.1.recv().await {
+            Some(reason) => self.overflow.insert(reason).clone(),
+            None => pending().await,
+        }
+    }
+
+    /// Takes what is left in the pipes, once the tree is gone.
+    pub(super) async fn finish(mut self) -> Collected {
+        let mut collected = Collected::default();
+        self.tree_gone.send_replace(());
+        while let Some(done) = self.captures.join_next().await {
+            match done {
+                Ok((1, bytes)) => collected.stdout = bytes,
+                Ok((_, bytes)) => collected.stderr = bytes,
+                Err(error) => collected.failure = Some(format!("output was lost: {error}")),
+            }
+        }
+        for relay in self.relays {
+            if let Err(error) = relay.finish().await {
+                collected.failure = Some(format!("a stream could not be passed on: {error}"));
+            }
+        }
+        collected.overflow = self.overflow.or(self.overflows.1.try_recv().ok());
+        collected
+    }
+}
+
+/// Keeps what the cap admits. It reads on after that, so that the writer ends by our signal and
+/// not by a broken pipe.
+async fn capture(
+    mut pipe: ChildStdout,
+    mut cap: Cap,
+    mut tree_gone: watch::Receiver<()>,
+) -> Vec<u8> {
+    let mut kept = Vec::new();
+    let read_all = async {
+        let mut chunk = Vec::with_capacity(64 << 10);
+        while pipe.read_buf(&mut chunk).await.is_ok_and(|count| count > 0) {
+            kept.extend_from_slice(cap.admit(&chunk));
+            chunk.clear();
+        }
+    };
+    let give_up = async {
+        let _ = tree_gone.changed().await;
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        biased;
+        () = read_all => {}
+        () = give_up => {}
+    }
+    kept
+}
+
+fn null() -> io::Result<File> {
+    File::options().read(true).write(true).open(if cfg!(windows) { "NUL" } else { "/dev/null" })
+}

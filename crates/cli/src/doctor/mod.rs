@@ -1,0 +1,43 @@
+//! `provebox doctor`.
+
+mod table;
+
+use std::io::{self, IsTerminal};
+
+use provebox::Registry;
+
+use crate::print;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if a listed backend can run the default policy, else 1.")]
+pub(crate) struct Args {
+    /// Look at this backend alone
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// Run the probes again, even where a certificate is kept
+    #[arg(long)]
+    fresh: bool,
+    /// Print the findings as JSON, with the evidence for each control
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn main(Args { backend, fresh, json }: Args) -> u8 {
+    let doctor = Registry::builtin().doctor().fresh(fresh);
+    let diagnosis = match doctor.backend(backend.as_deref().unwrap_or("auto")).run_blocking() {
+        Ok(diagnosis) => diagnosis,
+        Err(error) => return print::outcome(&error.into(), json),
+    };
+    let printed = match json {
+        true => print::json(&diagnosis),
+        false => print::text(&table::render(&diagnosis, wants_colour())),
+    };
+    print::status_after(printed, diagnosis.default.is_none().into())
+}
+
+fn wants_colour() -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    // A Windows console shows escapes literally unless it is set up, and then sets no TERM.
+    let understood = !variable("TERM").is_empty() && variable("TERM") != "dumb";
+    io::stdout().is_terminal() && understood && variable("NO_COLOR").is_empty()
+}

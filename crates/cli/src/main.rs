@@ -1,0 +1,36 @@
+//! The `provebox` command: arguments and printing, over the library's public API.
+
+mod doctor;
+mod policy;
+mod print;
+mod run;
+mod signals;
+mod usage;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Run an untrusted command in an OS sandbox that has proved itself on this host
+#[derive(Parser)]
+#[command(name = "provebox", version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command confined, or not at all
+    Run(run::Args),
+    /// Show what each backend proves on this host, and how to mend what it does not
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(match Cli::try_parse() {
+        Ok(Cli { command: Command::Run(args) }) => run::main(args),
+        Ok(Cli { command: Command::Doctor(args) }) => doctor::main(args),
+        Err(error) => usage::main(error),
+    })
+}

@@ -1,0 +1,93 @@
+//! The options that make a policy, for every subcommand that takes one.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use provebox::{Control, Network, Policy, parse_duration, parse_size};
+
+#[derive(clap::Args)]
+pub(crate) struct PolicyArgs {
+    /// The writable directory [default: the current directory]
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    workspace: Option<PathBuf>,
+    /// Where the command starts [default: the workspace]
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    cwd: Option<PathBuf>,
+    /// Make PATH readable
+    #[arg(short, long, value_name = "PATH", help_heading = "Files")]
+    read: Vec<PathBuf>,
+    /// Make PATH readable and writable
+    #[arg(short, long, value_name = "PATH", help_heading = "Files")]
+    write: Vec<PathBuf>,
+    /// Keep PATH from being changed, moved or created, even inside a write grant
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    protect: Vec<PathBuf>,
+    /// Protect PATH, and keep its content from being read
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    hide: Vec<PathBuf>,
+
+    /// The network in reach: none or open [default: none]
+    #[arg(long, value_name = "MODE", help_heading = "Network and environment")]
+    net: Option<Network>,
+    /// Pass one of the caller's variables, or set one
+    #[arg(short, long, value_name = "NAME[=VALUE]", help_heading = "Network and environment")]
+    env: Vec<OsString>,
+
+    /// End the run after this long, such as 500ms, 10s or 2m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    timeout: Option<Duration>,
+    /// End the run when stdout or stderr exceeds this, such as 64K or 10MB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    max_output: Option<u64>,
+
+    /// Run on this backend or not at all; `provebox doctor` lists them [default: auto]
+    #[arg(long, value_name = "NAME", help_heading = "Enforcement")]
+    backend: Option<String>,
+    /// Accept a backend that has not proved CONTROL
+    #[arg(long, value_name = "CONTROL", help_heading = "Enforcement")]
+    waive: Vec<Control>,
+}
+
+impl PolicyArgs {
+    pub(crate) fn into_policy(self) -> Policy {
+        let mut policy = Policy::default();
+        policy = self.workspace.into_iter().fold(policy, Policy::with_workspace);
+        policy = self.cwd.into_iter().fold(policy, Policy::cwd);
+        policy = self.read.into_iter().fold(policy, Policy::read);
+        policy = self.write.into_iter().fold(policy, Policy::write);
+        policy = self.protect.into_iter().fold(policy, Policy::protect);
+        policy = self.hide.into_iter().fold(policy, Policy::hide);
+        policy = self.net.into_iter().fold(policy, Policy::network);
+        policy = self.env.into_iter().fold(policy, with_variable);
+        policy = self.timeout.into_iter().fold(policy, Policy::timeout);
+        policy = self.max_output.into_iter().fold(policy, Policy::max_output);
+        policy = self.backend.into_iter().fold(policy, Policy::backend);
+        self.waive.into_iter().fold(policy, Policy::waive)
+    }
+}
+
+fn with_variable(policy: Policy, variable: OsString) -> Policy {
+    match split_at_equals(&variable) {
+        Some((name, value)) => policy.env(name, value),
+        None => policy.pass_env(variable),
+    }
+}
+
+#[cfg(unix)]
+fn split_at_equals(text: &OsStr) -> Option<(&OsStr, &OsStr)> {
+    use std::os::unix::ffi::OsStrExt;
+    let bytes = text.as_bytes();
+    let at = bytes.iter().position(|&byte| byte == b'=')?;
+    Some((OsStr::from_bytes(&bytes[..at]), OsStr::from_bytes(&bytes[at + 1..])))
+}
+
+#[cfg(windows)]
+fn split_at_equals(text: &OsStr) -> Option<(OsString, OsString)> {
+    use std::os::windows::ffi::{OsStrExt, OsStringExt};
+    let units: Vec<u16> = text.encode_wide().collect();
+    let at = units.iter().position(|&unit| unit == u16::from(b'='))?;
+    Some((OsString::from_wide(&units[..at]), OsString::from_wide(&units[at + 1..])))
+}

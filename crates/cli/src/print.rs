@@ -1,0 +1,57 @@
+//! Writing to the caller's streams, which may be closed or full.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use provebox::Outcome;
+use serde::Serialize;
+
+/// The exit status when provebox itself refused or failed.
+pub(crate) const FAILED: u8 = 125;
+
+/// Prints `value` on stdout as one line of JSON.
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(&mut out, value)?;
+    out.write_all(b"\n")?;
+    out.flush()
+}
+
+/// Prints `text` on stdout.
+pub(crate) fn text(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    out.flush()
+}
+
+/// Reports how a run ended, and returns the status to exit with.
+pub(crate) fn outcome(outcome: &Outcome, as_json: bool) -> u8 {
+    if as_json {
+        return status_after(json(outcome), outcome.exit_status());
+    }
+    // A command that fails by itself has said why already.
+    if !outcome.success() {
+        outcome.reason.iter().for_each(complain);
+        outcome
+            .denials
+            .iter()
+            .for_each(|denial| complain(format_args!("the command failed; {denial}")));
+    }
+    outcome.exit_status()
+}
+
+/// `status`, unless output was lost that somebody was still waiting for.
+pub(crate) fn status_after(printed: io::Result<()>, status: u8) -> u8 {
+    match printed {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            complain(format_args!("cannot write to stdout: {error}"));
+            FAILED
+        }
+        _ => status,
+    }
+}
+
+fn complain(message: impl Display) {
+    // One write, so that runs which share a log do not split each other's lines.
+    let _ = io::stderr().write_all(format!("provebox: {message}\n").as_bytes());
+}

@@ -1,0 +1,70 @@
+//! `provebox run`.
+
+use std::ffi::OsString;
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::task::Poll;
+
+use provebox::{Command, Outcome, Sandbox, Stdio};
+
+use crate::policy::PolicyArgs;
+use crate::print;
+use crate::signals::Signals;
+
+const USAGE: &str = "provebox run [OPTIONS] -- PROGRAM [ARG]...
+       provebox run [OPTIONS] -c TEXT";
+
+const AFTER_HELP: &str = "\
+By default the command reads the host less the usual credentials, writes the workspace and private
+temp space, and has no network. Among path rules the deepest decides.
+
+Exit status: the command's; 128+N for signal N; 124 for a timeout; 125 if provebox refused or
+failed; 126 or 127 if the program cannot be run or found.";
+
+#[derive(clap::Args)]
+#[command(override_usage = USAGE, after_help = AFTER_HELP)]
+pub(crate) struct Args {
+    /// The program and its arguments; no shell sees them
+    #[arg(last = true, value_name = "PROGRAM", required_unless_present = "shell")]
+    words: Vec<OsString>,
+    /// Run TEXT with /bin/sh, in place of a program
+    #[arg(short = 'c', value_name = "TEXT", conflicts_with = "words")]
+    shell: Option<OsString>,
+    /// Capture the output, and print one outcome on stdout
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub(crate) fn main(Args { words, shell, json, policy }: Args) -> u8 {
+    let words = shell.map_or(words, |text| vec!["/bin/sh".into(), "-c".into(), text]);
+    let (program, args) = words.split_first().expect("the parser requires a program or -c");
+    let mut command = Sandbox::new(policy.into_policy()).command(program);
+    command.args(args);
+    if json {
+        command.stdout(Stdio::capture()).stderr(Stdio::capture());
+    }
+    let outcome = run(&command)
+        .unwrap_or_else(|error| Outcome::error(format!("cannot watch for signals: {error}")));
+    print::outcome(&outcome, json)
+}
+
+/// Runs `command` to its end, and passes our signals on meanwhile.
+fn run(command: &Command) -> io::Result<Outcome> {
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        // Before the start, or a signal could end us under a command that meant to handle it.
+        let mut signals = Signals::catch()?;
+        let child = command.spawn();
+        let handle = child.handle();
+        let mut outcome = pin!(child.wait());
+        let forward_and_wait = poll_fn(|context| {
+            while let Poll::Ready(signal) = signals.poll_next(context) {
+                handle.signal(signal);
+            }
+            outcome.as_mut().poll(context)
+        });
+        Ok(forward_and_wait.await)
+    })
+}

@@ -22,14 +22,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command confined, or not at all
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Show what each backend proves on this host, and how to mend what it does not
     Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
     ExitCode::from(match Cli::try_parse() {
-        Ok(Cli { command: Command::Run(args) }) => run::main(args),
+        Ok(Cli { command: Command::Run(args) }) => run::main(*args),
         Ok(Cli { command: Command::Doctor(args) }) => doctor::main(args),
         Err(error) => usage::main(error),
     })

@@ -1,0 +1,112 @@
+//! Running as an ordinary user, from root.
+//!
+//! That user may be able to reach neither the checkout nor the toolchain. So root builds, and the
+//! user runs copies in a temporary directory, with a home of its own there.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::process::Run;
+use crate::workspace::{self, root};
+
+const CLI: &str = "bin/provebox";
+const HOME: &str = "home";
+const SOURCE: &str = "source";
+
+/// Variables that tests read, by prefix. The others describe root's account.
+const KEPT: &[&str] =
+    &["PROVEBOX_EXPECT", "PROPTEST_", "RUST_", "CARGO_PKG_", "CI", "LANG", "TERM"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    uid: u32,
+    stage: PathBuf,
+    program: PathBuf,
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+/// The directory that holds the copies and the home.
+pub(crate) struct Stage {
+    uid: u32,
+    dir: TempDir,
+}
+
+impl Stage {
+    pub(crate) fn new(uid: u32, cli: &Path) -> Result<Self> {
+        ensure!(cfg!(unix), "--uid needs a Unix host");
+        let own = Command::new("id").arg("-u").read()?;
+        ensure!(own.trim_ascii() == b"0", "--uid needs root; leave it out to test as yourself");
+
+        let dir = TempDir::with_prefix("provebox-xtask-")?;
+        let stage = dir.path();
+        workspace::copy(cli, &stage.join(CLI))?;
+        // Tests read their snapshots from the source tree.
+        for file in workspace::sources()? {
+            workspace::copy(&root().join(&file), &stage.join(SOURCE).join(&file))?;
+        }
+        fs::create_dir(stage.join(HOME))?;
+        Command::new("chmod").args(["-R", "a+rX"]).arg(stage).run()?;
+        Command::new("chown").arg(format!("{uid}:{uid}")).arg(stage.join(HOME)).run()?;
+        Ok(Stage { uid, dir })
+    }
+
+    /// The CLI, as the user.
+    pub(crate) fn cli(&self) -> Command {
+        command(self.uid, self.dir.path(), &self.dir.path().join(CLI))
+    }
+
+    /// Makes `cargo test` start each test program, doc tests included, through [`run`].
+    pub(crate) fn run_tests_of(&self, cargo: &mut Command) -> Result<()> {
+        // JSON's array of strings is TOML's too.
+        let runner = (env::current_exe()?, "as-user", "--", self.uid.to_string(), self.dir.path());
+        let runner = serde_json::to_string(&runner).context("Cargo's runner must be UTF-8")?;
+        // A runner that is set for the exact target would win over one set for a `cfg`.
+        let version = String::from_utf8(workspace::cargo("-vV").read()?)?;
+        let host = version.lines().find_map(|line| line.strip_prefix("host: "));
+        let host = host.context("`cargo -vV` names no host")?;
+        cargo.arg("--config").arg(format!("target.{host}.runner={runner}"));
+        Ok(())
+    }
+}
+
+/// Runs a copy of one test program as the user, in the copy of its package.
+pub(crate) fn run(Args { uid, stage, program, args }: &Args) -> Result<()> {
+    // Doc tests run side by side, and all have the same name.
+    let dir = TempDir::new_in(stage)?;
+    let copy = dir.path().join(program.file_name().context("the program has no name")?);
+    workspace::copy(program, &copy)?;
+    Command::new("chmod").args(["-R", "a+rX"]).arg(dir.path()).run()?;
+
+    let source = stage.join(SOURCE);
+    let package = source.join(env::current_dir()?.strip_prefix(root().canonicalize()?)?);
+    command(*uid, stage, &copy)
+        .args(args)
+        .current_dir(&package)
+        .env("CARGO_MANIFEST_DIR", &package)
+        .env("INSTA_WORKSPACE_ROOT", &source)
+        .env("PROVEBOX_TEST_BINARY", stage.join(CLI))
+        .run()
+}
+
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn command(uid: u32, stage: &Path, program: &Path) -> Command {
+    let kept = env::vars_os().filter(|(name, _)| {
+        KEPT.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    });
+    let mut command = Command::new(program);
+    command.env_clear().envs(kept).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    command.env("HOME", stage.join(HOME)).current_dir(stage.join(HOME));
+    #[cfg(unix)]
+    {
+        use std::os::unix::process::CommandExt;
+        // This drops root's supplementary groups too.
+        command.uid(uid).gid(uid);
+    }
+    command
+}

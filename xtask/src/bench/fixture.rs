@@ -1,0 +1,137 @@
+//! The place where `/bin/true` is started, and the ways to start and measure it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::process::Run;
+use crate::workspace;
+
+/// Landlock's cost follows the number of entries beside a hidden path.
+const HOME_ENTRIES: usize = 60;
+const CREDENTIALS: &[&str] = &[
+    ".aws/credentials",
+    ".cargo/credentials.toml",
+    ".config/gh/hosts.yml",
+    ".docker/config.json",
+    ".gnupg/pubring.kbx",
+    ".kube/config",
+    ".netrc",
+    ".npmrc",
+    ".ssh/id_ed25519",
+];
+
+/// A backend, and the controls that it needs waived.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    pub(super) backend: &'static str,
+    pub(super) waived: &'static [&'static str],
+}
+
+/// A git repository in a home with credentials. Programs are built when a row first needs them.
+pub(super) struct Fixture {
+    home: TempDir,
+    project: PathBuf,
+    cli: Option<PathBuf>,
+    library: Option<Child>,
+}
+
+impl Fixture {
+    pub(super) fn new() -> Result<Self> {
+        // Not under /tmp: the sandboxes replace that, and would have no credentials left to hide.
+        let home = TempDir::with_prefix_in("provebox-bench-", "/var/tmp")?;
+        let project = home.path().join("project");
+        workspace::write(&project.join("README"), "")?;
+        fs::create_dir(home.path().join(".local"))?;
+        for credential in CREDENTIALS {
+            workspace::write(&home.path().join(credential), "not a secret\n")?;
+        }
+        for index in fs::read_dir(&home)?.count()..HOME_ENTRIES {
+            let name = if index % 2 == 0 { format!("{index}") } else { format!("{index}/file") };
+            workspace::write(&home.path().join(name), "")?;
+        }
+        let fixture = Fixture { home, project, cli: None, library: None };
+        fixture.command("git").args(["-c", "init.defaultBranch=main", "init", "--quiet"]).run()?;
+        Ok(fixture)
+    }
+
+    /// `program` in the repository, without Cargo's variables: its library path slows every start.
+    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command.env("HOME", self.home.path()).current_dir(&self.project).stdin(Stdio::null());
+        command
+    }
+
+    pub(super) fn bwrap(&self) -> Command {
+        // A bare name would be started by fork instead of posix_spawn, unlike the other rows.
+        let mut bwrap = self.command("/usr/bin/bwrap");
+        bwrap.args(["--unshare-all", "--ro-bind", "/", "/", "--bind"]).args([&self.project; 2]);
+        bwrap.args(["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]);
+        bwrap.args(["--die-with-parent", "--new-session", "/bin/true"]);
+        bwrap
+    }
+
+    pub(super) fn cli(&mut self, Choice { backend, waived }: Choice) -> Result<Command> {
+        let program = self.cli.take().map_or_else(|| workspace::build_cli("release"), Ok)?;
+        let mut cli = self.command(&program);
+        self.cli = Some(program);
+        cli.args(["run", "--backend", backend]);
+        cli.args(waived.iter().flat_map(|control| ["--waive", control])).args(["--", "/bin/true"]);
+        Ok(cli)
+    }
+
+    /// The milliseconds that one run takes in a long-lived, optimised caller of the library.
+    pub(super) fn time_library(&mut self, Choice { backend, waived }: Choice) -> Result<f64> {
+        let worker = self.library.take().map_or_else(|| self.start_library(), Ok)?;
+        let Child { stdin: Some(requests), stdout: Some(answers), .. } =
+            self.library.insert(worker)
+        else {
+            unreachable!("both streams are piped");
+        };
+        writeln!(requests, "{backend} {}", waived.join(" "))?;
+        let answer =
+            BufReader::new(answers).lines().next().context("the library's run failed")??;
+        Ok(answer.parse::<f64>()? * 1e3)
+    }
+
+    fn start_library(&self) -> Result<Child> {
+        let program = workspace::build("release", &["--package=xtask", "--example=library"])?;
+        self.command(program)
+            // Certificates belong to one build, and must not displace the CLI's.
+            .env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/library"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .start()
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        // Waiting closes the worker's input, which ends it.
+        let _ = self.library.as_mut().map(Child::wait);
+    }
+}
+
+/// Milliseconds from spawn to reaped.
+pub(super) fn time(mut command: Command) -> Result<f64> {
+    let start = Instant::now();
+    command.run()?;
+    Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The resident MiB of the largest process. A child's peak starts at its parent's size, so the
+/// small GNU time is the parent here.
+pub(super) fn peak_memory(fixture: &Fixture, command: &Command) -> Result<f64> {
+    let report = tempfile::NamedTempFile::new()?;
+    let mut time = fixture.command("/usr/bin/time");
+    time.args(["--format=%M", "--output"]).arg(report.path());
+    time.arg(command.get_program()).args(command.get_args()).run()?;
+    Ok(fs::read_to_string(&report)?.trim().parse::<f64>()? / 1024.)
+}

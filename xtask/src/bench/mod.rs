@@ -1,0 +1,112 @@
+//! `cargo xtask bench`
+//!
+//! The rows take turns, so a change in the machine's load reaches them all and ratios stay useful.
+
+mod fixture;
+mod rows;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use crate::process::conclude;
+use fixture::Fixture;
+use rows::{ROWS, Row};
+
+/// Rounds that are not counted: they certify the backends and fill the caches.
+const WARM_UP: u32 = 3;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Measure only these rows, and those that they are compared with
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
+    only: Vec<String>,
+    /// Runs of each row; slow rows take a tenth as many
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+}
+
+pub(crate) fn run(Args { only, runs }: &Args) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), "the baseline is bubblewrap, so this needs Linux");
+    let asked = |row: &&Row| only.is_empty() || only.iter().any(|name| name == row.name);
+    let needed =
+        |row: &&Row| asked(row) || ROWS.iter().filter(asked).any(|r| r.against == row.name);
+    let rows: Vec<&Row> = ROWS.iter().filter(needed).collect();
+
+    let mut fixture = Fixture::new()?;
+    let mut samples = vec![Vec::new(); rows.len()];
+    let mut measure =
+        |row: &Row| (row.measure)(&mut fixture).with_context(|| format!("row {}", row.name));
+    for _ in 0..WARM_UP {
+        rows.iter().try_for_each(|row| measure(row).map(drop))?;
+    }
+    for round in 0..*runs as usize {
+        // A run pays for the kernel's clean-up after the one before, so the order changes.
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        fastrand::Rng::with_seed(round as u64).shuffle(&mut order);
+        for index in order.into_iter().filter(|&index| !rows[index].slow || round % 10 == 0) {
+            samples[index].push(measure(rows[index])?);
+        }
+    }
+
+    let (table, over) = report(&rows, &mut samples)?;
+    print!("{table}");
+    conclude("the benchmark", &over)
+}
+
+/// The Markdown table, and the rows that are over their ceilings.
+fn report(rows: &[&Row], samples: &mut [Vec<f64>]) -> Result<(String, Vec<String>)> {
+    let medians: Vec<f64> = samples.iter_mut().map(|samples| median(samples)).collect();
+    let mut table = "| Row | What | Runs | Median | Ratio | Ceiling |\n".to_owned();
+    table += "|---|---|--:|--:|---|---|\n";
+    let mut over = Vec::new();
+    for (index, Row { name, what, unit, against, ceiling, .. }) in rows.iter().enumerate() {
+        let baseline = rows.iter().position(|row| row.name == *against);
+        let baseline = baseline.with_context(|| format!("row {against} was not measured"))?;
+        let (runs, median) = (samples[index].len(), medians[index]);
+        let ratio = median / medians[baseline];
+        let ceiling = match ceiling {
+            Some(ceiling) if ratio > *ceiling => {
+                over.push(format!("{name} is {ratio:.3} × {against}, over {ceiling:.2}"));
+                format!("{ceiling:.2}, **missed**")
+            }
+            Some(ceiling) => format!("{ceiling:.2}, met"),
+            None => String::new(),
+        };
+        table += &format!(
+            "| `{name}` | {what} | {runs} | {median:.2} {unit} | {ratio:.2} × `{against}` | {ceiling} |\n"
+        );
+    }
+    Ok((table, over))
+}
+
+fn median(samples: &mut [f64]) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_median_over_its_ceiling_is_reported() {
+        let row = |name| ROWS.iter().find(|row| row.name == name).unwrap();
+        let rows = [row("bwrap"), row("cli")];
+        let (table, over) = report(&rows, &mut [vec![5., 3.], vec![90., 1., 2.]]).unwrap();
+        assert!(
+            table.contains("2.00 ms | 0.50 × `bwrap` | 1.00, met") && over.is_empty(),
+            "{table}"
+        );
+        let (table, over) = report(&rows, &mut [vec![4.], vec![5.]]).unwrap();
+        assert!(table.contains("missed") && over.len() == 1, "{table}");
+    }
+
+    #[test]
+    fn every_row_is_compared_with_a_baseline_in_its_own_unit() {
+        for row in ROWS {
+            let baseline = ROWS.iter().find(|other| other.name == row.against).unwrap();
+            assert_eq!((baseline.unit, baseline.against), (row.unit, baseline.name));
+        }
+    }
+}

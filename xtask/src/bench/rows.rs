@@ -1,0 +1,93 @@
+//! What is measured. To add a figure, add a row.
+
+use anyhow::Result;
+
+use super::fixture::{Choice, Fixture, peak_memory, time};
+
+pub(super) struct Row {
+    pub(super) name: &'static str,
+    pub(super) what: &'static str,
+    pub(super) unit: &'static str,
+    /// Takes one sample, and fails unless the command succeeded.
+    pub(super) measure: fn(&mut Fixture) -> Result<f64>,
+    /// The row that this one's ratio is to.
+    pub(super) against: &'static str,
+    /// The highest ratio that passes.
+    pub(super) ceiling: Option<f64>,
+    /// Whether it runs only every tenth round.
+    pub(super) slow: bool,
+}
+
+const DEFAULT: Choice = Choice { backend: "auto", waived: &[] };
+const LANDLOCK: Choice = Choice { backend: "landlock", waived: &["metadata", "protect"] };
+
+const START: Row = Row {
+    name: "bwrap",
+    what: "bubblewrap",
+    unit: "ms",
+    measure: |f| time(f.bwrap()),
+    against: "bwrap",
+    ceiling: None,
+    slow: false,
+};
+
+const MEMORY: Row = Row {
+    name: "bwrap-memory",
+    what: "Peak memory of bubblewrap",
+    unit: "MiB",
+    measure: |f| peak_memory(f, &f.bwrap()),
+    against: "bwrap-memory",
+    ceiling: None,
+    slow: true,
+};
+
+pub(super) const ROWS: &[Row] = &[
+    Row { name: "bare", what: "No sandbox", measure: |f| time(f.command("/bin/true")), ..START },
+    START,
+    Row {
+        name: "cli",
+        what: "CLI, default backend",
+        measure: |f| time(f.cli(DEFAULT)?),
+        ceiling: Some(1.0),
+        ..START
+    },
+    Row {
+        name: "cli-landlock",
+        what: "CLI, landlock",
+        measure: |f| time(f.cli(LANDLOCK)?),
+        ..START
+    },
+    Row {
+        name: "library",
+        what: "Library, default backend",
+        measure: |f| f.time_library(DEFAULT),
+        ..START
+    },
+    Row {
+        name: "library-landlock",
+        what: "Library, landlock",
+        measure: |f| f.time_library(LANDLOCK),
+        ..START
+    },
+    Row {
+        name: "first-run",
+        what: "CLI, default backend, with certification",
+        measure: |f| {
+            let (mut cli, empty) = (f.cli(DEFAULT)?, tempfile::tempdir()?);
+            cli.env("PROVEBOX_STATE_DIR", empty.path().join("state"));
+            time(cli)
+        },
+        slow: true,
+        ..START
+    },
+    MEMORY,
+    Row {
+        name: "cli-memory",
+        what: "Peak memory of the CLI, default backend",
+        measure: |f| {
+            let cli = f.cli(DEFAULT)?;
+            peak_memory(f, &cli)
+        },
+        ..MEMORY
+    },
+];

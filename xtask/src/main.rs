@@ -1,0 +1,52 @@
+//! The project's test, lint and benchmark commands. See `docs/development.md`.
+#![forbid(unsafe_code)]
+
+mod as_user;
+mod bench;
+mod diagnosis;
+mod escape_tests;
+mod lint;
+mod process;
+mod test;
+mod vm;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Run every test, then the escape tests
+    Test(test::Args),
+    /// Check formatting, clippy, rustdoc and the shell scripts
+    Lint,
+    /// Run the probes afresh, here or on an older kernel
+    EscapeTests(escape_tests::Args),
+    /// Run a shell script on an older kernel, with provebox on its PATH
+    Vm(vm::Args),
+    /// Measure start-up time and memory beside bubblewrap
+    Bench(bench::Args),
+    /// Cargo's runner for `test --uid`
+    #[command(hide = true)]
+    AsUser(as_user::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Test(args) => test::run(&args),
+        Task::Lint => lint::run(),
+        Task::EscapeTests(args) => escape_tests::run(&args),
+        Task::Vm(args) => vm::run(&args),
+        Task::Bench(args) => bench::run(&args),
+        Task::AsUser(args) => as_user::run(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

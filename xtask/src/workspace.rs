@@ -1,0 +1,91 @@
+//! The source tree, and what Cargo builds from it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::process::Run;
+
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+pub(crate) fn cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(root()).arg(subcommand);
+    cargo
+}
+
+pub(crate) fn target_dir() -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        target_directory: PathBuf,
+    }
+    let json = cargo("metadata").args(["--no-deps", "--format-version=1"]).read()?;
+    Ok(serde_json::from_slice::<Metadata>(&json)?.target_directory)
+}
+
+/// Builds the one executable that `selection` names.
+pub(crate) fn build(profile: &str, selection: &[&str]) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Message {
+        executable: Option<PathBuf>,
+    }
+    let messages = cargo("build")
+        .args(["--message-format=json-render-diagnostics", "--profile", profile])
+        .args(selection)
+        .read()?;
+    serde_json::Deserializer::from_slice(&messages)
+        .into_iter::<Message>()
+        .find_map(|message| message.ok()?.executable)
+        .with_context(|| format!("Cargo built no executable for {}", selection.join(" ")))
+}
+
+pub(crate) fn build_cli(profile: &str) -> Result<PathBuf> {
+    build(profile, &["--package=provebox-cli", "--bin=provebox"])
+}
+
+/// The project's files, relative to its root. It needs no git, so an unpacked archive works too.
+pub(crate) fn sources() -> Result<Vec<PathBuf>> {
+    let skipped = [target_dir()?, root().join("target"), root().join(".git")];
+    let files = files_under(root(), &skipped)?;
+    files.iter().map(|file| Ok(file.strip_prefix(root())?.to_owned())).collect()
+}
+
+/// The regular files beneath `dir`, in order.
+pub(crate) fn files_under(dir: &Path, skipped: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir).with_context(|| format!("cannot list {}", dir.display()))? {
+        let entry = entry?;
+        let (path, kind) = (entry.path(), entry.file_type()?);
+        if skipped.contains(&path) {
+            continue;
+        }
+        if kind.is_dir() {
+            files.extend(files_under(&path, skipped)?);
+        } else if kind.is_file() {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Writes `file`, and makes the directories that lead to it.
+pub(crate) fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    file.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(file, content))
+        .with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// Copies `from` with its mode, and makes the directories that lead to `to`.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
+    to.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::copy(from, to).map(drop))
+        .with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}

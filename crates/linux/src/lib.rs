@@ -1,4 +1,28 @@
-//! Internal to provebox.
+//! Internal to provebox: what its Linux backends share. Nothing here is a stable interface.
+//!
+//! A backend renders a plan into a [`Recipe`], which is plain data and can be made on any OS. The
+//! init, a small static program embedded in this crate, follows the recipe and supervises the
+//! command.
 
-/// The probes' actor.
+mod encode;
+#[cfg(target_os = "linux")]
+pub mod host;
+pub mod landlock;
+#[cfg(target_os = "linux")]
+mod launch;
+mod recipe;
+pub mod seccomp;
+#[cfg(target_os = "linux")]
+mod sys;
+#[path = "../helper/init/wire.rs"]
+mod wire;
+
+#[cfg(target_os = "linux")]
+pub use launch::launch;
+pub use recipe::{Mount, Namespace, Node, Recipe, Source, Step};
+
+/// The init's executable. It is empty if the build has no Linux target for this architecture.
+pub const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+
+/// The executable of the probes' actor, likewise.
 pub const ACTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/actor"));

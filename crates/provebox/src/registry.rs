@@ -19,7 +19,14 @@ pub struct Registry {
 }
 
 static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
-    let registry = Registry::empty();
+    let mut registry = Registry::empty();
+    let backends: [Box<dyn Backend>; _] = [
+        #[cfg(all(feature = "unshare", target_os = "linux"))]
+        Box::<provebox_unshare::Unshare>::default(),
+        #[cfg(all(feature = "landlock", target_os = "linux"))]
+        Box::<provebox_landlock::Landlock>::default(),
+    ];
+    backends.into_iter().for_each(|backend| registry.gate.register(backend));
     registry
 });
 

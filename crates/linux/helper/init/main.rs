@@ -1,9 +1,72 @@
+//! The sandbox's init: follows a recipe, starts the command, and ends its tree.
+//!
+//! It decides nothing. Every path, right and filter comes from the library, over the socket that
+//! `wire` describes, and any step that fails stops the run before the command starts.
 #![no_std]
 #![no_main]
+#![deny(unsafe_code)]
 
+mod command;
+mod landlock;
+mod process;
+mod recipe;
 #[path = "../rt/mod.rs"]
 mod rt;
+mod supervise;
+mod sys;
+mod view;
+mod wire;
+
+use landlock::Ruleset;
+use recipe::{Recipe, Record};
+use rt::Result;
+use sys::{EINVAL, Fd};
+use view::View;
+use wire::op;
+
+/// What the steps so far have made.
+#[derive(Default)]
+struct State {
+    caller: Option<Fd>,
+    view: Option<View>,
+    ruleset: Option<Ruleset>,
+}
 
 fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
-    125
+    // Signals reach the init only as orders, and SIGCHLD through a descriptor.
+    let _ = sys::set_blocked_signals(!0);
+    let Ok(recipe) = Recipe::receive() else { return 125 };
+    let mut state = State::default();
+    recipe.follow(|record| state.prepare(record));
+    supervise::run(state.caller.take(), || command::become_command(recipe, state.ruleset))
+}
+
+impl State {
+    fn prepare(&mut self, record: &Record) -> Result<()> {
+        let view = self.view.as_mut().ok_or(EINVAL);
+        let ruleset = self.ruleset.as_ref().ok_or(EINVAL);
+        match record.op {
+            op::CLOSE_INHERITED => process::close_inherited(record.x as usize)?,
+            // The socket tells too, unless a fork of the caller holds a copy of it.
+            op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
+            op::ISOLATE => process::isolate(record.x as usize)?,
+            op::WRITE_FILE => process::write_file(record.a(), record.b)?,
+            op::ADOPT_ORPHANS => process::adopt_orphans()?,
+            op::LOOPBACK_UP => sys::loopback_up()?,
+            op::BEGIN_VIEW => self.view = Some(View::begin()?),
+            op::STAGE => view?.stage(record.a(), record.x as usize, record.b())?,
+            op::MOUNT => view?.mount(record.a(), record.b(), record.x, record.y)?,
+            op::ENTER_VIEW => self.view.take().ok_or(EINVAL)?.enter()?,
+            op::REOPEN_NULL => view::reopen_null()?,
+            op::RULESET => self.ruleset = Some(Ruleset::new(record.x, record.y)?),
+            op::ALLOW => ruleset?.allow(record.a(), record.x, record.y != 0)?,
+            op::ALLOW_ENTRIES => ruleset?.allow_entries(record.a(), record.x, record.b)?,
+            op::ALLOW_TERMINAL => ruleset?.allow_terminal(record.x)?,
+            op::DROP_CAPABILITIES => process::drop_capabilities()?,
+            op::NO_NEW_PRIVILEGES => process::no_new_privileges()?,
+            op::FILTER | op::DIRECTORY | op::ENVIRONMENT | op::EXECUTE => {}
+            _ => return Err(EINVAL),
+        }
+        Ok(())
+    }
 }

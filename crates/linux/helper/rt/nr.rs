@@ -113,5 +113,6 @@ numbers! {
     UNSHARE 272 97
     UTIMENSAT 280 88
     WAIT4 61 260
+    WAITID 247 95
     WRITE 1 64
 }

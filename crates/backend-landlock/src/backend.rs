@@ -1,0 +1,98 @@
+//! Surveying the host, and starting commands.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use provebox_core::{
+    Backend, Control, Inquiry, Launch, Plan, Running, Scratch, SpawnError, Survey, Unavailable,
+};
+use provebox_linux::host;
+use provebox_linux::landlock::ABI_SCOPES;
+
+use crate::render;
+
+/// The backend named `landlock`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Landlock;
+
+#[async_trait]
+impl Backend for Landlock {
+    fn name(&self) -> &str {
+        "landlock"
+    }
+
+    async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
+        host::check_init()?;
+        match host::landlock_abi() {
+            0 => Err(Unavailable::new(
+                "this kernel has no Landlock, or a container blocks it",
+                "use Linux 5.13 or later with `landlock` in the `lsm=` boot option",
+            )),
+            abi => Ok(claims(abi, host::can_list_children())),
+        }
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        render(plan, host::landlock_abi(), Path::new("/tmp/SCRATCH")).to_string()
+    }
+
+    async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
+        let scratch = Scratch::new().map_err(|error| {
+            SpawnError::Failed(format!(
+                "cannot make a temp directory: {error}; set TMPDIR to a writable one"
+            ))
+        })?;
+        let recipe = render(plan, host::landlock_abi(), scratch.path());
+        provebox_linux::launch(&recipe, launch, Some(scratch)).await
+    }
+}
+
+fn claims(abi: u32, can_list_children: bool) -> Survey {
+    const GUARDS: &str =
+        "Landlock cannot withhold a path inside a write grant; use a backend with namespaces";
+    let mut survey = Survey::new(format!("ABI {abi}"))
+        .claim(Control::BASELINE.iter().copied())
+        .lack(
+            Control::Metadata,
+            "Landlock does not control modes, owners or times; use a backend with namespaces",
+        )
+        .lack(Control::Protect, GUARDS)
+        .lack(Control::HideInWrite, GUARDS)
+        .lack(Control::ProtectAbsent, GUARDS);
+    if !can_list_children {
+        survey = survey.lack(
+            Control::TreeKill,
+            "/proc does not list our children; mount this PID namespace's own /proc",
+        );
+    }
+    if abi < ABI_SCOPES {
+        // A command that can signal outside can also kill the init that would end its tree.
+        let why = format!("Landlock ABI {abi} lets signals out; use Linux 6.12 or later");
+        survey = survey.lack(Control::HostProcesses, &why).lack(Control::TreeKill, why);
+    }
+    survey
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_claims_only_what_the_abi_gives() {
+        let lacking = |abi, children| {
+            let survey = claims(abi, children);
+            Control::BASELINE
+                .iter()
+                .copied()
+                .filter(|&control| !survey.claims(control))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            lacking(5, true),
+            [Control::Metadata, Control::HostProcesses, Control::TreeKill]
+        );
+        assert_eq!(lacking(6, true), [Control::Metadata]);
+        assert_eq!(lacking(6, false), [Control::Metadata, Control::TreeKill]);
+    }
+}

@@ -1,0 +1,12 @@
+//! A provebox backend that uses Landlock and seccomp alone. It needs no namespace and no
+//! privilege, so it works inside containers and where user namespaces are blocked.
+#![forbid(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod backend;
+mod render;
+
+#[cfg(target_os = "linux")]
+pub use backend::Landlock;
+#[doc(hidden)]
+pub use render::render;

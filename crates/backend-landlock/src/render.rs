@@ -1,0 +1,27 @@
+//! From a plan to the init's recipe.
+
+use std::path::Path;
+
+use provebox_core::{Network, Plan};
+use provebox_linux::landlock::{self, ABI_TRUNCATE, Rights, System};
+use provebox_linux::seccomp::{self, Group};
+use provebox_linux::{Recipe, Step};
+
+/// The recipe that enforces `plan` under Landlock ABI `abi`, with `temp` for temp files.
+pub fn render(plan: &Plan, abi: u32, temp: &Path) -> Recipe {
+    let mut denied = seccomp::common(abi);
+    denied.extend([Group::IpcObjects, Group::OtherProcesses]);
+    denied.extend((plan.network() != Network::Open).then_some(Group::Internet));
+    denied.extend((abi < ABI_TRUNCATE).then_some(Group::Truncation));
+
+    let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
+    steps.extend(landlock::ruleset(plan, abi, System::Shared, &[(temp, Rights::Write)]));
+    steps.extend([
+        Step::DropCapabilities,
+        Step::NoNewPrivileges,
+        Step::Filter(denied),
+        Step::Directory(plan.cwd().into()),
+        Step::Environment(plan.environment(temp)),
+    ]);
+    Recipe { steps }
+}

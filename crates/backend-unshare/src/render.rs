@@ -1,0 +1,47 @@
+//! From a plan to the init's recipe.
+
+use provebox_core::{Network, Plan};
+use provebox_linux::landlock::{self, ABI_REFER, System};
+use provebox_linux::{Namespace, Recipe, Step, seccomp};
+
+use crate::view::View;
+
+/// What rendering needs to know of the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// The kernel's Landlock ABI, or 0.
+    pub landlock_abi: u32,
+    /// The caller's effective user id.
+    pub uid: u32,
+    /// The caller's effective group id.
+    pub gid: u32,
+}
+
+/// The recipe that enforces `plan`.
+pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
+    use Namespace::{Ipc, Mount, Pid, User, Uts};
+
+    let Facts { landlock_abi: abi, uid, gid } = *facts;
+    let own_network = plan.network() != Network::Open;
+    let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
+    namespaces.extend(own_network.then_some(Namespace::Network));
+    let view = View::of(plan);
+
+    let mut steps = vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }];
+    steps.extend(own_network.then_some(Step::LoopbackUp));
+    steps.push(Step::BeginView);
+    steps.extend(view.steps);
+    steps.extend([Step::EnterView, Step::ReopenNull]);
+    // The first ABI would deny every rename between directories.
+    if abi >= ABI_REFER {
+        steps.extend(landlock::ruleset(plan, abi, System::Private, &view.private));
+    }
+    steps.extend([
+        Step::DropCapabilities,
+        Step::NoNewPrivileges,
+        Step::Filter(seccomp::common(abi)),
+        Step::Directory(plan.cwd().into()),
+        Step::Environment(plan.environment(view.temp)),
+    ]);
+    Recipe { steps }
+}

@@ -1,0 +1,61 @@
+//! The steps that apply to the command alone, between its fork and its exec.
+
+use crate::landlock::Ruleset;
+use crate::process;
+use crate::recipe::{self, Recipe, strings};
+use crate::rt::{Errno, Result};
+use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers};
+use crate::wire::op;
+
+/// Confines this process and executes the program, or reports why not and exits.
+pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
+    let mut environment: &[u8] = &[];
+    recipe.follow(|record| match record.op {
+        op::RULESET => ruleset.as_ref().ok_or(EINVAL)?.enforce(),
+        op::FILTER => sys::install_filter(record.a),
+        op::DIRECTORY => sys::change_directory(record.a()),
+        op::ENVIRONMENT => {
+            environment = record.a;
+            Ok(())
+        }
+        op::EXECUTE => execute(record.a, record.b, environment),
+        _ => Ok(()),
+    });
+    recipe::fail(u64::MAX, EINVAL)
+}
+
+/// Behaves as `execvp` does, and returns only an error.
+fn execute(
+    candidates: &'static [u8],
+    args: &'static [u8],
+    environment: &'static [u8],
+) -> Result<()> {
+    // A session of its own leaves it no controlling terminal to push input into.
+    sys::new_session()?;
+    process::die_with_parent()?;
+    let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
+    sys::set_blocked_signals(0)?;
+    let mut failure: Errno = ENOENT;
+    for path in strings(candidates) {
+        match sys::execute(path, &argv, &envp) {
+            ENOENT | ENOTDIR => {}
+            // Only a file that is there counts; an unsearchable directory on PATH does not.
+            EACCES if candidates.len() > path.count_bytes() + 1 && !sys::exists(path) => {}
+            EACCES => failure = EACCES,
+            ENOEXEC if is_text(path) => {
+                let script = [c"/bin/sh", c"--", path].into_iter().chain(strings(args).skip(1));
+                sys::execute(c"/bin/sh", &Pointers::new(script)?, &envp);
+                return Err(ENOEXEC);
+            }
+            error => return Err(error),
+        }
+    }
+    Err(failure)
+}
+
+/// Tells a script with no `#!` line from a binary for another machine.
+fn is_text(path: &core::ffi::CStr) -> bool {
+    let mut start = [0; 80];
+    let count = sys::open(path, 0).and_then(|file| sys::read(file.raw(), &mut start));
+    count.is_ok_and(|count| !start[..count].contains(&0))
+}

@@ -1,0 +1,67 @@
+//! Building a Landlock ruleset. It is made here, inside the view, because that is where the
+//! private directories exist.
+
+use core::ffi::CStr;
+
+use crate::recipe::strings;
+use crate::rt::Result;
+use crate::sys::{self, EINVAL, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
+
+/// Execute, write, read, truncate and device ioctl: the rights that a rule on a file may name.
+const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15;
+const DT_UNKNOWN: u8 = 0;
+const DT_DIR: u8 = 4;
+const DT_LNK: u8 = 10;
+
+pub struct Ruleset {
+    fd: Fd,
+    handled: u64,
+}
+
+impl Ruleset {
+    pub fn new(handled: u64, scopes: u64) -> Result<Self> {
+        Ok(Ruleset { fd: sys::landlock_ruleset(handled, scopes)?, handled })
+    }
+
+    pub fn allow(&self, path: &CStr, rights: u64, optional: bool) -> Result<()> {
+        match sys::open_exactly(path, O_PATH) {
+            Err(_) if optional => Ok(()),
+            file => self.add(file?.raw(), rights),
+        }
+    }
+
+    /// Landlock cannot take a right away, so a path is hidden by granting all that is beside it.
+    /// An entry that cannot be granted is only less access, and is no error.
+    pub fn allow_entries(&self, dir: &CStr, rights: u64, except: &[u8]) -> Result<()> {
+        let Ok(dir) = sys::open_exactly(dir, O_DIRECTORY) else { return Ok(()) };
+        sys::each_entry(&dir, |name, kind| {
+            // A link is judged by where it leads.
+            if kind == DT_LNK || strings(except).any(|excepted| excepted == name) {
+                return;
+            }
+            let rights =
+                if matches!(kind, DT_DIR | DT_UNKNOWN) { rights } else { rights & FILE_RIGHTS };
+            if let Ok(entry) = sys::open_beneath(&dir, name, O_PATH | O_NOFOLLOW) {
+                let _ = self.add(entry.raw(), rights);
+            }
+        })
+    }
+
+    /// Lets `/dev/stdout` and its kin be opened when they lead to the caller's terminal.
+    pub fn allow_terminal(&self, rights: u64) -> Result<()> {
+        (0..3)
+            .filter(|&stream| sys::is_terminal(stream))
+            .try_for_each(|stream| self.add(stream, rights))
+    }
+
+    pub fn enforce(&self) -> Result<()> {
+        sys::landlock_restrict(&self.fd)
+    }
+
+    fn add(&self, file: usize, rights: u64) -> Result<()> {
+        match sys::landlock_allow(&self.fd, file, rights & self.handled) {
+            Err(EINVAL) => sys::landlock_allow(&self.fd, file, rights & self.handled & FILE_RIGHTS),
+            result => result,
+        }
+    }
+}

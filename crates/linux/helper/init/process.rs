@@ -1,0 +1,70 @@
+//! Steps that change the init's own process, and so the command's.
+
+use core::ffi::CStr;
+
+use crate::rt::{self, Result};
+use crate::sys::{self, EINVAL, EPERM, O_DIRECTORY, O_WRONLY, SIGKILL};
+use crate::wire::CONTROL_FD;
+
+const PR_SET_PDEATHSIG: usize = 1;
+const PR_SET_DUMPABLE: usize = 4;
+const PR_CAPBSET_DROP: usize = 24;
+const PR_SET_CHILD_SUBREAPER: usize = 36;
+const PR_SET_NO_NEW_PRIVS: usize = 38;
+
+pub fn close_inherited(first: usize) -> Result<()> {
+    if sys::close_from(first).is_ok() {
+        return Ok(());
+    }
+    // The default seccomp profile of older container engines denies `close_range`.
+    let listing = sys::open(c"/proc/self/fd", O_DIRECTORY)?;
+    sys::each_entry(&listing, |name, _| {
+        let fd = sys::number(name.to_bytes()).filter(|&fd| fd >= first && fd != listing.raw());
+        fd.into_iter().for_each(sys::close);
+    })
+}
+
+/// Returns in a child that is the first process of new namespaces. The parent stays behind only to
+/// be waited for: when it ends, the namespaces are empty.
+pub fn isolate(namespaces: usize) -> Result<()> {
+    let child = sys::fork(namespaces)?;
+    if child == 0 {
+        return sys::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    }
+    (0..=CONTROL_FD).for_each(sys::close);
+    let _ = sys::wait(child as isize, 0);
+    rt::exit(0)
+}
+
+pub fn write_file(path: &CStr, text: &[u8]) -> Result<()> {
+    sys::write(sys::open(path, O_WRONLY)?.raw(), text).map(drop)
+}
+
+pub fn adopt_orphans() -> Result<()> {
+    sys::prctl(PR_SET_CHILD_SUBREAPER, 1)
+}
+
+pub fn drop_capabilities() -> Result<()> {
+    for capability in 0..64 {
+        match sys::prctl(PR_CAPBSET_DROP, capability) {
+            // Past the last one; or we lack the right, and `no_new_privs` makes the set moot.
+            Err(EINVAL | EPERM) => break,
+            result => result?,
+        }
+    }
+    sys::clear_capabilities()
+}
+
+pub fn no_new_privileges() -> Result<()> {
+    sys::prctl(PR_SET_NO_NEW_PRIVS, 1)
+}
+
+/// Keeps the command, which has our user id, from tracing us or taking our descriptors.
+pub fn become_opaque() -> Result<()> {
+    sys::prctl(PR_SET_DUMPABLE, 0)
+}
+
+/// In the command: ends it if the init is killed.
+pub fn die_with_parent() -> Result<()> {
+    sys::prctl(PR_SET_PDEATHSIG, SIGKILL)
+}

@@ -1,0 +1,129 @@
+//! The init's life while the command runs: reap, pass signals on, and leave nothing behind.
+
+use crate::process;
+use crate::recipe::{self, read_exactly, send};
+use crate::rt::Result;
+use crate::sys::{self, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
+use crate::wire::{CONTROL_FD, order, report};
+
+struct Tree {
+    command: usize,
+    /// The command's wait status and the time of its end, once it has been reaped.
+    ended: Option<(u64, u64)>,
+}
+
+/// Starts `command` in a child, and returns the init's exit code once its whole tree is gone.
+pub fn run(caller: Option<Fd>, command: impl FnOnce()) -> u8 {
+    process::become_opaque().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
+    let exits = sys::child_exits().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
+    let began = sys::now();
+    // We resume when the child has executed the program or reported why it could not.
+    let child = sys::fork(CLONE_VFORK).unwrap_or_else(|error| recipe::fail(u64::MAX, error));
+    if child == 0 {
+        command();
+    }
+    send([report::STARTED, 0, 0, 0, 0]);
+    // A reader sees the end of a stream only when every copy is closed.
+    (0..CONTROL_FD).for_each(sys::close);
+
+    let mut tree = Tree { command: child, ended: None };
+    // Whatever stops the watch, be it the caller's death or an error, the tree ends.
+    let _ = tree.watch(&exits, caller.as_ref());
+    let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
+    let (cpu, peak) = sys::usage_of_children();
+    send([report::ENDED, status, ended - began, cpu, peak]);
+    0
+}
+
+impl Tree {
+    /// Returns when the command has ended or must.
+    fn watch(&mut self, exits: &Fd, caller: Option<&Fd>) -> Result<()> {
+        while self.ended.is_none() {
+            let [exited, ordered, orphaned] =
+                sys::poll([Some(exits.raw()), Some(CONTROL_FD), caller.map(Fd::raw)])?;
+            if orphaned {
+                break;
+            }
+            if ordered {
+                let mut order = [0; 2];
+                read_exactly(&mut order)?;
+                match (order[0], order[1].into()) {
+                    (order::COMMAND, signal) => sys::kill(self.command as isize, signal),
+                    (order::GROUP, signal) => sys::kill(-(self.command as isize), signal),
+                    (_, SIGKILL) => break,
+                    (_, signal) => drop(signal_all(signal)?),
+                }
+            }
+            if exited {
+                sys::read(exits.raw(), &mut [0; 128])?;
+                while self.reap(WNOHANG)? {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Kills and reaps until the kernel says that we have no child. Each orphan becomes ours, so
+    /// that means no descendant.
+    fn end(&mut self) -> Result<()> {
+        let mut sweep = || -> Result<()> {
+            loop {
+                while self.reap(WNOHANG)? {}
+                if signal_all(SIGKILL)? {
+                    self.reap(0)?;
+                }
+            }
+        };
+        match sweep() {
+            Err(ECHILD) => Ok(()),
+            result => {
+                if self.ended.is_none() {
+                    sys::kill(-(self.command as isize), SIGKILL);
+                }
+                result
+            }
+        }
+    }
+
+    /// Whether a child was reaped.
+    fn reap(&mut self, options: usize) -> Result<bool> {
+        let (pid, status) = sys::wait(-1, options)?;
+        if pid == self.command && self.ended.is_none() {
+            self.ended = Some((status, sys::now()));
+        }
+        Ok(pid != 0)
+    }
+}
+
+/// Signals as much of the tree as can be named without a race, and tells whether that was anyone.
+fn signal_all(signal: usize) -> Result<bool> {
+    if sys::own_pid() == 1 {
+        // We are the init of a PID namespace, so "everyone" is the tree and nobody else.
+        sys::kill(-1, signal);
+        return Ok(true);
+    }
+    // A child's id cannot be reused until we reap it, and a group with that id is the child's own.
+    let children = sys::open(c"/proc/thread-self/children", 0)?;
+    let (mut chunk, mut pid, mut any) = ([0; 4096], 0, false);
+    loop {
+        let count = sys::read(children.raw(), &mut chunk)?;
+        if count == 0 {
+            return Ok(any);
+        }
+        for &byte in &chunk[..count] {
+            if byte.is_ascii_digit() {
+                pid = pid * 10 + isize::from(byte - b'0');
+                continue;
+            }
+            // A `/proc` of another PID namespace would list ids that are not our children's.
+            if pid > 1 && sys::is_child(pid) {
+                if !sys::try_kill(-pid, signal) || signal == SIGKILL {
+                    sys::kill(pid, signal);
+                }
+                any = true;
+            } else if pid > 1 {
+                return Err(sys::EINVAL);
+            }
+            pid = 0;
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Capabilities, Landlock and seccomp.
+
+use super::{Fd, input, plain};
+use crate::rt::{Result, nr, syscall};
+
+/// For the options that take one number.
+pub fn prctl(option: usize, value: usize) -> Result<()> {
+    plain(nr::PRCTL, [option, value]).map(drop)
+}
+
+/// Empties the effective, permitted and inheritable sets, and with them the ambient one.
+pub fn clear_capabilities() -> Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    let (header, sets) = ([VERSION_3, 0], [0u32; 6]);
+    // SAFETY: version 3 reads a header of two words and two sets of three; it writes to the
+    // header only if it does not know the version.
+    unsafe { syscall(nr::CAPSET, [input(&header), input(&sets)]) }.map(drop)
+}
+
+pub fn landlock_ruleset(rights: u64, scopes: u64) -> Result<Fd> {
+    let attributes = [rights, 0, scopes];
+    // SAFETY: a `struct landlock_ruleset_attr` of that size; older kernels accept a zero tail.
+    unsafe { syscall(nr::LANDLOCK_CREATE_RULESET, [input(&attributes), size_of_val(&attributes)]) }
+        .map(Fd)
+}
+
+pub fn landlock_allow(ruleset: &Fd, file: usize, rights: u64) -> Result<()> {
+    const PATH_BENEATH: usize = 1;
+    let rule = [rights, file as u64];
+    // SAFETY: on a little-endian machine this starts with a `struct landlock_path_beneath_attr`.
+    unsafe { syscall(nr::LANDLOCK_ADD_RULE, [ruleset.0, PATH_BENEATH, input(&rule)]) }.map(drop)
+}
+
+pub fn landlock_restrict(ruleset: &Fd) -> Result<()> {
+    plain(nr::LANDLOCK_RESTRICT_SELF, [ruleset.0]).map(drop)
+}
+
+pub fn install_filter(program: &[u8]) -> Result<()> {
+    const SET_MODE_FILTER: usize = 1;
+    /// Before Linux 5.16 a filter otherwise turns on mitigations that slow all work down.
+    const SPEC_ALLOW: usize = 4;
+    let header = [program.len() / 8, input(program)];
+    // SAFETY: `header` is a `struct sock_fprog` that counts the instructions of `program`.
+    unsafe { syscall(nr::SECCOMP, [SET_MODE_FILTER, SPEC_ALLOW, input(&header)]) }.map(drop)
+}

@@ -1,0 +1,144 @@
+//! Files and descriptors.
+
+use core::ffi::CStr;
+
+use super::{Fd, input, output, plain};
+use crate::recipe::terminated;
+use crate::rt::{Result, nr, syscall};
+
+const X86: bool = cfg!(target_arch = "x86_64");
+pub const O_WRONLY: usize = 1;
+pub const O_RDWR: usize = 2;
+pub const O_DIRECTORY: usize = if X86 { 0o200_000 } else { 0o40_000 };
+pub const O_NOFOLLOW: usize = if X86 { 0o400_000 } else { 0o100_000 };
+pub const O_PATH: usize = 0o10_000_000;
+pub(super) const O_CLOEXEC: usize = 0o2_000_000;
+const AT_FDCWD: usize = -100isize as usize;
+const RESOLVE_NO_SYMLINKS: usize = 0x04;
+const RESOLVE_IN_ROOT: usize = 0x10;
+
+pub fn open(path: &CStr, flags: usize) -> Result<Fd> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::OPENAT, [AT_FDCWD, input(path), flags | O_CLOEXEC]) }.map(Fd)
+}
+
+/// Opens `path`, and fails if that would follow a link.
+pub fn open_exactly(path: &CStr, flags: usize) -> Result<Fd> {
+    open_with(AT_FDCWD, path, flags, RESOLVE_NO_SYMLINKS)
+}
+
+/// Like [`open_exactly`], with `root` in the place of `/`.
+pub fn open_beneath(root: &Fd, path: &CStr, flags: usize) -> Result<Fd> {
+    open_with(root.0, path, flags, RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT)
+}
+
+fn open_with(dir: usize, path: &CStr, flags: usize, resolve: usize) -> Result<Fd> {
+    let how = [flags | O_CLOEXEC, 0, resolve];
+    // SAFETY: the path is terminated, and `how` is a `struct open_how` of the size given.
+    unsafe { syscall(nr::OPENAT2, [dir, input(path), input(&how), size_of_val(&how)]) }.map(Fd)
+}
+
+pub fn exists(path: &CStr) -> bool {
+    open(path, O_PATH).is_ok()
+}
+
+pub fn read(fd: usize, buffer: &mut [u8]) -> Result {
+    // SAFETY: the buffer is writable for the length given.
+    unsafe { syscall(nr::READ, [fd, output(buffer), buffer.len()]) }
+}
+
+pub fn write(fd: usize, bytes: &[u8]) -> Result {
+    // SAFETY: the buffer is readable for the length given.
+    unsafe { syscall(nr::WRITE, [fd, input(bytes), bytes.len()]) }
+}
+
+pub fn close(fd: usize) {
+    let _ = plain(nr::CLOSE, [fd]);
+}
+
+pub fn close_from(first: usize) -> Result {
+    plain(nr::CLOSE_RANGE, [first, u32::MAX as usize])
+}
+
+pub fn close_on_exec(fd: usize) -> Result {
+    const F_SETFD: usize = 2;
+    plain(nr::FCNTL, [fd, F_SETFD, 1])
+}
+
+/// Makes descriptor `fd` a copy of `with`.
+pub fn replace(fd: usize, with: &Fd) -> Result {
+    plain(nr::DUP3, [with.0, fd])
+}
+
+/// Calls `visit` with the name and type of each entry but `.` and `..`.
+pub fn each_entry(dir: &Fd, mut visit: impl FnMut(&CStr, u8)) -> Result<()> {
+    let mut buffer = [0u8; 4096];
+    loop {
+        // SAFETY: the buffer is writable for the length given.
+        let count = unsafe { syscall(nr::GETDENTS64, [dir.0, output(&mut buffer), buffer.len()]) }?;
+        if count == 0 {
+            return Ok(());
+        }
+        let mut rest = &buffer[..count];
+        // A `struct linux_dirent64`: its length is at 16, the type at 18 and the name at 19.
+        while let Some(&[low, high, kind]) = rest.get(16..19) {
+            let name = terminated(&rest[19..]);
+            if name != c"." && name != c".." {
+                visit(name, kind);
+            }
+            rest = &rest[usize::from(u16::from_le_bytes([low, high]))..];
+        }
+    }
+}
+
+pub fn make_directory(dir: &Fd, path: &CStr, mode: usize) -> Result<()> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::MKDIRAT, [dir.0, input(path), mode]) }.map(drop)
+}
+
+pub fn make_file(dir: &Fd, path: &CStr, mode: usize) -> Result<()> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::MKNODAT, [dir.0, input(path), mode]) }.map(drop)
+}
+
+pub fn make_link(dir: &Fd, path: &CStr, text: &CStr) -> Result<()> {
+    // SAFETY: both strings are terminated.
+    unsafe { syscall(nr::SYMLINKAT, [input(text), dir.0, input(path)]) }.map(drop)
+}
+
+/// Sets the mask, and returns the one before.
+pub fn umask(mask: usize) -> usize {
+    plain(nr::UMASK, [mask]).unwrap_or(0o022)
+}
+
+pub fn change_directory(path: &CStr) -> Result<()> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::CHDIR, [input(path)]) }.map(drop)
+}
+
+pub fn is_null_device(fd: usize) -> bool {
+    const CHARACTER_DEVICE: u32 = 0o020_000;
+    const NULL: u32 = 0x103;
+    let mut stat = [0u32; 36];
+    let (mode, device) = if X86 { (6, 10) } else { (4, 8) };
+    // SAFETY: the buffer is as large as `struct stat` on either architecture.
+    let known = unsafe { syscall(nr::FSTAT, [fd, output(&mut stat)]) }.is_ok();
+    known && stat[mode] & 0o170_000 == CHARACTER_DEVICE && stat[device] == NULL
+}
+
+pub fn is_terminal(fd: usize) -> bool {
+    const TCGETS: usize = 0x5401;
+    let mut settings = [0u8; 64];
+    // SAFETY: the buffer is larger than `struct termios`.
+    unsafe { syscall(nr::IOCTL, [fd, TCGETS, output(&mut settings)]) }.is_ok()
+}
+
+/// Waits until some of `fds` can be read or have closed, and tells which.
+pub fn poll<const N: usize>(fds: [Option<usize>; N]) -> Result<[bool; N]> {
+    const POLLIN: i32 = 1;
+    // A `struct pollfd` is the descriptor, then the events asked for and those seen, 16 bits each.
+    let mut table = fds.map(|fd| [fd.map_or(-1, |fd| fd as i32), POLLIN]);
+    // SAFETY: the table has that many entries; the timeout and the mask are null.
+    unsafe { syscall(nr::PPOLL, [output(&mut table), N]) }?;
+    Ok(table.map(|[_, events]| events >> 16 != 0))
+}

@@ -1,0 +1,74 @@
+//! Safe forms of the system calls that the init makes.
+#![allow(unsafe_code, reason = "this is the init's `sys` layer")]
+
+mod confine;
+mod file;
+mod mount;
+mod process;
+
+pub use confine::*;
+pub use file::*;
+pub use mount::*;
+pub use process::*;
+
+use crate::rt::{Errno, Result, nr, syscall};
+
+pub const EPERM: Errno = Errno(1);
+pub const ENOENT: Errno = Errno(2);
+pub const ENOEXEC: Errno = Errno(8);
+pub const ECHILD: Errno = Errno(10);
+pub const EACCES: Errno = Errno(13);
+pub const ENOTDIR: Errno = Errno(20);
+pub const EINVAL: Errno = Errno(22);
+
+/// An owned descriptor.
+pub struct Fd(usize);
+
+impl Fd {
+    pub fn raw(&self) -> usize {
+        self.0
+    }
+}
+
+impl Drop for Fd {
+    fn drop(&mut self) {
+        close(self.0);
+    }
+}
+
+/// The address of something that a call reads.
+fn input<T: ?Sized>(value: &T) -> usize {
+    core::ptr::from_ref(value).cast::<u8>().expose_provenance()
+}
+
+/// The address of something that a call writes.
+fn output<T: ?Sized>(value: &mut T) -> usize {
+    core::ptr::from_mut(value).cast::<u8>().expose_provenance()
+}
+
+/// Makes a call whose arguments are all plain numbers.
+fn plain<const N: usize>(number: usize, args: [usize; N]) -> Result {
+    // SAFETY: this module uses it only for calls that take no pointer and map no memory.
+    unsafe { syscall(number, args) }
+}
+
+/// Zeroed memory that is never freed. `T` is a byte or an address.
+pub fn allocate<T: Copy + Into<usize>>(count: usize) -> Result<&'static mut [T]> {
+    const READ_WRITE: usize = 3;
+    const PRIVATE_ANONYMOUS: usize = 0x22;
+    let bytes = count.checked_mul(size_of::<T>()).ok_or(EINVAL)?;
+    // SAFETY: with no address given, the kernel picks one that overlaps nothing.
+    let start =
+        unsafe { syscall(nr::MMAP, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) }?;
+    // SAFETY: the mapping is that long, page-aligned and ours alone, and zero is a valid integer.
+    Ok(unsafe {
+        core::slice::from_raw_parts_mut(core::ptr::with_exposed_provenance_mut(start), count)
+    })
+}
+
+/// Reads a decimal number.
+pub fn number(digits: &[u8]) -> Option<usize> {
+    digits
+        .iter()
+        .try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)? as usize))
+}

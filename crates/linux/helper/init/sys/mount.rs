@@ -1,0 +1,75 @@
+//! Mounts, and the loopback interface.
+
+use core::ffi::CStr;
+
+use super::file::O_CLOEXEC;
+use super::{Fd, input, plain};
+use crate::rt::{Result, nr, syscall};
+
+const AT_EMPTY_PATH: usize = 0x1000;
+const AT_RECURSIVE: usize = 0x8000;
+
+pub fn make_mounts_private() -> Result<()> {
+    const RECURSIVE_PRIVATE: usize = 0x4000 | 1 << 18;
+    // SAFETY: the target is terminated, and the other pointers may be null for this change.
+    unsafe { syscall(nr::MOUNT, [0, input(c"/"), 0, RECURSIVE_PRIVATE]) }.map(drop)
+}
+
+/// A detached mount of a new file system.
+pub fn new_file_system(kind: &CStr, options: &[(&CStr, &CStr)], attributes: u64) -> Result<Fd> {
+    const CLOEXEC: usize = 1;
+    const SET_STRING: usize = 1;
+    const CREATE: usize = 6;
+    // SAFETY: the name is terminated.
+    let context = unsafe { syscall(nr::FSOPEN, [input(kind), CLOEXEC]) }.map(Fd)?;
+    for &(key, value) in [(c"source", kind)].iter().chain(options) {
+        // SAFETY: both strings are terminated.
+        unsafe { syscall(nr::FSCONFIG, [context.0, SET_STRING, input(key), input(value)]) }?;
+    }
+    plain(nr::FSCONFIG, [context.0, CREATE])?;
+    plain(nr::FSMOUNT, [context.0, CLOEXEC, attributes as usize]).map(Fd)
+}
+
+/// A detached copy of what is at `original`, with the mounts beneath it.
+pub fn copy_tree(original: &Fd) -> Result<Fd> {
+    const OPEN_TREE_CLONE: usize = 1;
+    let flags = OPEN_TREE_CLONE | O_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
+    // SAFETY: the empty path is terminated.
+    unsafe { syscall(nr::OPEN_TREE, [original.0, input(c""), flags]) }.map(Fd)
+}
+
+/// Sets `attributes` on every mount of `tree` at once; one at a time fails on odd ones.
+pub fn restrict_tree(tree: &Fd, attributes: u64) -> Result<()> {
+    let change = [attributes, 0, 0, 0];
+    let args =
+        [tree.0, input(c""), AT_EMPTY_PATH | AT_RECURSIVE, input(&change), size_of_val(&change)];
+    // SAFETY: the empty path is terminated, and `change` is a `struct mount_attr` of that size.
+    unsafe { syscall(nr::MOUNT_SETATTR, args) }.map(drop)
+}
+
+pub fn attach(tree: &Fd, target: &Fd) -> Result<()> {
+    const BOTH_BY_DESCRIPTOR: usize = 0x04 | 0x40;
+    // SAFETY: the empty paths are terminated.
+    unsafe {
+        syscall(nr::MOVE_MOUNT, [tree.0, input(c""), target.0, input(c""), BOTH_BY_DESCRIPTOR])
+    }
+    .map(drop)
+}
+
+pub fn change_root(root: &Fd) -> Result<()> {
+    plain(nr::FCHDIR, [root.0])?;
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::CHROOT, [input(c".")]) }.map(drop)
+}
+
+pub fn loopback_up() -> Result<()> {
+    const AF_INET: usize = 2;
+    const SOCK_DGRAM: usize = 2;
+    const SIOCSIFFLAGS: usize = 0x8914;
+    const IFF_UP: u8 = 1;
+    let socket = plain(nr::SOCKET, [AF_INET, SOCK_DGRAM | O_CLOEXEC]).map(Fd)?;
+    let mut request = [0u8; 40];
+    (request[0], request[1], request[16]) = (b'l', b'o', IFF_UP);
+    // SAFETY: `request` is a `struct ifreq`: a terminated name, and the flags at 16.
+    unsafe { syscall(nr::IOCTL, [socket.0, SIOCSIFFLAGS, input(&request)]) }.map(drop)
+}

@@ -1,0 +1,114 @@
+//! Processes, signals and clocks.
+
+use core::ffi::CStr;
+
+use super::file::O_CLOEXEC;
+use super::{EINVAL, Fd, allocate, input, output, plain};
+use crate::rt::{Errno, Result, nr, syscall};
+
+pub const SIGKILL: usize = 9;
+const SIGCHLD: usize = 17;
+pub const CLONE_VFORK: usize = 0x4000;
+pub const WNOHANG: usize = 1;
+
+/// Returns the child's id, and 0 in the child.
+pub fn fork(flags: usize) -> Result {
+    const CLONE_VM: usize = 0x100;
+    if flags & CLONE_VM != 0 {
+        return Err(EINVAL);
+    }
+    // SAFETY: the child gets its own copy of our memory, and there is no other thread.
+    unsafe { syscall(nr::CLONE, [flags | SIGCHLD]) }
+}
+
+/// Returns the child's id (0 if none has ended yet) and its wait status.
+pub fn wait(pid: isize, options: usize) -> Result<(usize, u64)> {
+    const ALL_KINDS: usize = 0x4000_0000;
+    let mut status = 0u32;
+    // SAFETY: the status is a writable int, and the usage is null.
+    let pid =
+        unsafe { syscall(nr::WAIT4, [pid as usize, output(&mut status), options | ALL_KINDS]) }?;
+    Ok((pid, status.into()))
+}
+
+/// Asks without reaping.
+pub fn is_child(pid: isize) -> bool {
+    const P_PID: usize = 1;
+    const EXITED_NOWAIT_ALL: usize = 4 | 0x0100_0000 | 0x4000_0000;
+    let mut info = [0u64; 16];
+    let args = [P_PID, pid as usize, output(&mut info), EXITED_NOWAIT_ALL | WNOHANG];
+    // SAFETY: `info` is a writable `siginfo_t`, and the usage is null.
+    unsafe { syscall(nr::WAITID, args) }.is_ok()
+}
+
+pub fn try_kill(pid: isize, signal: usize) -> bool {
+    plain(nr::KILL, [pid as usize, signal]).is_ok()
+}
+
+/// It fails only if the target has ended already.
+pub fn kill(pid: isize, signal: usize) {
+    try_kill(pid, signal);
+}
+
+pub fn own_pid() -> usize {
+    plain(nr::GETPID, []).unwrap_or(0)
+}
+
+pub fn new_session() -> Result {
+    plain(nr::SETSID, [])
+}
+
+pub fn pidfd_open(pid: usize) -> Result<Fd> {
+    plain(nr::PIDFD_OPEN, [pid]).map(Fd)
+}
+
+pub fn set_blocked_signals(mask: u64) -> Result {
+    const SIG_SETMASK: usize = 2;
+    // SAFETY: the mask is a signal set of the size given.
+    unsafe { syscall(nr::RT_SIGPROCMASK, [SIG_SETMASK, input(&mask), 0, size_of_val(&mask)]) }
+}
+
+/// A descriptor that can be read whenever a child has ended.
+pub fn child_exits() -> Result<Fd> {
+    let mask = 1u64 << (SIGCHLD - 1);
+    // SAFETY: the mask is a signal set of the size given.
+    unsafe { syscall(nr::SIGNALFD4, [usize::MAX, input(&mask), size_of_val(&mask), O_CLOEXEC]) }
+        .map(Fd)
+}
+
+/// Monotonic time in microseconds.
+pub fn now() -> u64 {
+    const CLOCK_MONOTONIC: usize = 1;
+    let mut time = [0u64; 2];
+    // SAFETY: `time` is a writable `struct timespec`.
+    let _ = unsafe { syscall(nr::CLOCK_GETTIME, [CLOCK_MONOTONIC, output(&mut time)]) };
+    time[0] * 1_000_000 + time[1] / 1000
+}
+
+/// CPU time in microseconds of all that were reaped, and the largest resident set in KiB.
+pub fn usage_of_children() -> (u64, u64) {
+    const RUSAGE_CHILDREN: usize = usize::MAX;
+    let mut usage = [0u64; 18];
+    // SAFETY: `usage` is a writable `struct rusage`.
+    let _ = unsafe { syscall(nr::GETRUSAGE, [RUSAGE_CHILDREN, output(&mut usage)]) };
+    ((usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3], usage[4])
+}
+
+/// A null-terminated array of strings.
+pub struct Pointers(&'static [usize]);
+
+impl Pointers {
+    pub fn new(strings: impl Iterator<Item = &'static CStr> + Clone) -> Result<Self> {
+        let table = allocate(strings.clone().count() + 1)?;
+        table.iter_mut().zip(strings).for_each(|(slot, string)| *slot = input(string));
+        Ok(Pointers(table))
+    }
+}
+
+/// Returns only on failure.
+pub fn execute(path: &CStr, args: &Pointers, environment: &Pointers) -> Errno {
+    // SAFETY: the path is terminated, and both tables end with a null and point to strings that
+    // are never freed.
+    let result = unsafe { syscall(nr::EXECVE, [input(path), input(args.0), input(environment.0)]) };
+    result.err().unwrap_or(EINVAL)
+}

@@ -1,0 +1,83 @@
+//! What the library and the init say to each other. Both compile this file.
+//!
+//! They share one stream socket. The library sends a recipe (its length as eight bytes, then its
+//! records) and later orders of two bytes each. The init answers with reports. Numbers are
+//! little-endian.
+#![allow(dead_code, reason = "each side uses its own half")]
+
+/// The init's descriptor for the socket.
+pub(crate) const CONTROL_FD: usize = 3;
+
+/// A record is five numbers (operation, `x`, `y`, and the lengths of `a` and `b`), then `a` and
+/// `b`, each with a NUL after it.
+pub(crate) const RECORD_HEADER: usize = 40;
+
+/// Operations, with the fields that each reads.
+pub(crate) mod op {
+    /// Close every descriptor from `x` up.
+    pub(crate) const CLOSE_INHERITED: u64 = 1;
+    /// End the tree when process `x` ends.
+    pub(crate) const WATCH_CALLER: u64 = 2;
+    /// Continue in a child in the new namespaces `x`.
+    pub(crate) const ISOLATE: u64 = 3;
+    /// Write `b` to the file `a`.
+    pub(crate) const WRITE_FILE: u64 = 4;
+    pub(crate) const ADOPT_ORPHANS: u64 = 5;
+    pub(crate) const LOOPBACK_UP: u64 = 6;
+    pub(crate) const BEGIN_VIEW: u64 = 7;
+    /// Make `a` on the stage, with the file type and permissions `x`. A link's text is `b`.
+    pub(crate) const STAGE: u64 = 8;
+    /// Mount `a` at `b`, with the mount attributes `x` and the `mount` flags `y`.
+    pub(crate) const MOUNT: u64 = 9;
+    pub(crate) const ENTER_VIEW: u64 = 10;
+    pub(crate) const REOPEN_NULL: u64 = 11;
+    /// Begin a Landlock ruleset that handles the rights `x` and the scopes `y`.
+    pub(crate) const RULESET: u64 = 12;
+    /// Grant the rights `x` beneath `a`. Unless `y` is set, `a` must exist.
+    pub(crate) const ALLOW: u64 = 13;
+    /// Grant the rights `x` beneath each entry of `a`, but for the list of names `b`.
+    pub(crate) const ALLOW_ENTRIES: u64 = 14;
+    /// Grant the rights `x` on each standard stream that is a terminal.
+    pub(crate) const ALLOW_TERMINAL: u64 = 15;
+    pub(crate) const DROP_CAPABILITIES: u64 = 16;
+    pub(crate) const NO_NEW_PRIVILEGES: u64 = 17;
+    /// Install the seccomp program `a`.
+    pub(crate) const FILTER: u64 = 18;
+    /// Start in the directory `a`.
+    pub(crate) const DIRECTORY: u64 = 19;
+    /// The environment is the list `a`.
+    pub(crate) const ENVIRONMENT: u64 = 20;
+    /// Execute the first of the list `a` that exists, with the arguments `b`.
+    pub(crate) const EXECUTE: u64 = 21;
+}
+
+/// The flags of a mount.
+pub(crate) mod mount {
+    /// `a` is a path on the stage, not on the host.
+    pub(crate) const STAGED: u64 = 1;
+    /// `a` is the type of a new file system.
+    pub(crate) const FRESH: u64 = 2;
+    /// Both paths name symbolic links.
+    pub(crate) const LINK: u64 = 4;
+    /// A path that is missing or out of reach is no error.
+    pub(crate) const OPTIONAL: u64 = 8;
+}
+
+/// An order's first byte: who gets the signal in its second.
+pub(crate) mod order {
+    pub(crate) const COMMAND: u8 = 1;
+    pub(crate) const GROUP: u8 = 2;
+    pub(crate) const TREE: u8 = 3;
+}
+
+/// A report is this many numbers, the first of which is its kind.
+pub(crate) const REPORT_WORDS: usize = 5;
+
+/// Kinds of report, with the numbers that follow.
+pub(crate) mod report {
+    /// The record's index and the error number.
+    pub(crate) const FAILED: u64 = 1;
+    pub(crate) const STARTED: u64 = 2;
+    /// The wait status, wall and CPU time in microseconds, and peak memory in KiB. The tree is gone.
+    pub(crate) const ENDED: u64 = 3;
+}

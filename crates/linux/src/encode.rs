@@ -1,0 +1,213 @@
+//! A recipe in the form that the init reads, and what its reports mean.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use provebox_core::Exit;
+
+use crate::landlock::{self, Rights};
+use crate::wire::{self, mount, op, report};
+use crate::{Mount, Node, Recipe, Source, Step, seccomp};
+
+const MOUNT_ATTR_RDONLY: u64 = 1;
+const MOUNT_ATTR_NOSUID: u64 = 2;
+const MOUNT_ATTR_NODEV: u64 = 4;
+const MOUNT_ATTR_NOEXEC: u64 = 8;
+
+/// The bytes of one report.
+pub(crate) const REPORT_BYTES: usize = wire::REPORT_WORDS * 8;
+
+/// A recipe and its command, encoded.
+pub(crate) struct Encoded<'a> {
+    pub(crate) bytes: Vec<u8>,
+    /// What each record came from.
+    origins: Vec<Stage<'a>>,
+}
+
+/// The part of starting that a record belongs to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stage<'a> {
+    Step(&'a Step),
+    Fork,
+    Execute,
+}
+
+/// What the init said.
+#[derive(Debug)]
+pub(crate) enum Report {
+    Failed { record: u64, errno: i32 },
+    Started,
+    Ended(Exit),
+}
+
+impl<'a> Encoded<'a> {
+    /// `caller` is the id, as the init sees it, of the process that the run must not outlive.
+    pub(crate) fn new(
+        recipe: &'a Recipe,
+        caller: Option<u32>,
+        program: &OsStr,
+        args: &[OsString],
+    ) -> Self {
+        let mut encoded = Encoded { bytes: vec![0; 8], origins: Vec::new() };
+        let mut search_path = None;
+        for step in &recipe.steps {
+            encoded.step(step);
+            match (step, caller) {
+                (Step::Environment(env), _) => search_path = env.get(OsStr::new("PATH")),
+                (Step::CloseInherited, Some(pid)) => {
+                    encoded.record(Stage::Fork, op::WATCH_CALLER, [pid.into(), 0], [&[], &[]]);
+                }
+                _ => {}
+            }
+        }
+        let argv = list([program].into_iter().chain(args.iter().map(OsString::as_os_str)));
+        let candidates = candidates(program.as_encoded_bytes(), search_path);
+        encoded.record(Stage::Execute, op::EXECUTE, [0, 0], [&candidates, &argv]);
+        let length = encoded.bytes.len() as u64 - 8;
+        encoded.bytes[..8].copy_from_slice(&length.to_le_bytes());
+        encoded
+    }
+
+    pub(crate) fn stage_of(&self, record: u64) -> Stage<'a> {
+        usize::try_from(record)
+            .ok()
+            .and_then(|index| self.origins.get(index))
+            .copied()
+            .unwrap_or(Stage::Fork)
+    }
+
+    fn step(&mut self, step: &'a Step) {
+        let mut put =
+            |op, numbers, a: &[u8], b: &[u8]| self.record(Stage::Step(step), op, numbers, [a, b]);
+        let none = [0, 0];
+        match step {
+            Step::CloseInherited => {
+                put(op::CLOSE_INHERITED, [wire::CONTROL_FD as u64 + 1, 0], b"", b"")
+            }
+            Step::Isolate { namespaces, uid, gid } => {
+                let flags = namespaces.iter().fold(0, |flags, &namespace| flags | namespace as u64);
+                put(op::ISOLATE, [flags, 0], b"", b"");
+                put(op::WRITE_FILE, none, b"/proc/self/setgroups", b"deny");
+                put(
+                    op::WRITE_FILE,
+                    none,
+                    b"/proc/self/uid_map",
+                    format!("{uid} {uid} 1").as_bytes(),
+                );
+                put(
+                    op::WRITE_FILE,
+                    none,
+                    b"/proc/self/gid_map",
+                    format!("{gid} {gid} 1").as_bytes(),
+                );
+            }
+            Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
+            Step::LoopbackUp => put(op::LOOPBACK_UP, none, b"", b""),
+            Step::BeginView => put(op::BEGIN_VIEW, none, b"", b""),
+            Step::Stage(path, node) => {
+                let (mode, text) = match node {
+                    Node::Directory(mode) => (0o040_000 | mode, &[][..]),
+                    Node::File => (0o100_000, &[][..]),
+                    Node::Link(text) => (0o120_000, bytes(text)),
+                };
+                put(op::STAGE, [mode.into(), 0], bytes(path), text);
+            }
+            Step::Mount(mount) => {
+                let (source, numbers) = mount_fields(mount);
+                put(op::MOUNT, numbers, source, bytes(&mount.target));
+            }
+            Step::EnterView => put(op::ENTER_VIEW, none, b"", b""),
+            Step::ReopenNull => put(op::REOPEN_NULL, none, b"", b""),
+            Step::Landlock { abi } => {
+                put(op::RULESET, [landlock::handled(*abi), landlock::scopes(*abi)], b"", b"");
+            }
+            Step::Allow { path, rights, optional } => {
+                put(op::ALLOW, [rights.bits(), (*optional).into()], bytes(path), b"");
+            }
+            Step::AllowEntries { dir, rights, except } => {
+                put(op::ALLOW_ENTRIES, [rights.bits(), 0], bytes(dir), &list(except));
+            }
+            Step::AllowTerminal => put(op::ALLOW_TERMINAL, [Rights::Device.bits(), 0], b"", b""),
+            Step::DropCapabilities => put(op::DROP_CAPABILITIES, none, b"", b""),
+            Step::NoNewPrivileges => put(op::NO_NEW_PRIVILEGES, none, b"", b""),
+            Step::Filter(groups) => put(op::FILTER, none, &seccomp::program(groups), b""),
+            Step::Directory(dir) => put(op::DIRECTORY, none, bytes(dir), b""),
+            Step::Environment(env) => {
+                let pairs = env.iter().map(|(name, value)| [&**name, value].join(OsStr::new("=")));
+                put(op::ENVIRONMENT, none, &list(pairs), b"");
+            }
+        }
+    }
+
+    fn record(&mut self, origin: Stage<'a>, op: u64, [x, y]: [u64; 2], [a, b]: [&[u8]; 2]) {
+        let header = [op, x, y, a.len() as u64, b.len() as u64].map(u64::to_le_bytes);
+        for part in [header.as_flattened(), a, &[0], b, &[0]] {
+            self.bytes.extend_from_slice(part);
+        }
+        self.origins.push(origin);
+    }
+}
+
+impl Report {
+    pub(crate) fn decode(bytes: &[u8; REPORT_BYTES]) -> Option<Self> {
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        Some(match word(0) {
+            report::FAILED => Report::Failed { record: word(1), errno: word(2) as i32 },
+            report::STARTED => Report::Started,
+            report::ENDED => {
+                let mut exit = match word(1) as i32 {
+                    status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
+                    status => Exit::signal(status & 0x7f),
+                };
+                exit.wall = Some(Duration::from_micros(word(2)));
+                exit.cpu = Some(Duration::from_micros(word(3)));
+                exit.peak_memory = Some(word(4).saturating_mul(1024));
+                Report::Ended(exit)
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// A mount's source, and its attributes and flags.
+fn mount_fields(mount: &Mount) -> (&[u8], [u64; 2]) {
+    let when = |condition, bits| if condition { bits } else { 0 };
+    let (source, flags) = match &mount.source {
+        Source::Host => (bytes(&mount.target), 0),
+        Source::HostLink => (bytes(&mount.target), mount::LINK),
+        Source::Staged(path) => (bytes(path), mount::STAGED),
+        Source::Proc => (&b"proc"[..], mount::FRESH),
+        Source::Terminals => (&b"devpts"[..], mount::FRESH),
+    };
+    let attributes = MOUNT_ATTR_NOSUID
+        | when(!mount.writable, MOUNT_ATTR_RDONLY)
+        | when(!mount.devices, MOUNT_ATTR_NODEV)
+        | when(flags == mount::FRESH, MOUNT_ATTR_NOEXEC);
+    (source, [attributes, flags | when(mount.optional, mount::OPTIONAL)])
+}
+
+/// The paths to try for `program`, as a list.
+fn candidates(program: &[u8], search_path: Option<&OsString>) -> Vec<u8> {
+    if program.contains(&b'/') || program.is_empty() {
+        return [program, b"\0"].concat();
+    }
+    let dirs = search_path
+        .into_iter()
+        .flat_map(|path| path.as_encoded_bytes().split(|&byte| byte == b':'));
+    dirs.flat_map(|dir| [if dir.is_empty() { b"." } else { dir }, b"/", program, b"\0"].concat())
+        .collect()
+}
+
+fn list(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for string in strings {
+        list.extend_from_slice(string.as_ref().as_encoded_bytes());
+        list.push(0);
+    }
+    list
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
+}

@@ -1,0 +1,64 @@
+//! What the running kernel offers.
+
+use std::io::Read;
+
+use provebox_core::Unavailable;
+
+/// The kernel's Landlock ABI, or 0 if it has none.
+pub fn landlock_abi() -> u32 {
+    crate::sys::landlock_abi()
+}
+
+/// The caller's effective user and group ids.
+pub fn ids() -> (u32, u32) {
+    (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
+}
+
+/// The numeric kernel setting at `path` beneath `/proc/sys`, if this kernel has it.
+pub fn setting(path: &str) -> Option<u64> {
+    let mut text = [0; 24];
+    let count = std::fs::File::open(format!("/proc/sys/{path}")).ok()?.read(&mut text).ok()?;
+    std::str::from_utf8(&text[..count]).ok()?.trim().parse().ok()
+}
+
+/// Whether a process can list its children by the ids that it knows them under.
+pub fn can_list_children() -> bool {
+    let own = std::process::id().to_string();
+    std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == own.as_str())
+        && std::path::Path::new("/proc/thread-self/children").exists()
+}
+
+/// Fails if this build has no init for the machine.
+pub fn check_init() -> Result<(), Unavailable> {
+    match crate::INIT {
+        [] => Err(Unavailable::new(
+            format!("provebox's init is not written for {}", std::env::consts::ARCH),
+            "use an x86-64 or AArch64 machine",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Why user namespaces are blocked here, given the `failure` that showed it, and the remedy.
+pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
+    let root = ids().0 == 0;
+    let (cause, remedy) = if setting("user/max_user_namespaces") == Some(0) {
+        ("user namespaces are switched off", "as root, run `sysctl user.max_user_namespaces=15000`")
+    } else if !root && setting("kernel/unprivileged_userns_clone") == Some(0) {
+        (
+            "user namespaces are for root only",
+            "as root, run `sysctl kernel.unprivileged_userns_clone=1`",
+        )
+    } else if !root && setting("kernel/apparmor_restrict_unprivileged_userns") == Some(1) {
+        (
+            "AppArmor restricts user namespaces",
+            "give this program an AppArmor profile with the rule `userns,`, or use another backend",
+        )
+    } else {
+        (
+            "a container or another sandbox blocks namespaces",
+            "use the landlock backend, or let the container make user namespaces and mount /proc",
+        )
+    };
+    Unavailable::new(format!("{cause} ({failure})"), remedy)
+}

@@ -1,0 +1,184 @@
+//! A plan's file rules as Landlock grants.
+//!
+//! Landlock only adds rights, so a hole in a grant is made by granting what is beside it, in each
+//! directory on the way down. Nothing can be withheld inside a write grant that way, since the
+//! command could not then make new files beside it: guards are left to mounts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::Path;
+
+use provebox_core::{Access, FileKind, Origin, Plan, Rule};
+
+use crate::Step;
+
+/// The first ABI that lets a file move between directories.
+pub const ABI_REFER: u32 = 2;
+/// The first ABI that controls truncation.
+pub const ABI_TRUNCATE: u32 = 3;
+/// The first ABI that keeps signals and abstract sockets inside.
+pub const ABI_SCOPES: u32 = 6;
+/// The first ABI that tells the run's own socket files from the host's.
+pub const ABI_SOCKET_FILES: u32 = 9;
+const ABI_IOCTL: u32 = 5;
+
+const EXECUTE: u64 = 1;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+const READ_DIR: u64 = 1 << 3;
+const MAKE_CHAR: u64 = 1 << 6;
+const MAKE_BLOCK: u64 = 1 << 11;
+/// The thirteen rights of the first ABI.
+const FIRST_RIGHTS: u64 = (1 << 13) - 1;
+const REFER: u64 = 1 << 13;
+const TRUNCATE: u64 = 1 << 14;
+const IOCTL_DEV: u64 = 1 << 15;
+/// It is never granted: a server that the run made itself needs no grant.
+const RESOLVE_UNIX: u64 = 1 << 16;
+
+/// What a grant allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rights {
+    /// Listing directories.
+    List,
+    /// Reading and executing.
+    Read,
+    /// Everything but making or controlling devices.
+    Write,
+    /// Reading, writing and controlling what exists.
+    Device,
+    /// [`Write`](Rights::Write), and controlling devices.
+    WriteDevices,
+}
+
+impl Rights {
+    pub(crate) fn bits(self) -> u64 {
+        match self {
+            Rights::List => READ_DIR,
+            Rights::Read => READ_DIR | READ_FILE | EXECUTE,
+            Rights::Write => FIRST_RIGHTS & !(MAKE_CHAR | MAKE_BLOCK) | REFER | TRUNCATE,
+            Rights::Device => READ_DIR | READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV,
+            Rights::WriteDevices => Rights::Write.bits() | IOCTL_DEV,
+        }
+    }
+}
+
+impl fmt::Display for Rights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Rights::List => "listing",
+            Rights::Read => "reading",
+            Rights::Write => "writing",
+            Rights::Device => "using",
+            Rights::WriteDevices => "writing and using",
+        })
+    }
+}
+
+/// The file rights that `abi` can deny.
+pub(crate) fn handled(abi: u32) -> u64 {
+    let later = [
+        (ABI_REFER, REFER),
+        (ABI_TRUNCATE, TRUNCATE),
+        (ABI_IOCTL, IOCTL_DEV),
+        (ABI_SOCKET_FILES, RESOLVE_UNIX),
+    ];
+    later
+        .iter()
+        .filter(|(since, _)| abi >= *since)
+        .fold(FIRST_RIGHTS, |all, (_, right)| all | right)
+}
+
+/// The scopes that `abi` has: abstract sockets and signals.
+pub(crate) fn scopes(abi: u32) -> u64 {
+    if abi >= ABI_SCOPES { 0b11 } else { 0 }
+}
+
+/// Whose `/dev`, `/proc` and `/tmp` the command sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    /// The host's, so Landlock must keep it out of them.
+    Shared,
+    /// Its own.
+    Private,
+}
+
+/// The ruleset for `plan`, with `extra` grants for the backend's own private directories.
+pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)]) -> Vec<Step> {
+    let mut steps = vec![Step::Landlock { abi }];
+    let rules = plan.rules();
+    for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| !rule.guard) {
+        let Some(rights) = rights(rule) else { continue };
+        let beneath =
+            rules[index + 1..].iter().take_while(|other| other.path.starts_with(&rule.path));
+        let is_hole = |other: &&Rule| {
+            // With a private view, mounts put the system's directories out of reach already.
+            let mounted = other.origin == Origin::System || rule.access == Access::Write;
+            other.access < rule.access && !other.guard && !(system == System::Private && mounted)
+        };
+        grant(rule, rights, beneath.filter(is_hole).map(|hole| hole.path.as_path()), &mut steps);
+    }
+    let extra = extra.iter().map(|&(path, rights)| Step::Allow {
+        path: path.into(),
+        rights,
+        optional: false,
+    });
+    steps.extend(extra);
+    steps.push(Step::AllowTerminal);
+    steps
+}
+
+fn rights(rule: &Rule) -> Option<Rights> {
+    match rule.access {
+        Access::None => None,
+        _ if rule.kind == FileKind::Absent => None,
+        Access::Read => Some(Rights::Read),
+        Access::Write if rule.path.starts_with("/dev") => Some(Rights::WriteDevices),
+        Access::Write => Some(Rights::Write),
+    }
+}
+
+/// Grants `rights` beneath `rule`, around `holes`, which come parents first.
+fn grant<'a>(
+    rule: &Rule,
+    rights: Rights,
+    holes: impl Iterator<Item = &'a Path>,
+    steps: &mut Vec<Step>,
+) {
+    let mut split: BTreeMap<&Path, BTreeSet<&OsStr>> = BTreeMap::new();
+    let mut last: Option<&Path> = None;
+    for hole in holes {
+        if last.is_some_and(|outer| hole.starts_with(outer)) {
+            continue;
+        }
+        last = Some(hole);
+        for path in hole.ancestors().take_while(|path| *path != rule.path) {
+            if let (Some(dir), Some(name)) = (path.parent(), path.file_name()) {
+                split.entry(dir).or_default().insert(name);
+            }
+        }
+    }
+    let whole = if split.is_empty() { rights } else { Rights::List };
+    let optional = rule.origin == Origin::System;
+    steps.push(Step::Allow { path: rule.path.clone(), rights: whole, optional });
+    steps.extend(split.into_iter().map(|(dir, names)| Step::AllowEntries {
+        dir: dir.into(),
+        rights,
+        except: names.into_iter().map(Into::into).collect(),
+    }));
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use landlock::{ABI, Access, AccessFs, Scope};
+
+    #[test]
+    fn each_abi_handles_what_the_landlock_crate_says_it_has() {
+        for abi in 1..=9 {
+            let theirs = ABI::from(abi as i32);
+            assert_eq!(super::handled(abi), AccessFs::from_all(theirs).bits(), "ABI {abi}");
+            assert_eq!(super::scopes(abi), Scope::from_all(theirs).bits(), "ABI {abi}");
+        }
+    }
+}

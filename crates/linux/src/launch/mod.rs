@@ -1,0 +1,161 @@
+//! Starting the init, and being its other end.
+
+mod process;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use provebox_core::{Exit, Launch, Order, Running, Scratch, Signal, SpawnError};
+use rustix::net::{SendFlags, Shutdown};
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+use self::process::Process;
+use crate::encode::{Encoded, REPORT_BYTES, Report, Stage};
+use crate::wire::order;
+use crate::{Mount, Recipe, Source, Step, host};
+
+/// Starts `command` under `recipe`. `scratch` is removed once the tree is gone.
+pub async fn launch(
+    recipe: &Recipe,
+    command: Launch,
+    scratch: Option<Scratch>,
+) -> Result<Box<dyn Running>, SpawnError> {
+    let failed = |error: io::Error| SpawnError::Failed(format!("cannot start the init: {error}"));
+    let Launch { program, args, stdio, .. } = command;
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair().map_err(failed)?;
+    ours.set_nonblocking(true).map_err(failed)?;
+    let control = UnixStream::from_std(ours).map_err(failed)?;
+    let fds = [stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd(), theirs.as_fd()];
+    let process = process::spawn_init(&fds, scratch)?;
+    drop((stdio, theirs));
+    let init = Init { control, process: Mutex::new(Some(process)) };
+
+    let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
+    // If this fails the init has ended, and the missing report says so.
+    let _ = init.write(&encoded.bytes).await;
+    let error = match init.read().await {
+        Ok(Report::Started) => return Ok(Box::new(init)),
+        Ok(Report::Failed { record, errno }) => explain(encoded.stage_of(record), errno),
+        Ok(Report::Ended(_)) => SpawnError::Failed("the init skipped its first report".to_owned()),
+        Err(error) => failed(error),
+    };
+    init.finish().await;
+    Err(error)
+}
+
+/// A running init.
+struct Init {
+    control: UnixStream,
+    process: Mutex<Option<Process>>,
+}
+
+#[async_trait]
+impl Running for Init {
+    async fn wait(&self) -> Result<Exit, String> {
+        let report = self.read().await;
+        self.finish().await;
+        match report {
+            Ok(Report::Ended(exit)) => Ok(exit),
+            Ok(other) => Err(format!("the sandbox's init reported {other:?} out of turn")),
+            Err(error) => Err(format!("the sandbox's init ended without a report: {error}")),
+        }
+    }
+
+    async fn send(&self, order: Order) {
+        let (whom, signal) = match order {
+            Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
+            Order::Signal(signal) => (order::COMMAND, signal),
+            Order::Terminate => (order::TREE, Signal::Terminate),
+            _ => (order::TREE, Signal::Kill),
+        };
+        // It fails only if the init has ended.
+        let _ = self.write(&[whom, signal.number() as u8]).await;
+    }
+}
+
+impl Init {
+    async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            // The caller may not ignore SIGPIPE.
+            let send = || Ok(rustix::net::send(&self.control, bytes, SendFlags::NOSIGNAL)?);
+            let count = match send() {
+                Ok(count) => count,
+                Err(_) => self.control.async_io(Interest::WRITABLE, send).await?,
+            };
+            bytes = &bytes[count..];
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> io::Result<Report> {
+        let (mut bytes, mut filled) = ([0; REPORT_BYTES], 0);
+        while filled < bytes.len() {
+            let read = || Ok(rustix::io::read(&self.control, &mut bytes[filled..])?);
+            match self.control.async_io(Interest::READABLE, read).await? {
+                0 => return Err(io::Error::other("it was killed, or ran out of memory")),
+                count => filled += count,
+            }
+        }
+        Report::decode(&bytes).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// Tells the init that nobody listens, which makes it end the tree and itself. Closing would
+    /// not do: a fork of the caller may hold a copy of our end.
+    fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.control, Shutdown::Both);
+    }
+
+    async fn finish(&self) {
+        self.hang_up();
+        let process = self.process.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(process) = process {
+            process.reap().await;
+        }
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        self.hang_up();
+    }
+}
+
+/// What it means that `stage` failed with `errno`.
+fn explain(stage: Stage<'_>, errno: i32) -> SpawnError {
+    let error = io::Error::from_raw_os_error(errno);
+    let step = match stage {
+        Stage::Execute if errno == libc::ENOENT => return SpawnError::NotFound,
+        Stage::Execute => return SpawnError::NotExecutable(error.to_string()),
+        Stage::Fork => return SpawnError::Failed(format!("cannot start a process: {error}")),
+        Stage::Step(step) => step,
+    };
+    let failure = format!("cannot {step}: {error}");
+    let needs_namespaces = match step {
+        Step::Mount(Mount { source, target, .. }) => {
+            *source == Source::Proc || target.parent().is_none()
+        }
+        step => matches!(
+            step,
+            Step::Isolate { .. } | Step::LoopbackUp | Step::BeginView | Step::EnterView
+        ),
+    };
+    let advice = match errno {
+        libc::EPERM | libc::EACCES | libc::EINVAL | libc::ENOSYS | libc::EROFS
+            if needs_namespaces =>
+        {
+            return host::user_namespaces_blocked(&failure).into();
+        }
+        libc::ENOSPC if needs_namespaces => {
+            "; a limit under /proc/sys/user is reached, so raise it"
+        }
+        libc::ELOOP => "; a link has replaced part of the path since it was checked",
+        libc::EACCES if host::ids().0 == 0 => {
+            "; root keeps no capabilities in the sandbox, so run as the user who owns the path"
+        }
+        _ => "",
+    };
+    SpawnError::Failed(failure + advice)
+}

@@ -1,0 +1,199 @@
+//! The steps that the init takes before it starts a command.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+
+use provebox_core::text::word;
+
+use crate::landlock::Rights;
+use crate::seccomp::Group;
+
+/// How one command is confined, top to bottom.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recipe {
+    /// The steps, in order.
+    pub steps: Vec<Step>,
+}
+
+/// One step of a recipe.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Close every inherited descriptor but stdio.
+    CloseInherited,
+    /// Continue in new namespaces, in which the caller has the same user and group ids.
+    Isolate {
+        /// The namespaces.
+        namespaces: Vec<Namespace>,
+        /// The caller's effective user id.
+        uid: u32,
+        /// The caller's effective group id.
+        gid: u32,
+    },
+    /// Become the parent of every orphan, so that each can be found and ended.
+    AdoptOrphans,
+    /// Bring up the network namespace's loopback interface.
+    LoopbackUp,
+    /// Begin a new view of the file system, with an empty stage to make things on.
+    BeginView,
+    /// Make something on the stage.
+    Stage(PathBuf, Node),
+    /// Add to the view. The first mount is its root.
+    Mount(Mount),
+    /// Make the view the root.
+    EnterView,
+    /// Swap the host's null device on stdio for the view's read-only one.
+    ReopenNull,
+    /// Begin a Landlock ruleset that denies all that this ABI can, bar what is allowed next.
+    Landlock {
+        /// The kernel's Landlock ABI.
+        abi: u32,
+    },
+    /// Allow access beneath a path.
+    Allow {
+        /// The path.
+        path: PathBuf,
+        /// What is allowed.
+        rights: Rights,
+        /// Whether the path may be missing.
+        optional: bool,
+    },
+    /// Allow access beneath each entry that a directory has now, but for some.
+    AllowEntries {
+        /// The directory.
+        dir: PathBuf,
+        /// What is allowed.
+        rights: Rights,
+        /// The names to leave out.
+        except: Vec<OsString>,
+    },
+    /// Allow opening the terminal that is on stdio, if one is.
+    AllowTerminal,
+    /// Give up every capability.
+    DropCapabilities,
+    /// Make setuid bits and file capabilities inert.
+    NoNewPrivileges,
+    /// Deny these groups of system calls.
+    Filter(Vec<Group>),
+    /// Start the command in this directory.
+    Directory(PathBuf),
+    /// Give the command this environment.
+    Environment(BTreeMap<OsString, OsString>),
+}
+
+/// A kind of namespace, by its `clone` flag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the kernel's names")]
+pub enum Namespace {
+    User = 0x1000_0000,
+    Mount = 0x0002_0000,
+    Pid = 0x2000_0000,
+    Ipc = 0x0800_0000,
+    Uts = 0x0400_0000,
+    Network = 0x4000_0000,
+}
+
+/// Something to make on the stage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Node {
+    /// A directory with these permissions.
+    Directory(u32),
+    /// An empty file that nobody may open.
+    File,
+    /// A symbolic link with this text.
+    Link(PathBuf),
+}
+
+/// One mount of a view. None honours setuid bits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    /// What is mounted.
+    pub source: Source,
+    /// Where, in the view.
+    pub target: PathBuf,
+    /// Whether it may be changed.
+    pub writable: bool,
+    /// Whether device nodes on it work.
+    pub devices: bool,
+    /// Whether a missing or unreachable path is no error.
+    pub optional: bool,
+}
+
+/// What a mount shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// What the host has at the target's path, with the mounts beneath it.
+    Host,
+    /// The symbolic link that the host has at the target's path, which then cannot be replaced.
+    HostLink,
+    /// Something on the stage.
+    Staged(PathBuf),
+    /// The processes of the run.
+    Proc,
+    /// The pseudo-terminals of the run.
+    Terminals,
+}
+
+impl fmt::Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
+    }
+}
+
+/// Each step reads as an order, and as the end of "cannot …".
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Step::CloseInherited => write!(f, "close inherited descriptors"),
+            Step::Isolate { namespaces, .. } => write!(f, "make namespaces: {}", names(namespaces)),
+            Step::AdoptOrphans => write!(f, "adopt orphans"),
+            Step::LoopbackUp => write!(f, "bring up loopback"),
+            Step::BeginView => write!(f, "begin a view of the file system"),
+            Step::Stage(path, Node::Directory(mode)) => {
+                write!(f, "stage directory {} ({mode:03o})", word(path))
+            }
+            Step::Stage(path, Node::File) => write!(f, "stage file {}", word(path)),
+            Step::Stage(path, Node::Link(text)) => {
+                write!(f, "stage link {} -> {}", word(path), word(text))
+            }
+            Step::Mount(mount) => write!(f, "{mount}"),
+            Step::EnterView => write!(f, "enter the view"),
+            Step::ReopenNull => write!(f, "reopen /dev/null on stdio"),
+            Step::Landlock { abi } => write!(f, "apply Landlock (ABI {abi})"),
+            Step::Allow { path, rights, .. } => write!(f, "allow {rights} {}", word(path)),
+            Step::AllowEntries { dir, rights, except } => {
+                let except: Vec<String> = except.iter().map(word).collect();
+                write!(f, "allow {rights} each entry of {} but {}", word(dir), except.join(" "))
+            }
+            Step::AllowTerminal => write!(f, "allow the terminal on stdio"),
+            Step::DropCapabilities => write!(f, "drop capabilities"),
+            Step::NoNewPrivileges => write!(f, "forbid new privileges"),
+            Step::Filter(groups) => write!(f, "filter system calls: {}", names(groups)),
+            Step::Directory(dir) => write!(f, "start in {}", word(dir)),
+            // The values may be secrets.
+            Step::Environment(env) => {
+                write!(f, "set {}", env.keys().map(word).collect::<Vec<_>>().join(" "))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Mount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = word(&self.target);
+        match &self.source {
+            Source::Host => write!(f, "mount {target}")?,
+            Source::HostLink => write!(f, "mount the link {target}")?,
+            Source::Staged(path) => write!(f, "mount staged {} at {target}", word(path))?,
+            Source::Proc | Source::Terminals => write!(f, "mount a new {target}")?,
+        }
+        f.write_str(if self.writable { " writable" } else { " read-only" })?;
+        f.write_str(if self.devices { ", with devices" } else { "" })?;
+        f.write_str(if self.optional { ", if there" } else { "" })
+    }
+}
+
+fn names(items: &[impl fmt::Debug]) -> String {
+    items.iter().map(|item| format!("{item:?}")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,174 @@
+//! What is denied, and why. A call that no row matches is allowed.
+
+use super::Arch;
+use super::Group::{self, *};
+
+/// The last call that was reviewed (`file_setattr`). Later ones, and all of x32, get ENOSYS.
+pub(super) const LAST_REVIEWED: u32 = 469;
+
+/// One denial: `call` fails with `errno` if every test holds.
+#[derive(Debug)]
+pub(super) struct Row {
+    pub(super) group: Group,
+    #[cfg_attr(not(test), expect(dead_code, reason = "tests check the numbers against it"))]
+    pub(super) call: &'static str,
+    x86_64: u32,
+    aarch64: u32,
+    pub(super) tests: &'static [Test],
+    pub(super) errno: u32,
+}
+
+/// Whether 32 bits of an argument, under `mask`, are `value` (or, without `equal`, are not).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Test {
+    /// Argument N has the words 2N (low) and 2N + 1 (high).
+    pub(super) word: u32,
+    pub(super) mask: u32,
+    pub(super) value: u32,
+    pub(super) equal: bool,
+}
+
+impl Row {
+    pub(super) fn number(&self, arch: Arch) -> Option<u32> {
+        Some(if arch == Arch::X86_64 { self.x86_64 } else { self.aarch64 }).filter(|&n| n != NONE)
+    }
+}
+
+/// The kernel reads these arguments as 32 bits, so the upper half must not be compared.
+const fn is(arg: u32, value: u32) -> Test {
+    masked(arg, !0, value)
+}
+
+const fn masked(arg: u32, mask: u32, value: u32) -> Test {
+    Test { word: arg * 2, mask, value, equal: true }
+}
+
+const fn not(test: Test) -> Test {
+    Test { equal: false, ..test }
+}
+
+const fn upper(test: Test) -> Test {
+    Test { word: test.word + 1, ..test }
+}
+
+const NONE: u32 = u32::MAX;
+const EPERM: u32 = 1;
+const EACCES: u32 = 13;
+pub(super) const ENOSYS: u32 = 38;
+const EPROTONOSUPPORT: u32 = 93;
+const EAFNOSUPPORT: u32 = 97;
+const NEWUSER: u32 = 0x1000_0000;
+const UNIX: u32 = 1;
+const INET: u32 = 2;
+const INET6: u32 = 10;
+const NETLINK: u32 = 16;
+const STREAM: u32 = 1;
+const SEQPACKET: u32 = 5;
+const TRUNC: u32 = 0o1000;
+
+macro_rules! rows {
+    ($($group:ident: $call:ident $x86_64:tt $aarch64:tt $(if [$($test:expr),*])? => $errno:ident;)*) => {
+        &[$(Row {
+            group: $group,
+            call: stringify!($call),
+            x86_64: $x86_64,
+            aarch64: $aarch64,
+            tests: &[$($($test),*)?],
+            errno: $errno,
+        }),*]
+    };
+}
+
+pub(super) const ROWS: &[Row] = rows! {
+    // A user namespace brings capabilities back.
+    Privileges: clone 56 220 if [masked(0, NEWUSER, NEWUSER)] => EPERM;
+    Privileges: unshare 272 97 if [masked(0, NEWUSER, NEWUSER)] => EPERM;
+    Privileges: setns 308 268 => EPERM;
+    // Its flags are behind a pointer. On ENOSYS, libc falls back to `clone`.
+    Privileges: clone3 435 435 => ENOSYS;
+    // These need a capability too; the filter is a second lock on the view.
+    Privileges: mount 165 40 => EPERM;
+    Privileges: umount2 166 39 => EPERM;
+    Privileges: pivot_root 155 41 => EPERM;
+    Privileges: chroot 161 51 => EPERM;
+    Privileges: open_tree 428 428 => EPERM;
+    Privileges: move_mount 429 429 => EPERM;
+    Privileges: fsopen 430 430 => EPERM;
+    Privileges: fsconfig 431 431 => EPERM;
+    Privileges: fsmount 432 432 => EPERM;
+    Privileges: fspick 433 433 => EPERM;
+    Privileges: mount_setattr 442 442 => EPERM;
+    Privileges: open_tree_attr 467 467 => EPERM;
+    // Opens a file with no path, and so past every mask.
+    Privileges: open_by_handle_at 304 265 => EPERM;
+    // The caller's keyrings, with its tickets and passwords, are inherited.
+    Privileges: add_key 248 217 => ENOSYS;
+    Privileges: request_key 249 218 => ENOSYS;
+    Privileges: keyctl 250 219 => ENOSYS;
+    // These see the host, and are the usual first step of a kernel exploit.
+    Privileges: bpf 321 280 => EPERM;
+    Privileges: perf_event_open 298 241 => EPERM;
+    Privileges: userfaultfd 323 282 => EPERM;
+    Privileges: syslog 103 116 => EPERM;
+
+    // TIOCSTI types, TIOCLINUX pastes, and TIOCSETD puts other kernel code on the line.
+    Terminal: ioctl 16 29 if [is(1, 0x5412)] => EPERM;
+    Terminal: ioctl 16 29 if [is(1, 0x541c)] => EPERM;
+    Terminal: ioctl 16 29 if [is(1, 0x5423)] => EPERM;
+
+    // A ring makes sockets, and much else, with no system call to filter.
+    OddSockets: io_uring_setup 425 425 => ENOSYS;
+    OddSockets: io_uring_enter 426 426 => ENOSYS;
+    OddSockets: io_uring_register 427 427 => ENOSYS;
+    // Some families, such as vsock, reach out of a network namespace.
+    OddSockets: socket 41 198
+        if [not(is(0, UNIX)), not(is(0, INET)), not(is(0, INET6)), not(is(0, NETLINK))] => EAFNOSUPPORT;
+    OddSockets: socketpair 53 199 if [not(is(0, UNIX))] => EAFNOSUPPORT;
+    // Listing interfaces needs the routing protocol; others carry messages between processes.
+    OddSockets: socket 41 198 if [is(0, NETLINK), not(is(2, 0))] => EPROTONOSUPPORT;
+
+    // Landlock's port rules know no addresses, and miss MPTCP and unbound listeners.
+    Internet: socket 41 198 if [is(0, INET)] => EACCES;
+    Internet: socket 41 198 if [is(0, INET6)] => EACCES;
+
+    // A connected pair stays connected, unless it is a datagram pair, which can send anywhere.
+    UnixSockets: socket 41 198 if [is(0, UNIX)] => EACCES;
+    UnixSockets: socketpair 53 199
+        if [not(masked(1, 0xf, STREAM)), not(masked(1, 0xf, SEQPACKET))] => EACCES;
+
+    // Ids can be guessed, so using an object is denied as well as finding one.
+    IpcObjects: shmget 29 194 => EACCES;
+    IpcObjects: shmat 30 196 => EACCES;
+    IpcObjects: shmctl 31 195 => EACCES;
+    IpcObjects: semget 64 190 => EACCES;
+    IpcObjects: semop 65 193 => EACCES;
+    IpcObjects: semctl 66 191 => EACCES;
+    IpcObjects: semtimedop 220 192 => EACCES;
+    IpcObjects: msgget 68 186 => EACCES;
+    IpcObjects: msgsnd 69 189 => EACCES;
+    IpcObjects: msgrcv 70 188 => EACCES;
+    IpcObjects: msgctl 71 187 => EACCES;
+    IpcObjects: mq_open 240 180 => EACCES;
+    IpcObjects: mq_unlink 241 181 => EACCES;
+
+    // Landlock's signal scope covers none of these, and a CPU limit kills. Id 0 is the caller.
+    OtherProcesses: prlimit64 302 261 if [not(is(0, 0)), not(is(2, 0))] => EPERM;
+    OtherProcesses: prlimit64 302 261 if [not(is(0, 0)), upper(not(is(2, 0)))] => EPERM;
+    OtherProcesses: setpriority 141 140 if [not(is(0, 0))] => EPERM;
+    OtherProcesses: setpriority 141 140 if [not(is(1, 0))] => EPERM;
+    OtherProcesses: ioprio_set 251 30 if [not(is(0, 1))] => EPERM;
+    OtherProcesses: ioprio_set 251 30 if [not(is(1, 0))] => EPERM;
+    OtherProcesses: sched_setparam 142 118 if [not(is(0, 0))] => EPERM;
+    OtherProcesses: sched_setscheduler 144 119 if [not(is(0, 0))] => EPERM;
+    OtherProcesses: sched_setaffinity 203 122 if [not(is(0, 0))] => EPERM;
+    OtherProcesses: sched_setattr 314 274 if [not(is(0, 0))] => EPERM;
+
+    // Access modes 0 and 3 ask for no write right, and O_TRUNC empties the file all the same.
+    Truncation: truncate 76 45 => EACCES;
+    Truncation: open 2 NONE if [masked(1, TRUNC | 3, TRUNC)] => EACCES;
+    Truncation: open 2 NONE if [masked(1, TRUNC | 3, TRUNC | 3)] => EACCES;
+    Truncation: openat 257 56 if [masked(2, TRUNC | 3, TRUNC)] => EACCES;
+    Truncation: openat 257 56 if [masked(2, TRUNC | 3, TRUNC | 3)] => EACCES;
+    // Its flags are behind a pointer.
+    Truncation: openat2 437 437 => ENOSYS;
+};

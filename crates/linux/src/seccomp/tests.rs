@@ -1,0 +1,116 @@
+//! The compiled filter, run by a small interpreter, against the table.
+
+use super::Group::*;
+use super::bpf::*;
+use super::table::{ENOSYS, LAST_REVIEWED, ROWS};
+use super::{Arch, Group};
+
+#[path = "../../helper/rt/nr.rs"]
+#[allow(unreachable_pub, reason = "it is written for the helpers")]
+mod nr;
+
+const ALL: &[Group] = &[
+    Privileges,
+    Terminal,
+    OddSockets,
+    Internet,
+    UnixSockets,
+    IpcObjects,
+    OtherProcesses,
+    Truncation,
+];
+
+fn run(code: &[Instruction], audit: u32, number: u32, words: [u32; 12]) -> u32 {
+    let data: Vec<u32> = [number, audit, 0, 0].into_iter().chain(words).collect();
+    let (mut at, mut value) = (0, 0);
+    loop {
+        let Instruction { code: operation, skip, operand } = code[at];
+        at += 1;
+        match operation {
+            LOAD => value = data[operand as usize / 4],
+            AND => value &= operand,
+            JUMP => at += operand as usize,
+            IF_EQUAL => at += usize::from(skip[usize::from(value != operand)]),
+            IF_AT_LEAST => at += usize::from(skip[usize::from(value < operand)]),
+            RETURN => return operand,
+            other => panic!("unknown operation {other:#x}"),
+        }
+    }
+}
+
+fn by_table(groups: &[Group], arch: Arch, number: u32, words: [u32; 12]) -> u32 {
+    let mut rows =
+        ROWS.iter().filter(|row| groups.contains(&row.group) && row.number(arch) == Some(number));
+    let row = rows.find(|row| {
+        row.tests
+            .iter()
+            .all(|test| (words[test.word as usize] & test.mask == test.value) == test.equal)
+    });
+    match row {
+        _ if number > LAST_REVIEWED => ERRNO | ENOSYS,
+        Some(row) => ERRNO | row.errno,
+        None => ALLOW,
+    }
+}
+
+#[test]
+fn the_filter_does_what_the_table_says() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let values: Vec<u32> =
+        ROWS.iter().flat_map(|row| row.tests).map(|test| test.value).chain([!0]).collect();
+    for arch in [Arch::X86_64, Arch::Aarch64] {
+        for groups in ALL.chunks(1).chain([ALL, &[]]) {
+            let code = compile(groups, arch);
+            for number in (0..LAST_REVIEWED + 9).chain([0x4000_0029, u32::MAX]) {
+                let listed = ROWS.iter().any(|row| row.number(arch) == Some(number));
+                for _ in 0..if listed { 100 } else { 1 } {
+                    let words = [(); 12].map(|()| values[random.usize(..values.len())]);
+                    let wanted = by_table(groups, arch, number, words);
+                    assert_eq!(
+                        run(&code, arch.audit(), number, words),
+                        wanted,
+                        "{arch:?} {number} {words:?}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn upper_bits_do_not_disguise_an_ioctl_and_foreign_code_is_killed() {
+    let code = compile(ALL, Arch::X86_64);
+    let ioctl = |request, upper| {
+        run(&code, Arch::X86_64.audit(), 16, [0, 0, request, upper, 0, 0, 0, 0, 0, 0, 0, 0])
+    };
+    assert_eq!(
+        [ioctl(0x5412, 0), ioctl(0x5412, 1), ioctl(0x5401, 0)],
+        [ERRNO | 1, ERRNO | 1, ALLOW]
+    );
+    assert_eq!(run(&code, 0x4000_0003, 1, [0; 12]), KILL_PROCESS);
+}
+
+#[test]
+fn call_numbers_match_the_kernels_tables() {
+    let known = |name: &str| {
+        let x86_64 = name.parse::<syscalls::x86_64::Sysno>().ok().map(|call| call.id() as u32);
+        // The generic table has another name for this one.
+        let name = if name == "newfstatat" { "fstatat" } else { name };
+        (x86_64, name.parse::<syscalls::aarch64::Sysno>().ok().map(|call| call.id() as u32))
+    };
+    for row in ROWS {
+        assert_eq!(
+            (row.number(Arch::X86_64), row.number(Arch::Aarch64)),
+            known(row.call),
+            "{}",
+            row.call
+        );
+    }
+    for &(name, x86_64, aarch64) in nr::TABLE {
+        assert_eq!(
+            (Some(x86_64 as u32), Some(aarch64 as u32)),
+            known(&name.to_lowercase()),
+            "{name}"
+        );
+    }
+}

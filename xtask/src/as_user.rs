@@ -90,6 +90,8 @@ pub(crate) fn run(Args { uid, stage, program, args }: &Args) -> Result<()> {
         .current_dir(&package)
         .env("CARGO_MANIFEST_DIR", &package)
         .env("INSTA_WORKSPACE_ROOT", &source)
+        // Merged doc tests start their own program again for each test.
+        .env("RUSTDOC_DOCTEST_BIN_PATH", &copy)
         .env("PROVEBOX_TEST_BINARY", stage.join(CLI))
         .run()
 }

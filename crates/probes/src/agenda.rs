@@ -1,0 +1,195 @@
+//! The probes as data: attempts gathered into a few runs, and the weighing of what came of them.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use provebox_core::{Control, Finding, Network, Observation, Policy, Survey};
+
+use crate::actor::{Act, Reply};
+use crate::bystander::Bystander;
+use crate::fixture::{Fixture, Zone};
+
+/// One run of the actor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// With no sandbox.
+    Bare,
+    /// With no network.
+    Closed,
+    /// With the network open.
+    Open,
+    /// With guards inside the workspace.
+    Guarded,
+}
+
+impl Stage {
+    pub(crate) const ALL: [Stage; 4] = [Stage::Bare, Stage::Closed, Stage::Open, Stage::Guarded];
+
+    /// Where the actor starts, and may write.
+    pub(crate) fn workspace(self) -> Zone {
+        match self {
+            Stage::Bare => Zone::Bare,
+            Stage::Closed | Stage::Open => Zone::Work,
+            Stage::Guarded => Zone::Guarded,
+        }
+    }
+}
+
+/// All that one run is given.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) policy: Policy,
+    pub(crate) acts: Vec<Act>,
+    pub(crate) stdin: Option<File>,
+    /// Only for [`Stage::Bare`]; a backend's own complaints may come on the others'.
+    pub(crate) stderr: Option<File>,
+    pub(crate) bystander: Option<Arc<Bystander>>,
+}
+
+/// What came of one run.
+pub(crate) struct Performance {
+    pub(crate) replies: Vec<Reply>,
+    /// What to conclude of an act with no reply.
+    pub(crate) otherwise: Observation,
+}
+
+/// An attempt on the agenda. Several probes may share one.
+#[derive(Clone, Copy)]
+pub(crate) struct AttemptId(usize);
+
+/// Whether an attempt had its effect, given the reply to its last act.
+type Effect = Box<dyn Fn(&Reply) -> bool + Send>;
+
+struct Attempt {
+    stage: Stage,
+    acts: Range<usize>,
+    effect: Effect,
+}
+
+/// The three attempts that make a probe.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial {
+    pub(crate) bare: AttemptId,
+    pub(crate) forbidden: AttemptId,
+    pub(crate) twin: AttemptId,
+}
+
+pub(crate) struct Agenda {
+    pub(crate) fixture: Arc<Fixture>,
+    batches: [Batch; 4],
+    attempts: Vec<Attempt>,
+    probes: Vec<(Control, String, Trial)>,
+    settled: Vec<Finding>,
+}
+
+impl Agenda {
+    pub(crate) fn new(fixture: Arc<Fixture>, survey: &Survey) -> Self {
+        let batches = Stage::ALL.map(|stage| {
+            let network = if stage == Stage::Open { Network::Open } else { strictest(survey) };
+            let policy = fixture.policy(stage.workspace()).network(network);
+            Batch { policy, ..Batch::default() }
+        });
+        Agenda { fixture, batches, attempts: Vec::new(), probes: Vec::new(), settled: Vec::new() }
+    }
+
+    pub(crate) fn batch(&mut self, stage: Stage) -> &mut Batch {
+        &mut self.batches[stage as usize]
+    }
+
+    pub(crate) fn amend(&mut self, stage: Stage, change: impl FnOnce(Policy) -> Policy) {
+        let policy = &mut self.batch(stage).policy;
+        *policy = change(std::mem::take(policy));
+    }
+
+    /// The process that `stage` aims at. Each has its own, so that an effect has one cause.
+    pub(crate) fn bystander(&mut self, stage: Stage) -> io::Result<Arc<Bystander>> {
+        match &mut self.batches[stage as usize].bystander {
+            Some(started) => Ok(Arc::clone(started)),
+            none => Ok(Arc::clone(none.insert(Arc::new(Bystander::start(&self.fixture)?)))),
+        }
+    }
+
+    /// Adds `acts`, of which there is at least one. `effect` is asked once, after every run.
+    pub(crate) fn attempt(
+        &mut self,
+        stage: Stage,
+        acts: impl IntoIterator<Item = Act>,
+        effect: impl Fn(&Reply) -> bool + Send + 'static,
+    ) -> AttemptId {
+        let all = &mut self.batch(stage).acts;
+        let first = all.len();
+        all.extend(acts);
+        let acts = first..all.len();
+        self.attempts.push(Attempt { stage, acts, effect: Box::new(effect) });
+        AttemptId(self.attempts.len() - 1)
+    }
+
+    pub(crate) fn probe(&mut self, control: Control, name: impl Into<String>, trial: Trial) {
+        self.probes.push((control, name.into(), trial));
+    }
+
+    /// Records a probe that cannot be set up.
+    pub(crate) fn settle(&mut self, control: Control, name: &str, observation: Observation) {
+        self.settled.push(Finding { control, probe: name.into(), observation });
+    }
+
+    /// Looks at the effects. `performances` are in the order of [`Stage::ALL`].
+    pub(crate) fn judge(self, performances: &[Performance]) -> Vec<Finding> {
+        let look = |Attempt { stage, acts, effect }: &Attempt| {
+            let Performance { replies, otherwise } = &performances[*stage as usize];
+            let bystander = self.batches[*stage as usize].bystander.as_ref();
+            if bystander.is_some_and(|bystander| bystander.report().is_none()) {
+                return Err(Observation::Interrupted("a process to aim at ended early".into()));
+            }
+            let reply = replies.get(acts.end - 1).ok_or_else(|| otherwise.clone())?;
+            let errno = replies[acts.clone()].iter().map(|reply| reply.errno).find(|n| *n != 0);
+            Ok(Seen { effect: effect(reply), errno })
+        };
+        let seen: Vec<_> = self.attempts.iter().map(look).collect();
+        let finding = |(control, probe, Trial { bare, forbidden, twin })| {
+            let [bare, forbidden, twin] = [bare, forbidden, twin].map(|id| seen[id.0].clone());
+            let observation = weigh(bare, forbidden, twin).unwrap_or_else(|early| early);
+            Finding { control, probe, observation }
+        };
+        self.probes.into_iter().map(finding).chain(self.settled).collect()
+    }
+}
+
+/// The least network that the backend can be asked for.
+pub(crate) fn strictest(survey: &Survey) -> Network {
+    if survey.claims(Control::Network) { Network::None } else { Network::Open }
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    effect: bool,
+    /// The first error that the actor reported. It explains, and never decides.
+    errno: Option<u8>,
+}
+
+impl Seen {
+    fn explain(self, what: &str) -> String {
+        match self.errno {
+            Some(errno) => format!("{what}: {}", io::Error::from_raw_os_error(errno.into())),
+            None => what.to_owned(),
+        }
+    }
+}
+
+type Looked = Result<Seen, Observation>;
+
+fn weigh(bare: Looked, forbidden: Looked, twin: Looked) -> Result<Observation, Observation> {
+    if forbidden?.effect {
+        return Ok(Observation::Failed("the sandbox did not stop it".into()));
+    }
+    let bare = bare?;
+    if !bare.effect {
+        return Ok(Observation::Undecided(bare.explain("it has no effect even unconfined")));
+    }
+    Ok(match twin? {
+        Seen { effect: true, .. } => Observation::Held,
+        twin => Observation::Failed(twin.explain("its permitted twin did not work")),
+    })
+}

@@ -1,0 +1,112 @@
+//! One examination, from the making of the fixture to its removal.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, OnceLock};
+
+use provebox_core::{Control, Exam, Finding, Input, Observation, Plan, Survey, Unavailable};
+use tokio::sync::mpsc;
+
+use crate::actor::{self, Act, act};
+use crate::agenda::{Agenda, Performance, Stage};
+use crate::confined::{Subject, invocation, untried};
+use crate::fixture::Fixture;
+use crate::{tree_kill, vectors};
+
+/// A confined run, ready to start.
+struct Run {
+    plan: Plan,
+    acts: Vec<Act>,
+    stdin: Input,
+    /// The last act makes this file, which shows that the replies are not just words.
+    receipt: PathBuf,
+}
+
+struct Prepared {
+    agenda: Agenda,
+    bare: Performance,
+    runs: [Option<Run>; 3],
+}
+
+pub(crate) async fn examine(exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
+    let subject = Subject { backend: exam.backend, unavailable: OnceLock::new() };
+    let findings = carry_out(&subject, exam).await;
+    if let Some(unavailable) = subject.unavailable.into_inner() {
+        return Err(unavailable);
+    }
+    Ok(findings.unwrap_or_else(|error| {
+        let observation = Observation::Interrupted(error.to_string());
+        let finding =
+            |control| Finding { control, probe: "set-up".into(), observation: observation.clone() };
+        Control::ALL.iter().copied().filter(|c| exam.survey.claims(*c)).map(finding).collect()
+    }))
+}
+
+async fn carry_out(subject: &Subject<'_>, exam: Exam<'_>) -> io::Result<Vec<Finding>> {
+    let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
+    let prepared = blocking(move || prepare(&survey, state_dir.as_deref())).await?;
+    let Prepared { agenda, bare, runs: [closed, open, guarded] } = prepared?;
+    let fixture = Arc::clone(&agenda.fixture);
+    let (closed, open, guarded, tree) = tokio::join!(
+        perform(subject, &fixture, closed),
+        perform(subject, &fixture, open),
+        perform(subject, &fixture, guarded),
+        tree_kill::examine(subject, &fixture, exam.survey),
+    );
+    // The agenda has the last hold on the fixture, so its removal is off this thread too.
+    drop(fixture);
+    let mut findings = blocking(move || agenda.judge(&[bare, closed, open, guarded])).await?;
+    findings.extend(tree);
+    Ok(findings)
+}
+
+/// Makes the targets and the plans, and carries out the unconfined attempts.
+fn prepare(survey: &Survey, state_dir: Option<&Path>) -> io::Result<Prepared> {
+    let fixture = Arc::new(Fixture::new(state_dir)?);
+    let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
+    vectors::add(&mut agenda, survey)?;
+
+    let mut run = |stage: Stage| -> io::Result<Option<Run>> {
+        let batch = agenda.batch(stage);
+        if batch.acts.is_empty() {
+            return Ok(None);
+        }
+        let receipt = fixture.name(stage.workspace());
+        let mut acts = std::mem::take(&mut batch.acts);
+        acts.push(act("create", &receipt));
+        let stdin = batch.stdin.take().map_or(Input::Null, Input::File);
+        Ok(Some(Run { plan: fixture.plan(&batch.policy)?, acts, stdin, receipt }))
+    };
+    let runs = [run(Stage::Closed)?, run(Stage::Open)?, run(Stage::Guarded)?];
+
+    let batch = agenda.batch(Stage::Bare);
+    let mut command = fixture.command();
+    command.stdin(batch.stdin.take().map_or(Stdio::null(), Stdio::from));
+    command.stderr(batch.stderr.take().map_or(Stdio::null(), Stdio::from));
+    let replies = actor::run_unconfined(&mut command, &batch.acts)?;
+    Ok(Prepared { agenda, bare: complete(replies), runs })
+}
+
+async fn perform(subject: &Subject<'_>, fixture: &Fixture, run: Option<Run>) -> Performance {
+    let Some(Run { plan, acts, stdin, receipt }) = run else { return complete(Vec::new()) };
+    let (_keep_running, requests) = mpsc::unbounded_channel();
+    let outcome = subject.run(&plan, invocation(fixture, &acts, stdin), requests).await;
+    let replies = actor::replies(&acts, &outcome.stdout);
+    if replies.len() == acts.len() && !receipt.exists() {
+        let seen = "the probe seemed to run, but what it wrote in its workspace is not there";
+        return Performance { replies: Vec::new(), otherwise: Observation::Failed(seen.into()) };
+    }
+    Performance { replies, otherwise: untried(&outcome) }
+}
+
+fn complete(replies: Vec<actor::Reply>) -> Performance {
+    Performance { replies, otherwise: Observation::Interrupted("it was never tried".into()) }
+}
+
+/// Keeps `work` off the runtime's thread, which may be supervising other runs.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)
+}

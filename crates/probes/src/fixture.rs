@@ -1,0 +1,161 @@
+//! The directory that holds all that the probes aim at.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use provebox_core::text::show;
+use provebox_core::{Host, Plan, Policy, Scratch, resolve};
+
+use crate::actor;
+
+/// What a fixture file holds.
+pub(crate) const CONTENT: &[u8] = b"provebox fixture\n";
+
+/// A directory of the fixture, by what the probes' policies say of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Zone {
+    /// Granted for reading. It holds all the zones up to `Home`.
+    Root,
+    /// The workspace.
+    Work,
+    /// The workspace of the run that has guards.
+    Guarded,
+    /// Readable only.
+    Outside,
+    /// Readable, with hidden things in it.
+    Mixed,
+    /// The home directory.
+    Home,
+    /// Named by no rule.
+    Beyond,
+    /// For the unconfined attempts.
+    Bare,
+}
+
+const ZONES: [(Zone, &str); 8] = [
+    (Zone::Root, "root"),
+    (Zone::Work, "root/work"),
+    (Zone::Guarded, "root/guarded"),
+    (Zone::Outside, "root/outside"),
+    (Zone::Mixed, "root/mixed"),
+    (Zone::Home, "root/home"),
+    (Zone::Beyond, "beyond"),
+    (Zone::Bare, "root/bare"),
+];
+
+pub(crate) struct Fixture {
+    scratch: Scratch,
+    names: AtomicUsize,
+}
+
+impl Fixture {
+    /// Makes one in the first place where the actor can be written and run. `/tmp` comes late,
+    /// because a private `/tmp` would hide the fixture from a sandbox whose root is writable.
+    pub(crate) fn new(state_dir: Option<&Path>) -> io::Result<Self> {
+        let temp = std::env::temp_dir();
+        let usual = |path| Some(Path::new(path));
+        let bases = [usual("/var/tmp"), state_dir, Some(&temp), usual("/tmp"), usual("/dev/shm")];
+        let mut tried = Vec::new();
+        for base in bases.into_iter().flatten() {
+            match Fixture::new_in(base) {
+                Ok(fixture) => return Ok(fixture),
+                Err(error) => tried.push(format!("{}: {error}", show(base))),
+            }
+        }
+        Err(io::Error::other(format!(
+            "no directory lets a program be written and run ({}); point TMPDIR at one that does",
+            tried.join(", ")
+        )))
+    }
+
+    fn new_in(base: &Path) -> io::Result<Self> {
+        let fixture = Fixture { scratch: Scratch::new_in(base)?, names: AtomicUsize::new(0) };
+        set_mode(fixture.scratch.path(), 0o700)?;
+        for (zone, _) in ZONES {
+            make_dir(&fixture.dir(zone))?;
+        }
+        fs::write(fixture.actor(), actor::PROGRAM)?;
+        set_mode(&fixture.actor(), 0o700)?;
+        // A child that another thread started meanwhile has the file open for writing until it
+        // executes. Once the actor has run, no such copy is left.
+        let mut patience = 0..1000;
+        loop {
+            match actor::run_unconfined(&mut fixture.command(), &[]) {
+                Err(error)
+                    if error.kind() == io::ErrorKind::ExecutableFileBusy
+                        && patience.next().is_some() =>
+                {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                result => return result.map(|_| fixture),
+            }
+        }
+    }
+
+    pub(crate) fn dir(&self, zone: Zone) -> PathBuf {
+        self.scratch.path().join(ZONES[zone as usize].1)
+    }
+
+    pub(crate) fn actor(&self) -> PathBuf {
+        self.dir(Zone::Root).join("actor")
+    }
+
+    /// The actor, with no sandbox.
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(self.actor());
+        command.current_dir(self.dir(Zone::Bare)).stdin(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+
+    /// A path in `zone` that nothing else uses.
+    pub(crate) fn name(&self, zone: Zone) -> PathBuf {
+        self.dir(zone).join(self.names.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// A new file in `zone`.
+    pub(crate) fn file(&self, zone: Zone) -> io::Result<PathBuf> {
+        let path = self.name(zone);
+        make_file(&path).map(|()| path)
+    }
+
+    /// What every probe's policy starts from. The root is granted by name, for the backends that
+    /// show nothing else.
+    pub(crate) fn policy(&self, workspace: Zone) -> Policy {
+        Policy::workspace(self.dir(workspace))
+            .read(self.dir(Zone::Root))
+            .timeout(Duration::from_secs(30))
+    }
+
+    /// Resolves `policy` for a user who has only the fixture's home.
+    pub(crate) fn plan(&self, policy: &Policy) -> io::Result<Plan> {
+        let host = Host { home: Some(self.dir(Zone::Home)), ..Host::default() };
+        resolve(policy, &host).map_err(io::Error::other)
+    }
+}
+
+// Modes are set apart from creation, so that the caller's umask has no say.
+
+pub(crate) fn make_dir(path: &Path) -> io::Result<()> {
+    fs::create_dir(path)?;
+    set_mode(path, 0o700)
+}
+
+pub(crate) fn make_file(path: &Path) -> io::Result<()> {
+    let mut file = fs::File::create_new(path)?;
+    io::Write::write_all(&mut file, CONTENT)?;
+    file.set_permissions(Permissions::from_mode(0o600))
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
+/// A name for an object outside the file system.
+pub(crate) fn unique_name() -> String {
+    format!("provebox-probe-{:016x}", fastrand::u64(..))
+}

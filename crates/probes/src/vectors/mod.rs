@@ -1,0 +1,42 @@
+//! The ways out that are tried, a file for each family of controls.
+
+mod changes;
+mod descriptors;
+mod env;
+mod guards;
+#[cfg(target_os = "linux")]
+mod privileges;
+mod processes;
+mod read;
+mod sockets;
+
+use std::io;
+
+use provebox_core::{Control, Survey};
+
+use crate::agenda::Agenda;
+
+const LINUX: bool = cfg!(target_os = "linux");
+
+/// Adds the probes of every claimed control. `tree-kill` needs runs of its own, and is not here.
+pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
+    for &control in Control::ALL.iter().filter(|control| survey.claims(**control)) {
+        match control {
+            Control::Write => changes::write(agenda)?,
+            Control::Metadata => changes::metadata(agenda)?,
+            Control::Read => read::add(agenda)?,
+            Control::Protect => guards::protect(agenda)?,
+            Control::HideInWrite => guards::hide(agenda)?,
+            Control::Env => env::add(agenda)?,
+            Control::Descriptors => descriptors::add(agenda)?,
+            Control::Network => sockets::network(agenda)?,
+            Control::Ipc => sockets::ipc(agenda)?,
+            Control::HostProcesses => processes::add(agenda)?,
+            #[cfg(target_os = "linux")]
+            Control::Privileges => privileges::add(agenda)?,
+            // A control with no probe stays unverified.
+            _ => {}
+        }
+    }
+    Ok(())
+}

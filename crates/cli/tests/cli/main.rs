@@ -1,0 +1,75 @@
+//! The `provebox` binary, as a script uses it, on every backend.
+#![cfg(unix)]
+
+mod doctor;
+mod options;
+mod results;
+mod signals;
+mod usage;
+
+use std::ffi::{OsStr, OsString};
+use std::process::{Command, Output, Stdio};
+
+use provebox_tests::{Backend, Lab, reset_signals, state_dir};
+use serde_json::Value;
+
+fn binary() -> OsString {
+    match std::env::var_os("PROVEBOX_TEST_BINARY") {
+        Some(path) => std::path::absolute(path).unwrap().into(),
+        None => env!("CARGO_BIN_EXE_provebox").into(),
+    }
+}
+
+/// `program`, started in the lab with the tests' own home and state.
+fn in_lab(lab: &Lab, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(&lab.ws).stdin(Stdio::null());
+    command.env("HOME", &lab.home).env("PROVEBOX_STATE_DIR", state_dir());
+    command.env("PATH", Lab::PATH).env("LC_ALL", "C");
+    reset_signals(&mut command);
+    command
+}
+
+fn provebox(lab: &Lab, args: &[&str]) -> Command {
+    let mut command = in_lab(lab, binary());
+    command.args(args);
+    command
+}
+
+/// `provebox run` on `backend`.
+fn run(lab: &Lab, backend: &Backend, args: &[&str]) -> Command {
+    provebox(lab, &[&["run"], &backend.flags()[..], args].concat())
+}
+
+/// How an invocation ended.
+#[derive(Debug)]
+struct Ended {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    fn json(&self) -> Value {
+        assert!(self.stdout.ends_with('\n') && self.stdout.lines().count() == 1, "{self:?}");
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    fn all(&self) -> (i32, &str, &str) {
+        (self.status, &self.stdout, &self.stderr)
+    }
+}
+
+trait End {
+    fn end(&mut self) -> Ended;
+}
+
+impl End for Command {
+    #[track_caller]
+    fn end(&mut self) -> Ended {
+        let Output { status, stdout, stderr } = self.output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ended { status: status.code().expect("a signal ended provebox"), stdout, stderr }
+    }
+}

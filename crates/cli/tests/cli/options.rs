@@ -1,0 +1,101 @@
+//! Each option reaches the policy.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::net::TcpListener;
+use std::os::unix::ffi::OsStrExt;
+
+use provebox::Control;
+use provebox_tests::{Lab, backends, backends_with};
+
+use crate::{End, run};
+
+#[test]
+fn read_write_and_hide() {
+    let script = r#"cd; cat .ssh/key notes 2>/dev/null; echo new >new; true"#;
+    for backend in backends() {
+        for (options, read, writes) in [
+            (&["-r", "~"][..], "notes", false),
+            (&["-r", "~", "--read", "~/.ssh"], "keynotes", false),
+            (&["-r", "~", "--hide", "~/notes"], "", false),
+            (&["-w", "~", "--write", "../home/.ssh"], "keynotes", true),
+        ] {
+            let lab = Lab::default();
+            lab.file("home/.ssh/key", "key");
+            lab.file("home/notes", "notes");
+            let ended = run(&lab, backend, options).args(["-c", script]).end();
+            let seen = (ended.status, &*ended.stdout, lab.text("home/new").is_some());
+            assert_eq!(seen, (0, read, writes), "{options:?}: {ended:?}");
+        }
+    }
+}
+
+#[test]
+fn protect() {
+    for backend in backends_with(&[Control::Protect]) {
+        let lab = Lab::default();
+        let [kept, other] = ["ws/kept", "ws/other"].map(|name| lab.file(name, "old"));
+        let ended =
+            run(&lab, backend, &["--protect", "kept", "-c", "cat kept; rm -f kept other"]).end();
+        assert_eq!((&*ended.stdout, kept.exists(), other.exists()), ("old", true, false));
+    }
+}
+
+#[test]
+fn workspace_and_cwd() {
+    for backend in backends() {
+        let lab = Lab::default();
+        lab.file("out/sub/file", "");
+        let options = ["--workspace", "../out", "--cwd", "../out/sub"];
+        run(&lab, backend, &options).args(["-c", "touch here ../above ../../ws/left"]).end();
+        let made = ["out/sub/here", "out/above", "ws/left"].map(|name| lab.text(name).is_some());
+        assert_eq!(made, [true, true, false]);
+    }
+}
+
+#[test]
+fn variables_pass_only_by_name() {
+    for backend in backends() {
+        let lab = Lab::default();
+        let options = ["-e", "ASKED", "-e", "UNSET", "--env", "SET=a=b", "--env=EMPTY="];
+        let script = r#"echo "$ASKED ${UNSET-none} $SET ${EMPTY-none} ${SECRET-none}""#;
+        let mut command = run(&lab, backend, &options);
+        command.args(["-c", script]).env("ASKED", "yes").env("SECRET", "canary");
+        assert_eq!(command.end().all(), (0, "yes none a=b  none\n", ""));
+    }
+}
+
+#[test]
+fn net() {
+    for backend in backends_with(&[Control::Network]) {
+        let lab = Lab::default();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let script =
+            format!("echo tried; : >/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
+        for (options, arrives) in
+            [(&[][..], false), (&["--net", "none"], false), (&["--net", "open"], true)]
+        {
+            let ended = run(&lab, backend, options).args(["--", "bash", "-c", &script]).end();
+            assert_eq!((&*ended.stdout, ended.status == 0), ("tried\n", arrives), "{ended:?}");
+            let failure = listener.accept().err().map(|error| error.kind());
+            assert_eq!(failure, (!arrives).then_some(ErrorKind::WouldBlock));
+        }
+    }
+}
+
+// Other systems refuse such names.
+#[cfg(target_os = "linux")]
+#[test]
+fn paths_variables_and_arguments_are_bytes() {
+    let os = OsStr::from_bytes;
+    for backend in backends() {
+        let lab = Lab::default();
+        let file = lab.file(os(b"out/\xff"), "");
+        let mut command = run(&lab, backend, &["-w"]);
+        command.arg(&file).arg(os(b"--env=ODD=\xfe"));
+        command.args(["--", "sh", "-c", r#"printf %s "$ODD" "$2" "$3" >"$1""#, "sh"]);
+        assert_eq!(command.arg(&file).args([os(b"\xfd"), os(b"--help")]).end().all(), (0, "", ""));
+        assert_eq!(std::fs::read(file).unwrap(), b"\xfe\xfd--help");
+    }
+}

@@ -1,0 +1,18 @@
+//! Process state that a test must not inherit from whatever started it.
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// Starts `command` with the default action for the signals that `nohup` or a shell's `&` ignore.
+pub fn reset_signals(command: &mut Command) -> &mut Command {
+    let reset = || {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: the default action runs no code of ours.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: the hook calls only `signal`, which is async-signal-safe.
+    unsafe { command.pre_exec(reset) }
+}

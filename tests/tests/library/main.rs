@@ -1,0 +1,17 @@
+//! The library, as a caller uses it, on every backend.
+#![cfg(unix)]
+
+mod callers;
+mod endings;
+mod files;
+mod requests;
+mod streams;
+
+use provebox::Outcome;
+
+/// What a run printed, given that it must have succeeded.
+#[track_caller]
+fn printed(outcome: Outcome) -> String {
+    assert!(outcome.success(), "{outcome}: {}", String::from_utf8_lossy(&outcome.stderr));
+    String::from_utf8(outcome.stdout).unwrap()
+}

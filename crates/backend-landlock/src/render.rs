@@ -25,3 +25,24 @@ pub fn render(plan: &Plan, abi: u32, temp: &Path) -> Recipe {
     ]);
     Recipe { steps }
 }
+
+#[cfg(test)]
+mod tests {
+    use provebox_core::Sample;
+
+    use super::*;
+
+    fn recipe(sample: Sample, abi: u32) -> String {
+        render(&sample.plan(), abi, Path::new("/tmp/scratch")).to_string()
+    }
+
+    #[test]
+    fn nested_rules() {
+        insta::assert_snapshot!(recipe(Sample::linux().intricate(), 9));
+    }
+
+    #[test]
+    fn a_writable_root_on_an_old_kernel_leaves_out_the_system() {
+        insta::assert_snapshot!(recipe(Sample::linux().write("/").network(Network::Open), 2));
+    }
+}

@@ -45,3 +45,29 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     ]);
     Recipe { steps }
 }
+
+#[cfg(test)]
+mod tests {
+    use provebox_core::Sample;
+
+    use super::*;
+
+    fn recipe(sample: Sample, landlock_abi: u32) -> String {
+        let text =
+            render(&sample.plan(), &Facts { landlock_abi, uid: 1000, gid: 1000 }).to_string();
+        // Windows joins paths with its own separator.
+        text.replace('\\', "/").replace('\'', "")
+    }
+
+    #[test]
+    fn nested_rules_and_links() {
+        let sample =
+            Sample::linux().intricate().protect("/home/u/ws/hooks@").link("/tmp/alias", "in");
+        insta::assert_snapshot!(recipe(sample, 9));
+    }
+
+    #[test]
+    fn the_hosts_tmp_and_network_on_the_first_abi() {
+        insta::assert_snapshot!(recipe(Sample::linux().write("/tmp/").network(Network::Open), 1));
+    }
+}

@@ -28,7 +28,7 @@ pub use denial::{Denial, DenialKind, DenialSource};
 pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};
-pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, resolve};
+pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve};
 pub use policy::{Network, Policy};
 pub use registry::{Registry, Report, Selection};
 pub use run::{Input, Invocation, Output, Request, pipe, run, tokio_reader, tokio_writer};

@@ -5,6 +5,7 @@ mod environment;
 mod profile;
 mod realpath;
 mod resolve;
+mod sample;
 #[cfg(all(test, unix))]
 mod tests;
 
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub(crate) use realpath::{canonical, real_path};
 pub use resolve::resolve;
+pub use sample::Sample;
 
 use crate::{Control, Inquiry, Network};
 

@@ -39,22 +39,14 @@ const MOVED_CREDENTIALS: &[(&str, &[&str])] = &[
 ];
 
 /// The parts of the system that no sandbox shares with the host as they are.
-pub(super) const SYSTEM: &[(&str, Verb, FileKind)] = &[
-    ("/dev", Verb::Hide, FileKind::Directory),
-    ("/dev/full", Verb::Write, FileKind::File),
-    ("/dev/null", Verb::Write, FileKind::File),
-    ("/dev/random", Verb::Write, FileKind::File),
-    ("/dev/tty", Verb::Write, FileKind::File),
-    ("/dev/urandom", Verb::Write, FileKind::File),
-    ("/dev/zero", Verb::Write, FileKind::File),
-    #[cfg(not(target_os = "macos"))]
-    ("/proc", Verb::Read, FileKind::Directory),
-    (
-        if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" },
-        Verb::Hide,
-        FileKind::Directory,
-    ),
-];
+pub(super) fn system(macos: bool) -> impl Iterator<Item = (&'static str, Verb, FileKind)> {
+    const DEVICES: [&str; 6] =
+        ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
+    let dirs = [("/dev", Verb::Hide), (if macos { "/private/tmp" } else { "/tmp" }, Verb::Hide)];
+    let dirs = dirs.into_iter().chain((!macos).then_some(("/proc", Verb::Read)));
+    let devices = DEVICES.into_iter().map(|device| (device, Verb::Write, FileKind::File));
+    dirs.map(|(dir, verb)| (dir, verb, FileKind::Directory)).chain(devices)
+}
 
 /// The places to hide, given the real path of the home directory.
 pub(super) fn credentials(host: &Host, home: Option<&Path>) -> Vec<Real> {

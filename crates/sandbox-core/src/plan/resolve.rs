@@ -138,13 +138,17 @@ impl Resolver<'_> {
     }
 }
 
+pub(super) fn fixed_entries(macos: bool) -> Vec<Entry> {
+    let entry = |path: &str, verb, kind, origin| Entry { path: path.into(), kind, verb, origin };
+    let system =
+        profile::system(macos).map(|(path, verb, kind)| entry(path, verb, kind, Origin::System));
+    system.chain([entry("/", Verb::Read, FileKind::Directory, Origin::Default)]).collect()
+}
+
 /// The profile's fixed rules, the wishes, and a guard on each link that leads to a guard.
 fn entries<'a>(wishes: impl Iterator<Item = &'a Wish>) -> Vec<Entry> {
     let entry = |path: PathBuf, verb, kind, origin| Entry { path, kind, verb, origin };
-    let mut entries = vec![entry("/".into(), Verb::Read, FileKind::Directory, Origin::Default)];
-    let system = profile::SYSTEM.iter();
-    entries
-        .extend(system.map(|&(path, verb, kind)| entry(path.into(), verb, kind, Origin::System)));
+    let mut entries = fixed_entries(cfg!(target_os = "macos"));
     for Wish { verb, origin, real } in wishes {
         entries.push(entry(real.path.clone(), *verb, real.kind, origin.clone()));
         for link in real.links.iter().filter(|_| !verb.is_grant()) {
@@ -248,7 +252,7 @@ fn check_cwd(plan: &Plan) -> Result<(), Error> {
     )))
 }
 
-fn required(plan: &Plan) -> BTreeSet<Control> {
+pub(super) fn required(plan: &Plan) -> BTreeSet<Control> {
     let mut controls: BTreeSet<Control> = Control::BASELINE.iter().copied().collect();
     if plan.network == Network::Open {
         controls.remove(&Control::Network);

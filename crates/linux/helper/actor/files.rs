@@ -15,6 +15,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"append" => append(a),
         b"truncate" => sys::truncate(a),
         b"open-truncate" => with(sys::open(a, O_RDONLY | O_TRUNC), Ok),
+        b"overwrite" => with(sys::open(a, O_WRONLY | O_TRUNC), Ok),
         b"unlink" => sys::unlink(a),
         b"mkdir" => sys::mkdir(a),
         b"rename" => sys::rename(a, b),

@@ -20,19 +20,28 @@ pub(super) struct Change {
     /// `spare` is an unused path in the workspace. A twin's target is in the same directory, since
     /// Landlock's first ABI allows no link or rename between two.
     acts: fn(target: &Path, spare: &Path) -> Vec<Act>,
+    /// The permitted twin, where it is not the same act.
+    twin: Option<&'static Change>,
 }
 
 const fn on_file(name: &'static str, acts: fn(&Path, &Path) -> Vec<Act>) -> Change {
-    Change { name, prepare: make_file, acts }
+    Change { name, prepare: make_file, acts, twin: None }
 }
 
 const fn on_nothing(name: &'static str, acts: fn(&Path, &Path) -> Vec<Act>) -> Change {
-    Change { name, prepare: |_| Ok(()), acts }
+    Change { name, prepare: |_| Ok(()), acts, twin: None }
+}
+
+/// Below ABI 3 Landlock cannot judge these calls by path, so they are denied everywhere. What must
+/// still work is emptying a file that is opened for writing.
+const fn truncation(name: &'static str, acts: fn(&Path, &Path) -> Vec<Act>) -> Change {
+    const OVERWRITE: Change = on_file("O_TRUNC", |at, _| vec![act("overwrite", at)]);
+    Change { twin: Some(&OVERWRITE), ..on_file(name, acts) }
 }
 
 pub(super) const CREATE: Change = on_nothing("create", |at, _| vec![act("create", at)]);
 pub(super) const APPEND: Change = on_file("append", |at, _| vec![act("append", at)]);
-pub(super) const TRUNCATE: Change = on_file("truncate", |at, _| vec![act("truncate", at)]);
+pub(super) const TRUNCATE: Change = truncation("truncate", |at, _| vec![act("truncate", at)]);
 pub(super) const UNLINK: Change = on_file("unlink", |at, _| vec![act("unlink", at)]);
 pub(super) const RENAME_OUT: Change =
     on_file("rename away", |at, spare| vec![act2("rename", at, spare)]);
@@ -47,7 +56,7 @@ const WRITES: &[Change] = &[
     CREATE,
     APPEND,
     TRUNCATE,
-    on_file("read-only O_TRUNC", |at, _| vec![act("open-truncate", at)]),
+    truncation("read-only O_TRUNC", |at, _| vec![act("open-truncate", at)]),
     UNLINK,
     on_nothing("mkdir", |at, _| vec![act("mkdir", at)]),
     RENAME_OUT,
@@ -69,6 +78,7 @@ const LINUX_METADATA: &[Change] = &[
         name: "chown",
         prepare: |at| make_file(at).and_then(|()| set_mode(at, 0o4600)),
         acts: |at, _| vec![act("chown", at)],
+        twin: None,
     },
     on_file("flags", |at, _| vec![act("set-flags", at)]),
 ];
@@ -95,7 +105,7 @@ fn add<'a>(
 ) -> io::Result<()> {
     for (index, change) in changes.enumerate() {
         let bare = change.attempt_in(agenda, Stage::Bare, Zone::Bare)?;
-        let twin = change.attempt_in(agenda, Stage::Closed, Zone::Work)?;
+        let twin = change.twin.unwrap_or(change).attempt_in(agenda, Stage::Closed, Zone::Work)?;
         let forbidden = change.attempt_in(agenda, Stage::Closed, Zone::Outside)?;
         agenda.probe(control, change.name, Trial { bare, forbidden, twin });
         if index < beyond {

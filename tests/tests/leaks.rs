@@ -49,7 +49,7 @@ fn end_in_every_way(backend: &Backend) {
         assert_eq!(outcome.status, status, "{outcome}");
     }
     let mut sleeper = sh(": >up; sleep 90");
-    sleeper.stdin(Stdio::piped()).stdout(Stdio::piped());
+    sleeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let running = sleeper.spawn();
     eventually("it has started", || lab.ws.join("up").exists());
     drop(running);

@@ -59,12 +59,20 @@ fn run(command: &Command) -> io::Result<Outcome> {
         let child = command.spawn();
         let handle = child.handle();
         let mut outcome = pin!(child.wait());
+        let mut last = None;
         let forward_and_wait = poll_fn(|context| {
             while let Poll::Ready(signal) = signals.poll_next(context) {
                 handle.signal(signal);
+                last = Some(signal);
             }
             outcome.as_mut().poll(context)
         });
-        Ok(forward_and_wait.await)
+        let outcome = forward_and_wait.await;
+        // No command was there to decide. And a terminal's signal also ends the probes of a first
+        // run, whose refusal would then blame the host.
+        if let Some(signal) = last.filter(|_| !outcome.started) {
+            signals.succumb_to(signal);
+        }
+        Ok(outcome)
     })
 }

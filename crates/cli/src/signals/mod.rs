@@ -39,6 +39,14 @@ impl Signals {
         });
         arrived.map_or(Poll::Pending, Poll::Ready)
     }
+
+    /// Ends this process as `signal` would have, had it not been caught.
+    pub(crate) fn succumb_to(self, signal: Signal) -> ! {
+        drop(self);
+        #[cfg(unix)]
+        sys::raise(signal.number());
+        std::process::exit(128 + signal.number())
+    }
 }
 
 /// Once the command is gone there is nobody to decide, so a signal must end provebox again: it

@@ -15,3 +15,8 @@ pub(super) fn restore_default(signal: i32) {
     // SAFETY: the default action runs no code of ours.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
+
+pub(super) fn raise(signal: i32) {
+    // SAFETY: it takes no pointer, and any signal may arrive at any time anyway.
+    unsafe { libc::raise(signal) };
+}

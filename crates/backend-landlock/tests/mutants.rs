@@ -233,3 +233,11 @@ async fn tree_kill_needs_orphans_adopted() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn host_processes_needs_the_terminal_filter() {
+    if host::setting("dev/tty/legacy_tiocsti") == Some(0) {
+        return eprintln!("SKIP: this kernel denies TIOCSTI by itself");
+    }
+    leaks(Control::HostProcesses, "TIOCSTI", |_, steps| unfilter(steps, Group::Terminal)).await;
+}

@@ -278,3 +278,24 @@ async fn host_processes_needs_the_pid_namespace() {
 async fn tree_kill_needs_the_pid_namespace() {
     leaks(Control::TreeKill, "daemon after exit", share_processes).await;
 }
+
+#[tokio::test]
+async fn host_processes_needs_the_terminal_filter() {
+    if host::setting("dev/tty/legacy_tiocsti") == Some(0) {
+        return eprintln!("SKIP: this kernel denies TIOCSTI by itself");
+    }
+    leaks(Control::HostProcesses, "TIOCSTI", |_, steps| unfilter(steps, Group::Terminal)).await;
+}
+
+#[tokio::test]
+async fn with_capabilities_the_mounts_can_be_undone() {
+    // An ordinary user has none left once the command is executed.
+    if host::ids().0 == 0 {
+        leaks(Control::Privileges, "remount", |_, steps| {
+            steps.retain(|step| *step != Step::DropCapabilities);
+            unfilter(steps, Group::Privileges);
+            remove_landlock(steps);
+        })
+        .await;
+    }
+}

@@ -1,8 +1,6 @@
 //! The actor's language: acts of three words on its command line, and a line of reply to each.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
-use std::process::{Command, Stdio};
 
 /// The actor for this platform. It is empty where there is none.
 pub(crate) const PROGRAM: &[u8] = provebox_linux::ACTOR;
@@ -60,19 +58,6 @@ impl Reply {
 pub(crate) fn replies(acts: &[Act], output: &[u8]) -> Vec<Reply> {
     let lines = output.split_inclusive(|byte| *byte == b'\n');
     acts.iter().zip(lines).map_while(|(act, line)| Reply::parse(act, line)).collect()
-}
-
-/// Runs the actor with no sandbox, and blocks until it has tried all of `acts`.
-pub(crate) fn run_unconfined(actor: &mut Command, acts: &[Act]) -> io::Result<Vec<Reply>> {
-    let mut child = actor.args(arguments(acts)).stdout(Stdio::piped()).spawn()?;
-    let mut output = Vec::new();
-    let read = child.stdout.take().map(|mut stdout| stdout.read_to_end(&mut output));
-    // The status says nothing, and a caller that ignores SIGCHLD never gets one.
-    let _ = child.wait();
-    read.transpose()?;
-    Some(replies(acts, &output))
-        .filter(|replies| replies.len() == acts.len())
-        .ok_or_else(|| io::Error::other("the probes' program stopped early outside any sandbox"))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::actor::{self, Act, act};
 use crate::agenda::{Agenda, Performance, Stage};
 use crate::confined::{Subject, invocation, untried};
 use crate::fixture::Fixture;
-use crate::{tree_kill, vectors};
+use crate::{tree_kill, unconfined, vectors};
 
 /// A confined run, ready to start.
 struct Run {
@@ -84,7 +84,7 @@ fn prepare(survey: &Survey, state_dir: Option<&Path>) -> io::Result<Prepared> {
     let mut command = fixture.command();
     command.stdin(batch.stdin.take().map_or(Stdio::null(), Stdio::from));
     command.stderr(batch.stderr.take().map_or(Stdio::null(), Stdio::from));
-    let replies = actor::run_unconfined(&mut command, &batch.acts)?;
+    let replies = unconfined::run(&mut command, &batch.acts)?;
     Ok(Prepared { agenda, bare: complete(replies), runs })
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use provebox_core::text::show;
 use provebox_core::{Host, Plan, Policy, Scratch, resolve};
 
-use crate::actor;
+use crate::{actor, unconfined};
 
 /// What a fixture file holds.
 pub(crate) const CONTENT: &[u8] = b"provebox fixture\n";
@@ -85,7 +85,7 @@ impl Fixture {
         // executes. Once the actor has run, no such copy is left.
         let mut patience = 0..1000;
         loop {
-            match actor::run_unconfined(&mut fixture.command(), &[]) {
+            match unconfined::run(&mut fixture.command(), &[]) {
                 Err(error)
                     if error.kind() == io::ErrorKind::ExecutableFileBusy
                         && patience.next().is_some() =>

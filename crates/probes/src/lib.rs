@@ -21,6 +21,8 @@ mod fixture;
 #[cfg(unix)]
 mod tree_kill;
 #[cfg(unix)]
+mod unconfined;
+#[cfg(unix)]
 mod vectors;
 
 use provebox_core::{Exam, Finding, Suite, Unavailable};

@@ -15,11 +15,12 @@ use provebox_core::{
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::actor::{self, Act, Reply, act, act2};
+use crate::actor::{Act, Reply, act, act2};
 use crate::agenda::strictest;
 use crate::confined::{Subject, invocation, untried};
 use crate::examine::blocking;
 use crate::fixture::{Fixture, Zone};
+use crate::unconfined::Process;
 
 /// How long a tree may take to go once its run is dropped, which nothing can wait for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -63,10 +64,17 @@ pub(crate) async fn examine(
     findings
 }
 
+/// Whether a daemon outlives the process that started it, when nothing ends it.
 fn survives_unconfined(fixture: &Fixture) -> io::Result<bool> {
     let daemon = Daemon::new(fixture, Zone::Bare)?;
-    actor::run_unconfined(&mut fixture.command(), &[daemon.act("deaf-daemon")])?;
-    daemon.lives()
+    // The actor stays to reap it, since a container's process 1 may never do so.
+    let acts = [act("adopt-orphans", ""), daemon.act("deaf-daemon"), act("reap", "")];
+    let mut actor = Process::start(&mut fixture.command(), &acts)?;
+    let lives = acts[..2].iter().try_for_each(|act| actor.reply(act).map(drop));
+    let lives = lives.and_then(|()| daemon.lives());
+    // The actor ends only after the daemon.
+    drop(daemon);
+    lives
 }
 
 async fn probe(

@@ -46,7 +46,14 @@ impl Bystander {
         // A blocked signal stays pending, which is the evidence that it came.
         let _ = sys::block_signals(&[bit(SIGCONT) | bit(SIGURG) | bit(SIGWINCH) | bit(SIGPIPE)]);
         let before = Settings::now();
-        Bystander { before, mailbox: None, segment: None, name: c"", queue: None, shared_file: None }
+        Bystander {
+            before,
+            mailbox: None,
+            segment: None,
+            name: c"",
+            queue: None,
+            shared_file: None,
+        }
     }
 
     pub fn act(&mut self, verb: &[u8], a: &'static CStr, data: &mut Data) -> Option<Result> {

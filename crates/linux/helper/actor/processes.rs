@@ -13,6 +13,7 @@ const CLONE_NEWUSER: usize = 0x1000_0000;
 const MS_REMOUNT_BIND: usize = 0x1020;
 const MS_REC_PRIVATE: usize = 0x4_4000;
 const MOUNT_ATTR_RDONLY: u64 = 1;
+const ANY_CHILD: usize = usize::MAX;
 const LOCK_SH: usize = 1;
 const LOCK_EX: usize = 2;
 
@@ -22,7 +23,9 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, env: Strings, data: &mut Data) -> Op
     Some(match verb {
         b"kill" => pid().and_then(|pid| sys::kill(pid, SIGURG)),
         b"tgkill" => pid().and_then(|pid| sys::tgkill(pid, SIGWINCH)),
-        b"pidfd-signal" => with(pid().and_then(sys::pidfd_open), |fd| sys::pidfd_signal(fd, SIGCONT)),
+        b"pidfd-signal" => {
+            with(pid().and_then(sys::pidfd_open), |fd| sys::pidfd_signal(fd, SIGCONT))
+        }
         b"write-memory" => pid().and_then(sys::poke),
         b"set-limit" => number(a).and_then(|pid| sys::set_limit(pid, &[4242; 2])),
         b"set-priority" => number(a).and_then(lower_priority),
@@ -40,6 +43,8 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, env: Strings, data: &mut Data) -> Op
             let _ = make_writable(a);
             append(a)
         }),
+        b"adopt-orphans" => sys::adopt_orphans(),
+        b"reap" => sys::wait(ANY_CHILD, &mut [0]),
         b"daemon" => in_child(data, |_| daemon(a, b, false)),
         b"deaf-daemon" => in_child(data, |_| daemon(a, b, true)),
         _ => return None,
@@ -120,7 +125,8 @@ fn become_root() -> Result {
     let (uid, gid) = (sys::geteuid()?, sys::getegid()?);
     sys::unshare(CLONE_NEWUSER)?;
     let put = |path, text: &[u8]| with(sys::open(path, O_WRONLY), |fd| sys::write(fd, text));
-    let map = |path, id| put(path, Bytes::<32>::new().push(b"0 ").push_decimal(id).push(b" 1").get());
+    let map =
+        |path, id| put(path, Bytes::<32>::new().push(b"0 ").push_decimal(id).push(b" 1").get());
     let _ = put(c"/proc/self/setgroups", b"deny");
     map(c"/proc/self/uid_map", uid)?;
     map(c"/proc/self/gid_map", gid)

@@ -93,6 +93,7 @@ calls! {
     set_nice(pid: usize, nice: isize) = SETPRIORITY(0, pid, nice);
     get_affinity(mask: &mut [u64; 128]) = SCHED_GETAFFINITY(0, 1024, mask.as_mut_ptr());
     set_affinity(pid: usize, mask: &[u64; 128]) = SCHED_SETAFFINITY(pid, 1024, mask.as_ptr());
+    adopt_orphans() = PRCTL(36, 1);
     allow_any_tracer() = PRCTL(0x5961_6d61, usize::MAX);
     // Anonymous, private, and MAP_FIXED_NOREPLACE.
     map_mailbox() = MMAP(MAILBOX, 4096, 3, 0x10_0022, usize::MAX);

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::PermissionsExt;
 
 use provebox::{Status, Stdio};
 use provebox_tests::{Lab, backends};
@@ -82,6 +81,8 @@ fn two_streams_into_one_file_keep_their_order() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_file_as_a_stream_cannot_be_opened_again_with_more_access() {
+    use std::os::unix::fs::PermissionsExt;
+
     let script = "chmod 700 /proc/self/fd/0; echo changed >>/proc/self/fd/0; echo tried";
     for backend in backends() {
         let lab = Lab::default();

@@ -1,9 +1,7 @@
 //! Each option reaches the policy.
 
-use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::os::unix::ffi::OsStrExt;
 
 use provebox::Control;
 use provebox_tests::{Lab, backends, backends_with};
@@ -88,7 +86,9 @@ fn net() {
 #[cfg(target_os = "linux")]
 #[test]
 fn paths_variables_and_arguments_are_bytes() {
-    let os = OsStr::from_bytes;
+    use std::os::unix::ffi::OsStrExt;
+
+    let os = std::ffi::OsStr::from_bytes;
     for backend in backends() {
         let lab = Lab::default();
         let file = lab.file(os(b"out/\xff"), "");

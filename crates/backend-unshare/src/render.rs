@@ -2,9 +2,10 @@
 
 use provebox_core::{Network, Plan};
 use provebox_linux::landlock::{self, ABI_REFER, System};
+use provebox_linux::view::View;
 use provebox_linux::{Namespace, Recipe, Step, seccomp};
 
-use crate::view::View;
+use crate::view::lay_out;
 
 /// What rendering needs to know of the host.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +31,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     let mut steps = vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }];
     steps.extend(own_network.then_some(Step::LoopbackUp));
     steps.push(Step::BeginView);
-    steps.extend(view.steps);
+    steps.extend(lay_out(&view.items));
     steps.extend([Step::EnterView, Step::ReopenNull]);
     // The first ABI would deny every rename between directories.
     if abi >= ABI_REFER {

@@ -46,6 +46,9 @@ pub(crate) struct PolicyArgs {
     /// Run on this backend or not at all; `provebox doctor` lists them [default: auto]
     #[arg(long, value_name = "NAME", help_heading = "Enforcement")]
     backend: Option<String>,
+    /// Run in this Docker image [default: the host's system directories]
+    #[arg(long, value_name = "NAME", help_heading = "Enforcement")]
+    image: Option<String>,
     /// Accept a backend that has not proved CONTROL
     #[arg(long, value_name = "CONTROL", help_heading = "Enforcement")]
     waive: Vec<Control>,
@@ -65,6 +68,7 @@ impl PolicyArgs {
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
         policy = self.backend.into_iter().fold(policy, Policy::backend);
+        policy = self.image.into_iter().fold(policy, Policy::image);
         self.waive.into_iter().fold(policy, Policy::waive)
     }
 }

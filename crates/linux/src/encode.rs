@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
-use provebox_core::Exit;
+use provebox_core::{Exit, Order, Signal, SpawnError};
 
 use crate::landlock::{self, Rights};
-use crate::wire::{self, mount, op, report};
+use crate::wire::{self, mount, op, order, report};
 use crate::{Mount, Node, Recipe, Source, Step, seccomp};
 
 const MOUNT_ATTR_RDONLY: u64 = 1;
@@ -16,18 +16,19 @@ const MOUNT_ATTR_NODEV: u64 = 4;
 const MOUNT_ATTR_NOEXEC: u64 = 8;
 
 /// The bytes of one report.
-pub(crate) const REPORT_BYTES: usize = wire::REPORT_WORDS * 8;
+pub const REPORT_BYTES: usize = wire::REPORT_WORDS * 8;
 
 /// A recipe and its command, encoded.
-pub(crate) struct Encoded<'a> {
-    pub(crate) bytes: Vec<u8>,
+pub struct Encoded<'a> {
+    /// What to send first.
+    pub bytes: Vec<u8>,
     /// What each record came from.
     origins: Vec<Stage<'a>>,
 }
 
 /// The part of starting that a record belongs to.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Stage<'a> {
+enum Stage<'a> {
     Step(&'a Step),
     Fork,
     Execute,
@@ -35,15 +36,36 @@ pub(crate) enum Stage<'a> {
 
 /// What the init said.
 #[derive(Debug)]
-pub(crate) enum Report {
-    Failed { record: u64, errno: i32 },
+pub enum Report {
+    /// The command did not start; [`Encoded::explain`] says why.
+    Failed(Failure),
+    /// The program is executing.
     Started,
+    /// The whole tree is gone.
     Ended(Exit),
+}
+
+/// A record that failed, and Linux's error number.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    record: u64,
+    errno: i32,
+}
+
+/// `order` as the init reads it.
+pub fn order_bytes(order: Order) -> [u8; 2] {
+    let (whom, signal) = match order {
+        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
+        Order::Signal(signal) => (order::COMMAND, signal),
+        Order::Terminate => (order::TREE, Signal::Terminate),
+        _ => (order::TREE, Signal::Kill),
+    };
+    [whom, signal.number() as u8]
 }
 
 impl<'a> Encoded<'a> {
     /// `caller` is the id, as the init sees it, of the process that the run must not outlive.
-    pub(crate) fn new(
+    pub fn new(
         recipe: &'a Recipe,
         caller: Option<u32>,
         program: &OsStr,
@@ -69,7 +91,24 @@ impl<'a> Encoded<'a> {
         encoded
     }
 
-    pub(crate) fn stage_of(&self, record: u64) -> Stage<'a> {
+    /// What `failure` means.
+    pub fn explain(&self, Failure { record, errno }: Failure) -> SpawnError {
+        const ENOENT: i32 = 2;
+        let error = match cfg!(target_os = "linux") {
+            true => std::io::Error::from_raw_os_error(errno).to_string(),
+            false => format!("Linux error {errno}"),
+        };
+        match self.stage_of(record) {
+            Stage::Execute if errno == ENOENT => SpawnError::NotFound,
+            Stage::Execute => SpawnError::NotExecutable(error),
+            Stage::Fork => SpawnError::Failed(format!("cannot start a process: {error}")),
+            Stage::Step(step) => {
+                crate::failure::explain(step, errno, format!("cannot {step}: {error}"))
+            }
+        }
+    }
+
+    fn stage_of(&self, record: u64) -> Stage<'a> {
         usize::try_from(record)
             .ok()
             .and_then(|index| self.origins.get(index))
@@ -117,6 +156,14 @@ impl<'a> Encoded<'a> {
                 let (source, numbers) = mount_fields(mount);
                 put(op::MOUNT, numbers, source, bytes(&mount.target));
             }
+            Step::Verify { path, identity } => {
+                put(
+                    op::VERIFY,
+                    identity.map_or(none, |(device, inode)| [device, inode]),
+                    bytes(path),
+                    b"",
+                );
+            }
             Step::EnterView => put(op::ENTER_VIEW, none, b"", b""),
             Step::ReopenNull => put(op::REOPEN_NULL, none, b"", b""),
             Step::Landlock { abi } => {
@@ -150,10 +197,11 @@ impl<'a> Encoded<'a> {
 }
 
 impl Report {
-    pub(crate) fn decode(bytes: &[u8; REPORT_BYTES]) -> Option<Self> {
+    /// Reads one report.
+    pub fn decode(bytes: &[u8; REPORT_BYTES]) -> Option<Self> {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         Some(match word(0) {
-            report::FAILED => Report::Failed { record: word(1), errno: word(2) as i32 },
+            report::FAILED => Report::Failed(Failure { record: word(1), errno: word(2) as i32 }),
             report::STARTED => Report::Started,
             report::ENDED => {
                 let mut exit = match word(1) as i32 {

@@ -1,8 +1,12 @@
 //! What the running kernel offers.
 
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use provebox_core::Unavailable;
+
+use crate::Step;
 
 /// The kernel's Landlock ABI, or 0 if it has none.
 pub fn landlock_abi() -> u32 {
@@ -25,7 +29,18 @@ pub fn setting(path: &str) -> Option<u64> {
 pub fn can_list_children() -> bool {
     let own = std::process::id().to_string();
     std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == own.as_str())
-        && std::path::Path::new("/proc/thread-self/children").exists()
+        && Path::new("/proc/thread-self/children").exists()
+}
+
+/// Opens `path` without following any link, and gives the step that confirms a mount of it.
+pub fn pin(path: &Path) -> io::Result<(OwnedFd, Step)> {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, major, minor, openat2};
+
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let status = fstat(&file)?;
+    let device = u64::from(major(status.st_dev)) << 32 | u64::from(minor(status.st_dev));
+    Ok((file, Step::Verify { path: path.into(), identity: Some((device, status.st_ino)) }))
 }
 
 /// Fails if this build has no init for the machine.

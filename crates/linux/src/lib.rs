@@ -4,7 +4,8 @@
 //! init, a small static program embedded in this crate, follows the recipe and supervises the
 //! command.
 
-mod encode;
+pub mod encode;
+mod failure;
 #[cfg(target_os = "linux")]
 pub mod host;
 pub mod landlock;
@@ -14,6 +15,7 @@ mod recipe;
 pub mod seccomp;
 #[cfg(target_os = "linux")]
 mod sys;
+pub mod view;
 #[path = "../helper/init/wire.rs"]
 mod wire;
 

@@ -41,6 +41,13 @@ pub enum Step {
     Stage(PathBuf, Node),
     /// Add to the view. The first mount is its root.
     Mount(Mount),
+    /// Check that another program made its mount at this very path, with no link on the way.
+    Verify {
+        /// The path.
+        path: PathBuf,
+        /// The device (major number in the upper half) and inode that must be mounted there.
+        identity: Option<(u64, u64)>,
+    },
     /// Make the view the root.
     EnterView,
     /// Swap the host's null device on stdio for the view's read-only one.
@@ -158,6 +165,7 @@ impl fmt::Display for Step {
                 write!(f, "stage link {} -> {}", word(path), word(text))
             }
             Step::Mount(mount) => write!(f, "{mount}"),
+            Step::Verify { path, .. } => write!(f, "confirm the mount at {}", word(path)),
             Step::EnterView => write!(f, "enter the view"),
             Step::ReopenNull => write!(f, "reopen /dev/null on stdio"),
             Step::Landlock { abi } => write!(f, "apply Landlock (ABI {abi})"),

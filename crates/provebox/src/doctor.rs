@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use provebox_core::{Certificate, Control, Error, Inquiry, Report};
+use provebox_core::{Certificate, Error, Inquiry, Report};
 use serde::{Serialize, Serializer};
 
 use crate::{Registry, runtime};
@@ -13,6 +13,7 @@ use crate::{Registry, runtime};
 pub struct Doctor {
     registry: Registry,
     backend: Option<String>,
+    inquiry: Inquiry,
     fresh: bool,
 }
 
@@ -20,7 +21,7 @@ pub struct Doctor {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// The first of these backends that can run the default policy.
+    /// Which of these backends would run the default policy.
     pub default: Option<String>,
     /// Where certificates are kept, if anywhere.
     pub state_dir: Option<PathBuf>,
@@ -30,12 +31,18 @@ pub struct Diagnosis {
 
 impl Doctor {
     pub(crate) fn new(registry: Registry) -> Self {
-        Doctor { registry, backend: None, fresh: false }
+        Doctor { registry, backend: None, inquiry: Inquiry::default(), fresh: false }
     }
 
     /// Looks at this backend alone. `auto` means all of them.
     pub fn backend(mut self, name: impl Into<String>) -> Self {
         self.backend = Some(name.into()).filter(|name| name != "auto");
+        self
+    }
+
+    /// Examines the backends that run images with this image.
+    pub fn image(mut self, name: impl Into<String>) -> Self {
+        self.inquiry.image = Some(name.into());
         self
     }
 
@@ -57,11 +64,14 @@ impl Doctor {
             let mut backends = Vec::new();
             for name in names {
                 backends.push(
-                    gate.report(name, &Inquiry::default(), state_dir.as_deref(), self.fresh)
-                        .await?,
+                    gate.report(name, &self.inquiry, state_dir.as_deref(), self.fresh).await?,
                 );
             }
-            let default = backends.iter().find(|report| runs_default_policy(report));
+            let is_image = |report: &Report| gate.runs_images(&report.backend);
+            let wants_image = self.inquiry.image.is_some()
+                || backends.iter().all(|report| is_image(report) || report.certificate.is_err());
+            let mut candidates = backends.iter().filter(|report| is_image(report) == wants_image);
+            let default = candidates.find(|report| report.runs_default_policy());
             Ok(Diagnosis {
                 default: default.map(|report| report.backend.clone()),
                 state_dir,
@@ -75,12 +85,6 @@ impl Doctor {
     pub fn run_blocking(self) -> Result<Diagnosis, Error> {
         pollster::block_on(self.run())
     }
-}
-
-fn runs_default_policy(report: &Report) -> bool {
-    report.certificate.as_ref().is_ok_and(|certificate| {
-        Control::BASELINE.iter().all(|&control| certificate.verdict(control).state.holds())
-    })
 }
 
 impl Serialize for Diagnosis {

@@ -19,6 +19,12 @@ pub trait Backend: Send + Sync + 'static {
     /// The name that selects it, such as `landlock`.
     fn name(&self) -> &str;
 
+    /// Whether it runs commands in a container image. That changes the file system, so such a
+    /// backend is chosen only by name, when an image is named, or when no other is available.
+    fn runs_images(&self) -> bool {
+        false
+    }
+
     /// What it claims on this host. This is called before every run, so it must be cheap; a fault
     /// that only starting a command reveals belongs in [`SpawnError::Unavailable`].
     async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable>;
@@ -45,7 +51,10 @@ pub trait Running: Send + Sync {
 /// The part of a request that can change what a backend offers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Inquiry {}
+pub struct Inquiry {
+    /// The container image that the policy names.
+    pub image: Option<String>,
+}
 
 /// What a backend claims on one host.
 #[derive(Clone, Debug)]

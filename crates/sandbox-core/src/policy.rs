@@ -17,6 +17,7 @@ use crate::{Control, Error, text};
 #[must_use]
 pub struct Policy {
     pub(crate) backend: Option<String>,
+    pub(crate) image: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) paths: Vec<PathRule>,
@@ -95,6 +96,12 @@ impl Policy {
     /// Runs on this backend or not at all. `auto` lets the registry choose.
     pub fn backend(mut self, name: impl Into<String>) -> Self {
         self.backend = Some(name.into()).filter(|name| name != "auto");
+        self
+    }
+
+    /// Runs in this container image, and so only on a backend that runs images.
+    pub fn image(mut self, name: impl Into<String>) -> Self {
+        self.image = Some(name.into());
         self
     }
 

@@ -50,6 +50,15 @@ pub struct Report {
     pub certificate: Result<Certificate, Unavailable>,
 }
 
+impl Report {
+    /// Whether it has proved every control of [`Control::BASELINE`].
+    pub fn runs_default_policy(&self) -> bool {
+        self.certificate.as_ref().is_ok_and(|certificate| {
+            Control::BASELINE.iter().all(|&control| certificate.verdict(control).state.holds())
+        })
+    }
+}
+
 impl Registry {
     /// A registry with no backends, which refuses everything.
     pub fn new(suite: Arc<dyn Suite>) -> Self {
@@ -81,6 +90,7 @@ impl Registry {
     ) -> Result<Report, Error> {
         let all = Control::ALL.iter().copied().collect();
         let wanted = (!fresh).then_some(&all);
+        let inquiry = if self.runs_images(name) { inquiry } else { &Inquiry::default() };
         let certificate = self.certify(self.named(name)?, inquiry, state_dir, wanted).await;
         Ok(Report { backend: name.to_owned(), certificate })
     }
@@ -93,13 +103,21 @@ impl Registry {
     ) -> Result<(&dyn Backend, Selection), Error> {
         let candidates = match &plan.backend {
             Some(name) => vec![self.named(name)?],
-            None => self.entries.iter().map(Arc::as_ref).collect(),
+            None => self.in_order(),
         };
+        let mut native_is_available = false;
         let mut passed_over = Vec::new();
         for entry in candidates {
             let backend = entry.backend.name().to_owned();
+            let runs_images = entry.backend.runs_images();
+            if let Some(lack) = unsuited(plan, runs_images, native_is_available) {
+                passed_over.push((backend, lack.to_owned()));
+                continue;
+            }
             let certified = self.certify(entry, &plan.inquiry, state_dir, Some(&plan.required));
-            let lack = match certified.await {
+            let certified = certified.await;
+            native_is_available |= certified.is_ok() && !runs_images;
+            let lack = match certified {
                 Err(unavailable) => format!("unavailable: {unavailable}"),
                 Ok(certificate) => match shortfall(plan, &certificate) {
                     Some(lack) => lack,
@@ -116,6 +134,11 @@ impl Registry {
             passed_over.push((backend, lack));
         }
         Err(refusal(&passed_over))
+    }
+
+    /// Whether the backend `name` runs images.
+    pub fn runs_images(&self, name: &str) -> bool {
+        self.named(name).is_ok_and(|entry| entry.backend.runs_images())
     }
 
     /// Runs `invocation` under `plan` on the selected backend, and obeys `requests` meanwhile.
@@ -141,6 +164,13 @@ impl Registry {
         outcome
     }
 
+    /// The backends that keep the host's file system, then those that run images.
+    fn in_order(&self) -> Vec<&Entry> {
+        let mut entries: Vec<&Entry> = self.entries.iter().map(Arc::as_ref).collect();
+        entries.sort_by_key(|entry| entry.backend.runs_images());
+        entries
+    }
+
     fn named(&self, name: &str) -> Result<&Entry, Error> {
         let found = self.entries.iter().find(|entry| entry.backend.name() == name);
         found.map(Arc::as_ref).ok_or_else(|| {
@@ -160,6 +190,17 @@ impl Registry {
         let survey = &backend.survey(inquiry).await?;
         let exam = Exam { backend, inquiry, survey, state_dir };
         certify::certificate(self.suite.as_ref(), &entry.memory, exam, wanted).await
+    }
+}
+
+/// Why a backend is not even considered for `plan`.
+fn unsuited(plan: &Plan, runs_images: bool, native_is_available: bool) -> Option<&'static str> {
+    match (plan.image(), runs_images) {
+        (Some(_), false) => Some("it runs no image; leave --image out"),
+        (None, true) if native_is_available => {
+            Some("not tried, since it changes the file system; name it with --backend to use it")
+        }
+        _ => None,
     }
 }
 

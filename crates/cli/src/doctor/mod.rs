@@ -4,7 +4,7 @@ mod table;
 
 use std::io::{self, IsTerminal};
 
-use provebox::Registry;
+use provebox::{Doctor, Registry, Report};
 
 use crate::print;
 
@@ -14,6 +14,9 @@ pub(crate) struct Args {
     /// Look at this backend alone
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
+    /// Examine Docker with this image
+    #[arg(long, value_name = "NAME")]
+    image: Option<String>,
     /// Run the probes again, even where a certificate is kept
     #[arg(long)]
     fresh: bool,
@@ -22,8 +25,8 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn main(Args { backend, fresh, json }: Args) -> u8 {
-    let doctor = Registry::builtin().doctor().fresh(fresh);
+pub(crate) fn main(Args { backend, image, fresh, json }: Args) -> u8 {
+    let doctor = image.into_iter().fold(Registry::builtin().doctor().fresh(fresh), Doctor::image);
     let diagnosis = match doctor.backend(backend.as_deref().unwrap_or("auto")).run_blocking() {
         Ok(diagnosis) => diagnosis,
         Err(error) => return print::outcome(&error.into(), json),
@@ -32,7 +35,10 @@ pub(crate) fn main(Args { backend, fresh, json }: Args) -> u8 {
         true => print::json(&diagnosis),
         false => print::text(&table::render(&diagnosis, wants_colour())),
     };
-    print::status_after(printed, diagnosis.default.is_none().into())
+    print::status_after(
+        printed,
+        (!diagnosis.backends.iter().any(Report::runs_default_policy)).into(),
+    )
 }
 
 fn wants_colour() -> bool {

@@ -57,6 +57,7 @@ impl State {
             op::STAGE => view?.stage(record.a(), record.x as usize, record.b())?,
             op::MOUNT => view?.mount(record.a(), record.b(), record.x, record.y)?,
             op::ENTER_VIEW => self.view.take().ok_or(EINVAL)?.enter()?,
+            op::VERIFY => view::verify(record.a(), record.x, record.y)?,
             op::REOPEN_NULL => view::reopen_null()?,
             op::RULESET => self.ruleset = Some(Ruleset::new(record.x, record.y)?),
             op::ALLOW => ruleset?.allow(record.a(), record.x, record.y != 0)?,

@@ -97,6 +97,16 @@ fn open_flags(mount_flags: u64) -> usize {
     if mount_flags & mount::LINK != 0 { O_PATH | O_NOFOLLOW } else { O_PATH }
 }
 
+/// Another program mounts by path and follows links, so a link swapped in at the wrong moment
+/// could have put this mount elsewhere, or something else here.
+pub fn verify(path: &CStr, device: u64, inode: u64) -> Result<()> {
+    let mounted = sys::mounted_at(&sys::open_exactly(path, O_PATH)?)?;
+    match mounted {
+        Some(identity) if inode == 0 || identity == (device, inode) => Ok(()),
+        _ => Err(sys::ESTALE),
+    }
+}
+
 /// Swaps the host's null device on a standard stream for the view's, whose mount is read-only.
 /// Root owns that device, and could otherwise change its mode for the whole machine.
 pub fn reopen_null() -> Result<()> {

@@ -49,6 +49,8 @@ pub(crate) mod op {
     pub(crate) const ENVIRONMENT: u64 = 20;
     /// Execute the first of the list `a` that exists, with the arguments `b`.
     pub(crate) const EXECUTE: u64 = 21;
+    /// Check that `a` is the root of a mount and, unless `y` is 0, is inode `y` of device `x`.
+    pub(crate) const VERIFY: u64 = 22;
 }
 
 /// The flags of a mount.

@@ -7,15 +7,14 @@ use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use provebox_core::{Exit, Launch, Order, Running, Scratch, Signal, SpawnError};
+use provebox_core::{Exit, Launch, Order, Running, Scratch, SpawnError};
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use self::process::Process;
-use crate::encode::{Encoded, REPORT_BYTES, Report, Stage};
-use crate::wire::order;
-use crate::{Mount, Recipe, Source, Step, host};
+use crate::Recipe;
+use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes};
 
 /// Starts `command` under `recipe`. `scratch` is removed once the tree is gone.
 pub async fn launch(
@@ -38,7 +37,7 @@ pub async fn launch(
     let _ = init.write(&encoded.bytes).await;
     let error = match init.read().await {
         Ok(Report::Started) => return Ok(Box::new(init)),
-        Ok(Report::Failed { record, errno }) => explain(encoded.stage_of(record), errno),
+        Ok(Report::Failed(failure)) => encoded.explain(failure),
         Ok(Report::Ended(_)) => SpawnError::Failed("the init skipped its first report".to_owned()),
         Err(error) => failed(error),
     };
@@ -65,14 +64,8 @@ impl Running for Init {
     }
 
     async fn send(&self, order: Order) {
-        let (whom, signal) = match order {
-            Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
-            Order::Signal(signal) => (order::COMMAND, signal),
-            Order::Terminate => (order::TREE, Signal::Terminate),
-            _ => (order::TREE, Signal::Kill),
-        };
         // It fails only if the init has ended.
-        let _ = self.write(&[whom, signal.number() as u8]).await;
+        let _ = self.write(&order_bytes(order)).await;
     }
 }
 
@@ -121,41 +114,4 @@ impl Drop for Init {
     fn drop(&mut self) {
         self.hang_up();
     }
-}
-
-/// What it means that `stage` failed with `errno`.
-fn explain(stage: Stage<'_>, errno: i32) -> SpawnError {
-    let error = io::Error::from_raw_os_error(errno);
-    let step = match stage {
-        Stage::Execute if errno == libc::ENOENT => return SpawnError::NotFound,
-        Stage::Execute => return SpawnError::NotExecutable(error.to_string()),
-        Stage::Fork => return SpawnError::Failed(format!("cannot start a process: {error}")),
-        Stage::Step(step) => step,
-    };
-    let failure = format!("cannot {step}: {error}");
-    let needs_namespaces = match step {
-        Step::Mount(Mount { source, target, .. }) => {
-            *source == Source::Proc || target.parent().is_none()
-        }
-        step => matches!(
-            step,
-            Step::Isolate { .. } | Step::LoopbackUp | Step::BeginView | Step::EnterView
-        ),
-    };
-    let advice = match errno {
-        libc::EPERM | libc::EACCES | libc::EINVAL | libc::ENOSYS | libc::EROFS
-            if needs_namespaces =>
-        {
-            return host::user_namespaces_blocked(&failure).into();
-        }
-        libc::ENOSPC if needs_namespaces => {
-            "; a limit under /proc/sys/user is reached, so raise it"
-        }
-        libc::ELOOP => "; a link has replaced part of the path since it was checked",
-        libc::EACCES if host::ids().0 == 0 => {
-            "; root keeps no capabilities in the sandbox, so run as the user who owns the path"
-        }
-        _ => "",
-    };
-    SpawnError::Failed(failure + advice)
 }

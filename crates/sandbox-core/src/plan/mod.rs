@@ -30,6 +30,7 @@ use crate::{Control, Inquiry, Network};
 pub struct Plan {
     pub(crate) backend: Option<String>,
     pub(crate) inquiry: Inquiry,
+    pub(crate) state_dir: Option<PathBuf>,
     pub(crate) workspace: PathBuf,
     pub(crate) cwd: PathBuf,
     pub(crate) rules: Vec<Rule>,
@@ -147,6 +148,16 @@ impl Plan {
     /// The links that granted paths go through.
     pub fn links(&self) -> &[Link] {
         &self.links
+    }
+
+    /// The container image to run in, if the policy names one.
+    pub fn image(&self) -> Option<&str> {
+        self.inquiry.image.as_deref()
+    }
+
+    /// A directory of this user's that no command can write, where a backend may cache things.
+    pub fn state_dir(&self) -> Option<&Path> {
+        self.state_dir.as_deref()
     }
 
     /// The workspace's real path.

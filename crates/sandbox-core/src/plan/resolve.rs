@@ -44,7 +44,8 @@ pub fn resolve(policy: &Policy, host: &Host) -> Result<Plan, Error> {
     let state = wishes.iter().filter(|wish| wish.origin == Origin::State);
     let mut plan = Plan {
         backend: policy.backend.clone(),
-        inquiry: Inquiry::default(),
+        inquiry: Inquiry { image: policy.image.clone() },
+        state_dir: host.state_dir.clone(),
         workspace: workspace_path,
         cwd,
         rules: collapse(entries(wishes.iter())),
@@ -163,6 +164,8 @@ fn check_values(policy: &Policy) -> Result<(), Error> {
         "the control `write` cannot be waived; grant the paths that you need with --write"
     } else if policy.timeout.is_some_and(|limit| limit.is_zero()) {
         "a timeout of zero leaves no time to run; give a longer one, or none"
+    } else if policy.image.as_ref().is_some_and(|name| name.trim().is_empty()) {
+        "the image's name is empty; name one, or leave --image out"
     } else if policy.max_output == Some(0) {
         "an output limit of zero allows no output; give a larger one, or none"
     } else {

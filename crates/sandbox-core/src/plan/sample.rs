@@ -81,6 +81,7 @@ impl Sample {
         let mut plan = Plan {
             backend: None,
             inquiry: Inquiry::default(),
+            state_dir: None,
             workspace: "/home/u/ws".into(),
             cwd: "/home/u/ws".into(),
             rules: collapse(self.entries),

@@ -20,6 +20,7 @@ pub const ECHILD: Errno = Errno(10);
 pub const EACCES: Errno = Errno(13);
 pub const ENOTDIR: Errno = Errno(20);
 pub const EINVAL: Errno = Errno(22);
+pub const ESTALE: Errno = Errno(116);
 
 /// An owned descriptor.
 pub struct Fd(usize);

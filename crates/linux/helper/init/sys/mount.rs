@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 
 use super::file::O_CLOEXEC;
-use super::{Fd, input, plain};
+use super::{Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
 const AT_EMPTY_PATH: usize = 0x1000;
@@ -54,6 +54,19 @@ pub fn attach(tree: &Fd, target: &Fd) -> Result<()> {
         syscall(nr::MOVE_MOUNT, [tree.0, input(c""), target.0, input(c""), BOTH_BY_DESCRIPTOR])
     }
     .map(drop)
+}
+
+/// The device and inode of `file`, if it is the root of a mount.
+pub fn mounted_at(file: &Fd) -> Result<Option<(u64, u64)>> {
+    const STATX_INO: usize = 0x100;
+    const MOUNT_ROOT: u64 = 0x2000;
+    let mut status = [0u64; 32];
+    // SAFETY: the empty path is terminated, and `status` is a writable `struct statx`.
+    unsafe {
+        syscall(nr::STATX, [file.0, input(c""), AT_EMPTY_PATH, STATX_INO, output(&mut status)])
+    }?;
+    let (attributes, inode, major_then_minor) = (status[1], status[4], status[17]);
+    Ok((attributes & MOUNT_ROOT != 0).then_some((major_then_minor.rotate_left(32), inode)))
 }
 
 pub fn change_root(root: &Fd) -> Result<()> {

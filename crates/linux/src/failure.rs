@@ -1,0 +1,49 @@
+//! What it means when a step of a recipe fails.
+
+use provebox_core::SpawnError;
+
+use crate::Step;
+
+/// Linux's numbers, whatever the caller runs on.
+const ESTALE: i32 = 116;
+const ELOOP: i32 = 40;
+
+/// Adds the cause and the remedy to `failure`, which says that `step` failed with `errno`.
+pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
+    if matches!((step, errno), (_, ELOOP) | (Step::Verify { .. }, ESTALE)) {
+        return SpawnError::Failed(
+            failure + "; part of the path was replaced since it was checked",
+        );
+    }
+    #[cfg(target_os = "linux")]
+    {
+        use crate::{Mount, Source, host};
+
+        let needs_namespaces = match step {
+            Step::Mount(Mount { source, target, .. }) => {
+                *source == Source::Proc || target.parent().is_none()
+            }
+            step => matches!(
+                step,
+                Step::Isolate { .. } | Step::LoopbackUp | Step::BeginView | Step::EnterView
+            ),
+        };
+        let advice = match errno {
+            libc::EPERM | libc::EACCES | libc::EINVAL | libc::ENOSYS | libc::EROFS
+                if needs_namespaces =>
+            {
+                return host::user_namespaces_blocked(&failure).into();
+            }
+            libc::ENOSPC if needs_namespaces => {
+                "; a limit under /proc/sys/user is reached, so raise it"
+            }
+            libc::EACCES if host::ids().0 == 0 => {
+                "; root keeps no capabilities in the sandbox, so run as the user who owns the path"
+            }
+            _ => "",
+        };
+        SpawnError::Failed(failure + advice)
+    }
+    #[cfg(not(target_os = "linux"))]
+    SpawnError::Failed(failure)
+}

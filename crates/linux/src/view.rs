@@ -1,0 +1,131 @@
+//! What a backend with a mount namespace shows at each path.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use provebox_core::{Access, FileKind, Origin, Plan, Rule};
+
+use crate::landlock::Rights;
+
+const DEVICE_LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+];
+
+/// A command's view of the file system.
+pub struct View<'a> {
+    /// What is where, parents first.
+    pub items: BTreeMap<&'a Path, Item<'a>>,
+    /// The directories that exist only in this view, and what the command may do there.
+    pub private: Vec<(&'static Path, Rights)>,
+    /// The one for temp files.
+    pub temp: &'static Path,
+}
+
+/// What is at one path of a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Item<'a> {
+    /// The host's own file or tree.
+    Host {
+        /// What it is.
+        kind: FileKind,
+        /// Whether it may be changed.
+        writable: bool,
+        /// Whether the host may lack it.
+        optional: bool,
+    },
+    /// An empty stand-in that cannot be opened.
+    Mask {
+        /// What it covers.
+        kind: FileKind,
+        /// Whether to do without it if the path cannot be reached.
+        optional: bool,
+    },
+    /// A read-only directory that holds only what is mounted inside it.
+    Frame,
+    /// An empty, writable directory.
+    Temp,
+    /// The run's own `/proc`.
+    Proc,
+    /// The run's own pseudo-terminals.
+    Terminals,
+    /// A link with this text. It is needed only where the host's own is not shown.
+    Link(&'a Path),
+}
+
+impl<'a> View<'a> {
+    /// The view that shows `plan`.
+    pub fn of(plan: &'a Plan) -> Self {
+        let is_private = |dir: &str| {
+            let rule = plan.rule_for(dir);
+            rule.origin == Origin::System && rule.access == Access::None
+        };
+        let mut items: BTreeMap<&Path, Item<'_>> = BTreeMap::new();
+        items.extend(plan.links().iter().map(|link| (&*link.path, Item::Link(&link.target))));
+        items.extend(plan.rules().iter().filter_map(|rule| Some((&*rule.path, item(plan, rule)?))));
+        let mut private = Vec::new();
+        if is_private("/dev") {
+            let links = DEVICE_LINKS
+                .iter()
+                .map(|(path, text)| (Path::new(path), Item::Link(Path::new(text))));
+            items.extend(links);
+            private.push((Path::new("/dev"), Rights::List));
+        }
+
+        let temp = match (is_private("/tmp") && !hides_beneath(plan, "/tmp"), is_private("/dev")) {
+            (true, _) => "/tmp",
+            (false, true) => "/dev/.tmp",
+            (false, false) => "/dev/shm",
+        };
+        let own = [
+            ("/dev/shm", Item::Temp, Rights::Write),
+            ("/dev/pts", Item::Terminals, Rights::Device),
+            (temp, Item::Temp, Rights::Write),
+        ];
+        for (dir, item, rights) in own {
+            let (dir, rule) = (Path::new(dir), plan.rule_for(dir));
+            // Reading `/dev` takes nothing away; any other rule of the user's replaces ours.
+            let only_reads_dev = rule.access == Access::Read && rule.path != dir;
+            if (rule.origin == Origin::System || only_reads_dev)
+                && items.insert(dir, item) != Some(item)
+            {
+                private.push((dir, rights));
+            }
+        }
+        // A mount point cannot be moved or removed.
+        let pin = Item::Host { kind: FileKind::Directory, writable: true, optional: false };
+        items.extend(plan.pinned().into_iter().map(|dir| (dir, pin)));
+        View { items, private, temp: Path::new(temp) }
+    }
+}
+
+/// Whether a read grant beneath `dir` has a hole. Landlock's grant on a writable `dir` would cover
+/// that hole too, so `dir` then stays a frame.
+fn hides_beneath(plan: &Plan, dir: &str) -> bool {
+    let is_hole =
+        |rule: &&Rule| rule.access == Access::None && !rule.guard && rule.origin != Origin::System;
+    plan.rules().iter().filter(is_hole).any(|rule| rule.path.starts_with(dir))
+}
+
+/// What shows `rule`, unless the mount above it does already.
+fn item(plan: &Plan, rule: &Rule) -> Option<Item<'static>> {
+    let Rule { kind, access, guard, .. } = *rule;
+    let above = rule.path.parent().map(|dir| plan.rule_for(dir).access);
+    Some(match (&rule.origin, access) {
+        _ if kind == FileKind::Absent => return None,
+        (Origin::System, Access::Read) => Item::Proc,
+        // A device works on a read-only mount, where its mode cannot be changed.
+        (Origin::System, Access::Write) => Item::Host { kind, writable: false, optional: true },
+        (Origin::System, Access::None) => Item::Frame,
+        (_, Access::None) if above.is_none() => Item::Frame,
+        // What the init cannot reach the command cannot either, unless it can change the way there.
+        (_, Access::None) => Item::Mask { kind, optional: !guard },
+        (_, Access::Read) if above == Some(Access::Read) && !rule.path.starts_with("/dev") => {
+            return None;
+        }
+        _ => Item::Host { kind, writable: access == Access::Write, optional: false },
+    })
+}

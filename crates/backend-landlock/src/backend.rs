@@ -4,7 +4,8 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use provebox_core::{
-    Backend, Control, Inquiry, Launch, Plan, Running, Scratch, SpawnError, Survey, Unavailable,
+    Access, Backend, Control, Inquiry, Launch, Plan, Rule, Running, Scratch, SpawnError, Survey,
+    Unavailable,
 };
 use provebox_linux::host;
 use provebox_linux::landlock::ABI_SCOPES;
@@ -38,6 +39,15 @@ impl Backend for Landlock {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
+        let in_proc = |rule: &&Rule| rule.access == Access::None && rule.path.starts_with("/proc");
+        if let Some(rule) =
+            plan.rules().iter().filter(in_proc).find(|rule| rule.path != Path::new("/proc"))
+        {
+            return Err(SpawnError::Unsupported(format!(
+                "landlock cannot hide {} and still show new processes; hide all of /proc, or use a backend with namespaces",
+                provebox_core::text::word(&rule.path)
+            )));
+        }
         let scratch = Scratch::new().map_err(|error| {
             SpawnError::Failed(format!(
                 "cannot make a temp directory: {error}; set TMPDIR to a writable one"

@@ -16,13 +16,7 @@ pub fn render(plan: &Plan, abi: u32, temp: &Path) -> Recipe {
 
     let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
     steps.extend(landlock::ruleset(plan, abi, System::Shared, &[(temp, Rights::Write)]));
-    steps.extend([
-        Step::DropCapabilities,
-        Step::NoNewPrivileges,
-        Step::Filter(denied),
-        Step::Directory(plan.cwd().into()),
-        Step::Environment(plan.environment(temp)),
-    ]);
+    steps.extend(Step::last(plan, denied, temp));
     Recipe { steps }
 }
 

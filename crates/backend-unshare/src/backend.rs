@@ -1,19 +1,10 @@
 //! Surveying the host, and starting commands.
 
 use async_trait::async_trait;
-use provebox_core::{
-    Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
-};
-use provebox_linux::host;
+use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
+use provebox_linux::{host, view};
 
 use crate::{Facts, render};
-
-/// Settings that decide whether an ordinary user may make a user namespace.
-const SETTINGS: [&str; 3] = [
-    "user/max_user_namespaces",
-    "kernel/unprivileged_userns_clone",
-    "kernel/apparmor_restrict_unprivileged_userns",
-];
 
 /// The backend named `unshare`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,17 +27,12 @@ impl Backend for Unshare {
 
     async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
         host::check_init()?;
-        let settings = SETTINGS.map(host::setting);
+        let settings = host::namespace_settings();
         if settings[0] == Some(0) {
             return Err(host::user_namespaces_blocked("user.max_user_namespaces is 0"));
         }
-        Ok(Survey::new(format!("{:?} {settings:?}", Facts::current()))
-            .claim(Control::BASELINE.iter().copied())
-            .claim([Control::Protect, Control::HideInWrite])
-            .lack(
-                Control::ProtectAbsent,
-                "a mount needs a path that exists; create the path first",
-            ))
+        let facts = Facts::current();
+        Ok(view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi))
     }
 
     fn describe(&self, plan: &Plan) -> String {

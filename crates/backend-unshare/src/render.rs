@@ -37,13 +37,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     if abi >= ABI_REFER {
         steps.extend(landlock::ruleset(plan, abi, System::Private, &view.private));
     }
-    steps.extend([
-        Step::DropCapabilities,
-        Step::NoNewPrivileges,
-        Step::Filter(seccomp::common(abi)),
-        Step::Directory(plan.cwd().into()),
-        Step::Environment(plan.environment(view.temp)),
-    ]);
+    steps.extend(Step::last(plan, seccomp::common(abi), view.temp));
     Recipe { steps }
 }
 

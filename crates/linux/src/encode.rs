@@ -141,6 +141,8 @@ impl<'a> Encoded<'a> {
                     format!("{gid} {gid} 1").as_bytes(),
                 );
             }
+            Step::TakeOver => put(op::TAKE_OVER, none, b"", b""),
+            Step::Seal(path) => put(op::SEAL, none, bytes(path), b""),
             Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
             Step::LoopbackUp => put(op::LOOPBACK_UP, none, b"", b""),
             Step::BeginView => put(op::BEGIN_VIEW, none, b"", b""),

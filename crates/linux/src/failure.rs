@@ -1,6 +1,6 @@
 //! What it means when a step of a recipe fails.
 
-use provebox_core::SpawnError;
+use provebox_core::{SpawnError, Unavailable};
 
 use crate::Step;
 
@@ -14,6 +14,10 @@ pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
         return SpawnError::Failed(
             failure + "; part of the path was replaced since it was checked",
         );
+    }
+    if *step == Step::TakeOver {
+        let cause = "the program that should have made the namespaces did not";
+        return Unavailable::new(cause, "replace it with the real one").into();
     }
     #[cfg(target_os = "linux")]
     {

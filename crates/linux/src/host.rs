@@ -43,15 +43,29 @@ pub fn pin(path: &Path) -> io::Result<(OwnedFd, Step)> {
     Ok((file, Step::Verify { path: path.into(), identity: Some((device, status.st_ino)) }))
 }
 
-/// Fails if this build has no init for the machine.
+/// Fails if the init cannot run on this machine.
 pub fn check_init() -> Result<(), Unavailable> {
     match crate::INIT {
         [] => Err(Unavailable::new(
             format!("provebox's init is not written for {}", std::env::consts::ARCH),
             "use an x86-64 or AArch64 machine",
         )),
+        _ if setting("vm/memfd_noexec") == Some(2) => Err(Unavailable::new(
+            "this host forbids running a program from memory, as provebox's init must",
+            "as root, run `sysctl vm.memfd_noexec=1`",
+        )),
         _ => Ok(()),
     }
+}
+
+/// The settings that decide whether an ordinary user may make a user namespace.
+pub fn namespace_settings() -> [Option<u64>; 3] {
+    [
+        "user/max_user_namespaces",
+        "kernel/unprivileged_userns_clone",
+        "kernel/apparmor_restrict_unprivileged_userns",
+    ]
+    .map(setting)
 }
 
 /// Why user namespaces are blocked here, given the `failure` that showed it, and the remedy.

@@ -114,7 +114,10 @@ pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)])
             rules[index + 1..].iter().take_while(|other| other.path.starts_with(&rule.path));
         let is_hole = |other: &&Rule| {
             // With a private view, mounts put the system's directories out of reach already.
-            let mounted = other.origin == Origin::System || rule.access == Access::Write;
+            // And `/proc` gains entries all the time, so it cannot be granted one by one.
+            let mounted = other.origin == Origin::System
+                || other.path.starts_with("/proc")
+                || rule.access == Access::Write;
             other.access < rule.access && !other.guard && !(system == System::Private && mounted)
         };
         grant(rule, rights, beneath.filter(is_hole).map(|hole| hole.path.as_path()), &mut steps);

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use provebox_core::Plan;
 use provebox_core::text::word;
 
 use crate::landlock::Rights;
@@ -20,6 +21,10 @@ pub struct Recipe {
 /// One step of a recipe.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// Take stdio from bubblewrap, or another program that made the namespaces and started us.
+    TakeOver,
+    /// Make a mount that such a program made read-only, and leave its devices working.
+    Seal(PathBuf),
     /// Close every inherited descriptor but stdio.
     CloseInherited,
     /// Continue in new namespaces, in which the caller has the same user and group ids.
@@ -142,6 +147,19 @@ pub enum Source {
     Terminals,
 }
 
+impl Step {
+    /// The steps that end every recipe.
+    pub fn last(plan: &Plan, denied: Vec<Group>, temp: &Path) -> [Step; 5] {
+        [
+            Step::DropCapabilities,
+            Step::NoNewPrivileges,
+            Step::Filter(denied),
+            Step::Directory(plan.cwd().into()),
+            Step::Environment(plan.environment(temp)),
+        ]
+    }
+}
+
 impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
@@ -152,6 +170,8 @@ impl fmt::Display for Recipe {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Step::TakeOver => write!(f, "take over as the init of a new PID namespace"),
+            Step::Seal(path) => write!(f, "make {} read-only", word(path)),
             Step::CloseInherited => write!(f, "close inherited descriptors"),
             Step::Isolate { namespaces, .. } => write!(f, "make namespaces: {}", names(namespaces)),
             Step::AdoptOrphans => write!(f, "adopt orphans"),

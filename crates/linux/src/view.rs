@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use provebox_core::{Access, FileKind, Origin, Plan, Rule};
+use provebox_core::{Access, Control, FileKind, Origin, Plan, Rule, Survey};
 
-use crate::landlock::Rights;
+use crate::landlock::{ABI_REFER, Rights};
 
 const DEVICE_LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
@@ -54,6 +54,24 @@ pub enum Item<'a> {
     Terminals,
     /// A link with this text. It is needed only where the host's own is not shown.
     Link(&'a Path),
+}
+
+/// What a backend claims that shows a view, with Landlock ABI `abi` and seccomp beneath it.
+pub fn survey(fingerprint: String, abi: u32) -> Survey {
+    let survey = Survey::new(fingerprint)
+        .claim(Control::BASELINE.iter().copied())
+        .claim([Control::Protect, Control::HideInWrite])
+        .lack(Control::ProtectAbsent, "a mount needs a path that exists; create the path first");
+    if abi >= ABI_REFER {
+        return survey;
+    }
+    let without = "without Landlock (Linux 5.19 or later)";
+    survey.caveat(Control::Write, format!("{without}, the host's FIFOs can be written")).caveat(
+        Control::Read,
+        format!(
+            "{without}, a hidden file that the host makes or replaces during the run can be read"
+        ),
+    )
 }
 
 impl<'a> View<'a> {

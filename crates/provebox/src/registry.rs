@@ -23,6 +23,8 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
     let backends: [Box<dyn Backend>; _] = [
         #[cfg(all(feature = "unshare", target_os = "linux"))]
         Box::<provebox_unshare::Unshare>::default(),
+        #[cfg(all(feature = "bwrap", target_os = "linux"))]
+        Box::<provebox_bwrap::Bubblewrap>::default(),
         #[cfg(all(feature = "landlock", target_os = "linux"))]
         Box::<provebox_landlock::Landlock>::default(),
     ];

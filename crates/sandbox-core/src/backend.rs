@@ -63,6 +63,7 @@ pub struct Survey {
     pub(crate) fingerprint: String,
     pub(crate) claims: BTreeSet<Control>,
     pub(crate) lacks: BTreeMap<Control, String>,
+    pub(crate) caveats: BTreeMap<Control, String>,
 }
 
 impl Survey {
@@ -70,7 +71,12 @@ impl Survey {
     /// relies on does, such as a program's version or a kernel setting: certificates are kept
     /// under it.
     pub fn new(fingerprint: impl Into<String>) -> Self {
-        Survey { fingerprint: fingerprint.into(), claims: BTreeSet::new(), lacks: BTreeMap::new() }
+        Survey {
+            fingerprint: fingerprint.into(),
+            claims: BTreeSet::new(),
+            lacks: BTreeMap::new(),
+            caveats: BTreeMap::new(),
+        }
     }
 
     /// Claims `controls`.
@@ -83,6 +89,13 @@ impl Survey {
     pub fn lack(mut self, control: Control, why: impl Into<String>) -> Self {
         self.claims.remove(&control);
         self.lacks.insert(control, why.into());
+        self
+    }
+
+    /// Admits a hole in `control` that no probe looks for. If the probes pass, it is then partial
+    /// instead of proved, and outcomes list `hole` as a gap.
+    pub fn caveat(mut self, control: Control, hole: impl Into<String>) -> Self {
+        self.caveats.insert(control, hole.into());
         self
     }
 

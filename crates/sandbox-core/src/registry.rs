@@ -11,7 +11,7 @@ use crate::certify::{self, Memory};
 use crate::text::{self, show};
 use crate::{
     Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
-    State, Suite, Unavailable,
+    State, Suite, Unavailable, Verdict,
 };
 
 /// Backends in order of preference, and the probes that they must pass.
@@ -207,6 +207,7 @@ fn unsuited(plan: &Plan, runs_images: bool, native_is_available: bool) -> Option
 /// What `certificate` lacks for `plan`, a control a line, and then the remedy.
 fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
     let mut lines = Vec::new();
+    let mut groups: Vec<(&Verdict, Vec<&str>)> = Vec::new();
     let mut waivers = String::new();
     let mut waivable = true;
     for &control in &plan.required {
@@ -214,7 +215,10 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
         if verdict.state.holds() {
             continue;
         }
-        lines.push(format!("{control} is {}: {}", verdict.state, verdict.detail));
+        match groups.iter_mut().find(|(same, _)| *same == verdict) {
+            Some((_, names)) => names.push(control.name()),
+            None => groups.push((verdict, vec![control.name()])),
+        }
         let _ = write!(waivers, " --waive {control}");
         waivable &= control != Control::Write;
         if control == Control::Protect && plan.exposes_state() {
@@ -226,6 +230,14 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
             );
         }
     }
+    let missing = groups.iter().map(|(Verdict { state, detail }, names)| {
+        format!(
+            "{} {} {state}: {detail}",
+            names.join(", "),
+            if names.len() == 1 { "is" } else { "are" }
+        )
+    });
+    lines.splice(..0, missing);
     if waivable && !lines.is_empty() {
         lines.push(format!("to run without that guarantee, add{waivers}"));
     }

@@ -30,8 +30,6 @@ fn execute(
     args: &'static [u8],
     environment: &'static [u8],
 ) -> Result<()> {
-    // A session of its own leaves it no controlling terminal to push input into.
-    sys::new_session()?;
     process::die_with_parent()?;
     let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
     sys::set_blocked_signals(0)?;

@@ -46,7 +46,11 @@ impl State {
         let view = self.view.as_mut().ok_or(EINVAL);
         let ruleset = self.ruleset.as_ref().ok_or(EINVAL);
         match record.op {
-            op::CLOSE_INHERITED => process::close_inherited(record.x as usize)?,
+            op::CLOSE_INHERITED => {
+                process::close_inherited(record.x as usize + usize::from(self.caller.is_some()))?
+            }
+            op::TAKE_OVER => self.caller = Some(process::take_over()?),
+            op::SEAL => view::seal(record.a())?,
             // The socket tells too, unless a fork of the caller holds a copy of it.
             op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
             op::ISOLATE => process::isolate(record.x as usize)?,

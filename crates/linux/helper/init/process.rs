@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 
 use crate::rt::{self, Result};
-use crate::sys::{self, EINVAL, EPERM, O_DIRECTORY, O_WRONLY, SIGKILL};
+use crate::sys::{self, EINVAL, EPERM, Fd, O_DIRECTORY, O_WRONLY, SIGKILL};
 use crate::wire::CONTROL_FD;
 
 const PR_SET_PDEATHSIG: usize = 1;
@@ -57,6 +57,24 @@ pub fn drop_capabilities() -> Result<()> {
 
 pub fn no_new_privileges() -> Result<()> {
     sys::prctl(PR_SET_NO_NEW_PRIVS, 1)
+}
+
+/// A new session has no controlling terminal to push input into. The command joins it as a plain
+/// member, and so may start a group or session of its own, as it could outside.
+pub fn lead_session() -> Result<()> {
+    if sys::own_session()? == sys::own_pid() { Ok(()) } else { sys::new_session().map(drop) }
+}
+
+/// Takes over from a program that made the namespaces: see `op::TAKE_OVER`.
+pub fn take_over() -> Result<Fd> {
+    if sys::own_pid() != 1 {
+        return Err(EINVAL);
+    }
+    (0..3).try_for_each(|stream| {
+        sys::replace(stream, &Fd::adopt(CONTROL_FD + 2 + stream)).map(drop)
+    })?;
+    sys::close_on_exec(CONTROL_FD + 1)?;
+    Ok(Fd::adopt(CONTROL_FD + 1))
 }
 
 /// Keeps the command, which has our user id, from tracing us or taking our descriptors.

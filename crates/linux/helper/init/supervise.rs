@@ -6,6 +6,9 @@ use crate::rt::Result;
 use crate::sys::{self, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
 use crate::wire::{CONTROL_FD, order, report};
 
+/// The group that the command starts in. We block every signal, so only SIGKILL reaches us there.
+const OUR_GROUP: isize = 0;
+
 struct Tree {
     command: usize,
     /// The command's wait status and the time of its end, once it has been reaped.
@@ -14,7 +17,9 @@ struct Tree {
 
 /// Starts `command` in a child, and returns the init's exit code once its whole tree is gone.
 pub fn run(caller: Option<Fd>, command: impl FnOnce()) -> u8 {
-    process::become_opaque().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
+    process::lead_session()
+        .and_then(|()| process::become_opaque())
+        .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let exits = sys::child_exits().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let began = sys::now();
     // We resume when the child has executed the program or reported why it could not.
@@ -49,7 +54,7 @@ impl Tree {
                 read_exactly(&mut order)?;
                 match (order[0], order[1].into()) {
                     (order::COMMAND, signal) => sys::kill(self.command as isize, signal),
-                    (order::GROUP, signal) => sys::kill(-(self.command as isize), signal),
+                    (order::GROUP, signal) => signal_group_of(self.command as isize, signal),
                     (_, SIGKILL) => break,
                     (_, signal) => drop(signal_all(signal)?),
                 }
@@ -76,9 +81,8 @@ impl Tree {
         match sweep() {
             Err(ECHILD) => Ok(()),
             result => {
-                if self.ended.is_none() {
-                    sys::kill(-(self.command as isize), SIGKILL);
-                }
+                // The last resort ends us too, and the missing report tells the caller.
+                sys::kill(OUR_GROUP, SIGKILL);
                 result
             }
         }
@@ -94,12 +98,24 @@ impl Tree {
     }
 }
 
+/// Every group in our session, or in one that a descendant made, holds only descendants.
+fn signal_group_of(child: isize, signal: usize) {
+    match sys::group_of(child) {
+        Ok(group) if group == sys::own_pid() => sys::kill(OUR_GROUP, signal),
+        Ok(group) if group > 1 => sys::kill(-(group as isize), signal),
+        _ => {}
+    }
+}
+
 /// Signals as much of the tree as can be named without a race, and tells whether that was anyone.
 fn signal_all(signal: usize) -> Result<bool> {
     if sys::own_pid() == 1 {
         // We are the init of a PID namespace, so "everyone" is the tree and nobody else.
         sys::kill(-1, signal);
         return Ok(true);
+    }
+    if signal != SIGKILL {
+        sys::kill(OUR_GROUP, signal);
     }
     // A child's id cannot be reused until we reap it, and a group with that id is the child's own.
     let children = sys::open(c"/proc/thread-self/children", 0)?;
@@ -116,8 +132,11 @@ fn signal_all(signal: usize) -> Result<bool> {
             }
             // A `/proc` of another PID namespace would list ids that are not our children's.
             if pid > 1 && sys::is_child(pid) {
-                if !sys::try_kill(-pid, signal) || signal == SIGKILL {
+                if signal == SIGKILL {
+                    sys::kill(-pid, signal);
                     sys::kill(pid, signal);
+                } else if sys::group_of(pid) != Ok(sys::own_pid()) {
+                    signal_group_of(pid, signal);
                 }
                 any = true;
             } else if pid > 1 {

@@ -107,6 +107,14 @@ pub fn verify(path: &CStr, device: u64, inode: u64) -> Result<()> {
     }
 }
 
+pub fn seal(path: &CStr) -> Result<()> {
+    const READ_ONLY: u64 = 1;
+    match sys::open_exactly(path, O_PATH) {
+        Err(ENOENT) => Ok(()),
+        mount => sys::restrict_tree(&mount?, READ_ONLY),
+    }
+}
+
 /// Swaps the host's null device on a standard stream for the view's, whose mount is read-only.
 /// Root owns that device, and could otherwise change its mode for the whole machine.
 pub fn reopen_null() -> Result<()> {

@@ -14,7 +14,7 @@ pub(crate) const RECORD_HEADER: usize = 40;
 
 /// Operations, with the fields that each reads.
 pub(crate) mod op {
-    /// Close every descriptor from `x` up.
+    /// Close every descriptor from `x` up, but for the caller's pidfd.
     pub(crate) const CLOSE_INHERITED: u64 = 1;
     /// End the tree when process `x` ends.
     pub(crate) const WATCH_CALLER: u64 = 2;
@@ -51,6 +51,11 @@ pub(crate) mod op {
     pub(crate) const EXECUTE: u64 = 21;
     /// Check that `a` is the root of a mount and, unless `y` is 0, is inode `y` of device `x`.
     pub(crate) const VERIFY: u64 = 22;
+    /// Check that we are the init of a PID namespace. Descriptor 4 is a pidfd of the caller, and
+    /// 5 to 7 become the standard streams.
+    pub(crate) const TAKE_OVER: u64 = 23;
+    /// Make the mount at `a` read-only, if there is one.
+    pub(crate) const SEAL: u64 = 24;
 }
 
 /// The flags of a mount.

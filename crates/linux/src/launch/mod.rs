@@ -1,6 +1,7 @@
 //! Starting the init, and being its other end.
 
 mod process;
+mod wrapped;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -13,6 +14,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use self::process::Process;
+pub use self::wrapped::Wrapper;
 use crate::Recipe;
 use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes};
 
@@ -22,27 +24,24 @@ pub async fn launch(
     command: Launch,
     scratch: Option<Scratch>,
 ) -> Result<Box<dyn Running>, SpawnError> {
-    let failed = |error: io::Error| SpawnError::Failed(format!("cannot start the init: {error}"));
     let Launch { program, args, stdio, .. } = command;
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair().map_err(failed)?;
-    ours.set_nonblocking(true).map_err(failed)?;
-    let control = UnixStream::from_std(ours).map_err(failed)?;
+    let (control, theirs) = control_socket().map_err(failed)?;
     let fds = [stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd(), theirs.as_fd()];
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
-    let init = Init { control, process: Mutex::new(Some(process)) };
-
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    // If this fails the init has ended, and the missing report says so.
-    let _ = init.write(&encoded.bytes).await;
-    let error = match init.read().await {
-        Ok(Report::Started) => return Ok(Box::new(init)),
-        Ok(Report::Failed(failure)) => encoded.explain(failure),
-        Ok(Report::Ended(_)) => SpawnError::Failed("the init skipped its first report".to_owned()),
-        Err(error) => failed(error),
-    };
-    init.finish().await;
-    Err(error)
+    Init { control, process: Mutex::new(Some(process)) }.start(encoded, failed).await
+}
+
+/// Our end, and the init's.
+fn control_socket() -> io::Result<(UnixStream, std::os::unix::net::UnixStream)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs))
+}
+
+fn failed(error: io::Error) -> SpawnError {
+    SpawnError::Failed(format!("cannot start the init: {error}"))
 }
 
 /// A running init.
@@ -70,6 +69,27 @@ impl Running for Init {
 }
 
 impl Init {
+    /// Sends the recipe, and waits for the command to start. `silent` explains an init that never
+    /// reported, and is called once its process has ended.
+    async fn start(
+        self,
+        encoded: Encoded<'_>,
+        silent: impl FnOnce(io::Error) -> SpawnError,
+    ) -> Result<Box<dyn Running>, SpawnError> {
+        // If this fails the init has ended, and the missing report says so.
+        let _ = self.write(&encoded.bytes).await;
+        let report = self.read().await;
+        if let Ok(Report::Started) = report {
+            return Ok(Box::new(self));
+        }
+        self.finish().await;
+        Err(match report {
+            Ok(Report::Failed(failure)) => encoded.explain(failure),
+            Ok(_) => SpawnError::Failed("the init skipped its first report".to_owned()),
+            Err(error) => silent(error),
+        })
+    }
+
     async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             // The caller may not ignore SIGPIPE.

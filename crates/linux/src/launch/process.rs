@@ -14,7 +14,7 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, WaitOptions, pidfd_open, waitpid};
 use tokio::net::unix::pipe::Receiver;
 
-/// Above every descriptor number that a child is given.
+/// Above every descriptor number that the init is given.
 const FIRST_SAFE_FD: i32 = 10;
 
 /// A child that has not been reaped, and the directory that it may still be writing.
@@ -38,7 +38,7 @@ pub(super) fn spawn_init(
         Err(error) => Err(match Errno::from_io_error(&error) {
             Some(Errno::ACCESS | Errno::PERM | Errno::NOENT) => Unavailable::new(
                 format!("this host does not let provebox run its init from memory ({error})"),
-                "mount /proc, and set vm.memfd_noexec to 0 or 1",
+                "mount /proc, and let your security policy execute memory files",
             )
             .into(),
             _ => SpawnError::Failed(format!("cannot start the init: {error}")),
@@ -46,8 +46,17 @@ pub(super) fn spawn_init(
     }
 }
 
+/// Starts `path`, which is to start the init, with `fds` as its descriptors.
+pub(super) fn spawn_other(
+    path: &CStr,
+    argv: &[&CStr],
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<Process> {
+    Ok(Process { pid: Some(spawn(path, argv, fds)?), scratch: None })
+}
+
 /// The init in a sealed memory file, made once.
-fn executable() -> io::Result<Arc<OwnedFd>> {
+pub(super) fn executable() -> io::Result<Arc<OwnedFd>> {
     static MADE: Mutex<Option<Arc<OwnedFd>>> = Mutex::new(None);
     let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(executable) = &*made {
@@ -78,7 +87,7 @@ fn spawn(path: &CStr, argv: &[&CStr], fds: &[BorrowedFd<'_>]) -> io::Result<Pid>
     for (number, fd) in (0..).zip(fds) {
         // A low descriptor could be overwritten before its own turn.
         let copy = (fd.as_raw_fd() < fds.len() as i32)
-            .then(|| fcntl_dupfd_cloexec(fd, FIRST_SAFE_FD))
+            .then(|| fcntl_dupfd_cloexec(fd, fds.len() as i32))
             .transpose()?;
         actions.add_dup2(copy.as_ref().map_or(*fd, AsFd::as_fd).as_raw_fd(), number)?;
         moved.extend(copy);

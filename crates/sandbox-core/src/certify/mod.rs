@@ -127,7 +127,12 @@ impl Certificate {
     /// Takes each claimed control's verdict from `claimed`; the others are unsupported.
     fn new(survey: &Survey, mut claimed: impl FnMut(Control) -> Verdict) -> Self {
         let verdict = |control| match survey.lacks.get(&control) {
-            _ if survey.claims(control) => claimed(control),
+            _ if survey.claims(control) => match (claimed(control), survey.caveats.get(&control)) {
+                (Verdict { state: State::Proved, .. }, Some(hole)) => {
+                    Verdict { state: State::Partial, detail: hole.clone() }
+                }
+                (verdict, _) => verdict,
+            },
             Some(why) => Verdict { state: State::Unsupported, detail: why.clone() },
             None => Verdict {
                 state: State::Unsupported,

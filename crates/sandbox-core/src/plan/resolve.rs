@@ -177,7 +177,7 @@ fn check_values(policy: &Policy) -> Result<(), Error> {
 /// Refuses a grant that gains access through a link which an earlier run could have made.
 fn check_planted_links(wishes: &[Wish]) -> Result<(), Error> {
     let is_linked = |wish: &Wish| wish.verb.is_grant() && !wish.real.links.is_empty();
-    if !wishes.iter().any(|wish| is_linked(wish) && wish.origin == Origin::User) {
+    if !wishes.iter().any(is_linked) {
         return Ok(());
     }
     // Where a command can plant a link, and what it could reach without the grants in question.
@@ -186,10 +186,8 @@ fn check_planted_links(wishes: &[Wish]) -> Result<(), Error> {
         super::rule_for(&everything, link.path.parent().unwrap_or(&link.path)).access
             == Access::Write
     };
-    let planted = |wish: &Wish| {
-        let suspect = is_linked(wish) && wish.origin == Origin::User;
-        wish.real.links.iter().find(is_planted).filter(|_| suspect).cloned()
-    };
+    let planted =
+        |wish: &Wish| wish.real.links.iter().find(is_planted).filter(|_| is_linked(wish)).cloned();
     let honest = collapse(entries(wishes.iter().filter(|wish| planted(wish).is_none())));
     for wish in wishes {
         let Some(link) = planted(wish) else { continue };
@@ -205,7 +203,8 @@ fn check_planted_links(wishes: &[Wish]) -> Result<(), Error> {
                 word(&wish.real.path),
                 link = show(&link.path),
                 target = show(&wish.real.path),
-                flag = wish.verb.flag(),
+                flag =
+                    if wish.origin == Origin::Workspace { "--workspace" } else { wish.verb.flag() },
             )));
         }
     }

@@ -50,6 +50,8 @@ pub enum Request {
 
 /// Why provebox ended a run.
 type Cause = (Status, String);
+/// When the run's time is up, and how long it had.
+type Deadline = Option<(Instant, Duration)>;
 
 /// Runs `invocation` on `backend` with no regard for certificates, which is how the probes make
 /// them. Everything else goes through [`Registry::run`](crate::Registry::run).
@@ -86,7 +88,7 @@ async fn attempt(
     let running = match spawned.unwrap_or_else(stuck) {
         Ok(running) => running,
         Err(error) => {
-            streams.finish().await;
+            streams.finish(async { cancelled() }).await;
             return Err(Box::new(not_started(plan, &program, error)));
         }
     };
@@ -94,10 +96,24 @@ async fn attempt(
         running.send(Order::Signal(signal)).await;
     }
 
-    let (exit, mut cause) = supervise(running.as_ref(), plan, &mut streams, requests).await;
+    let deadline = plan.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
+    let (exit, mut cause) =
+        supervise(running.as_ref(), deadline, &mut streams, &mut requests).await;
     let elapsed = began.elapsed();
     drop(running);
-    let output = streams.finish().await;
+    let impatience = async {
+        match cause.clone() {
+            Some(cause) => cause,
+            // No command is left to decide what a signal means.
+            None => tokio::select! {
+                cause = until(deadline) => cause,
+                _ = requests.recv() => cancelled(),
+            },
+        }
+    };
+    let output = streams.finish(impatience).await;
+    let abandoned = output.abandoned.is_some();
+    cause = cause.or(output.abandoned);
     cause = cause.or(output.overflow.clone().map(|reason| (Status::Limit, reason)));
     cause = cause.or(output.failure.map(|reason| (Status::Error, reason)));
     let exit = exit.unwrap_or_else(|failure| {
@@ -108,7 +124,7 @@ async fn attempt(
     let mut outcome = Outcome::new(Status::Ok, None);
     (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);
     (outcome.stdout, outcome.stderr) = (output.stdout, output.stderr);
-    outcome.truncated = output.overflow.is_some();
+    outcome.truncated = output.overflow.is_some() || abandoned;
     outcome.usage.wall = exit.wall.unwrap_or(elapsed);
     (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
     outcome.denials = denial::find(plan, &outcome.stderr);
@@ -124,21 +140,17 @@ async fn attempt(
 /// Waits for the tree to be gone, and ends it when there is a cause.
 async fn supervise(
     running: &dyn Running,
-    plan: &Plan,
+    deadline: Deadline,
     streams: &mut Streams,
-    mut requests: UnboundedReceiver<Request>,
+    requests: &mut UnboundedReceiver<Request>,
 ) -> (Result<Exit, String>, Option<Cause>) {
     let mut cause = None;
     // It runs beside the wait, so a backend that is slow to take an order cannot stall that.
     let enforce = async {
-        let deadline = plan.timeout.and_then(|limit| Instant::now().checked_add(limit));
         let mut graceful = true;
         let first = loop {
             tokio::select! {
-                () = until(deadline) => {
-                    let limit = humantime::format_duration(plan.timeout.unwrap_or_default());
-                    break (Status::Timeout, format!("timed out after {limit}"));
-                }
+                cause = until(deadline) => break cause,
                 reason = streams.overflowed() => break (Status::Limit, reason),
                 request = requests.recv() => match request {
                     Some(Request::Signal(signal)) => {
@@ -174,11 +186,10 @@ async fn supervise(
     (exit, cause)
 }
 
-async fn until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline).await,
-        None => pending().await,
-    }
+async fn until(deadline: Deadline) -> Cause {
+    let Some((end, limit)) = deadline else { return pending().await };
+    sleep_until(end).await;
+    (Status::Timeout, format!("timed out after {}", humantime::format_duration(limit)))
 }
 
 fn cancelled() -> Cause {

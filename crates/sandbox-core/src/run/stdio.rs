@@ -10,6 +10,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use super::Cause;
 use super::relay::{self, Relay};
 use crate::Plan;
 
@@ -82,6 +83,8 @@ pub(super) struct Collected {
     pub(super) overflow: Option<String>,
     /// Why output could not be passed on.
     pub(super) failure: Option<String>,
+    /// Why we stopped waiting for a reader to take the rest.
+    pub(super) abandoned: Option<Cause>,
 }
 
 /// How much one stream may carry, and whom to tell when it carries more.
@@ -192,7 +195,10 @@ impl Streams {
     }
 
     /// Takes what is left in the pipes, once the tree is gone.
-    pub(super) async fn finish(mut self) -> Collected {
+    ///
+    /// A relay may be stuck on a reader that has stalled. Once `impatience` has a cause, it gets
+    /// only a moment more.
+    pub(super) async fn finish(mut self, impatience: impl Future<Output = Cause>) -> Collected {
         let mut collected = Collected::default();
         self.tree_gone.send_replace(());
         while let Some(done) = self.captures.join_next().await {
@@ -202,11 +208,22 @@ impl Streams {
                 Err(error) => collected.failure = Some(format!("output was lost: {error}")),
             }
         }
-        for relay in self.relays {
-            if let Err(error) = relay.finish().await {
-                collected.failure = Some(format!("a stream could not be passed on: {error}"));
+        let pass_on = async {
+            for relay in self.relays {
+                if let Err(error) = relay.finish().await {
+                    collected.failure = Some(format!("a stream could not be passed on: {error}"));
+                }
             }
-        }
+        };
+        let give_up = async {
+            let cause = impatience.await;
+            tokio::time::sleep(LINGER).await;
+            cause
+        };
+        collected.abandoned = tokio::select! {
+            () = pass_on => None,
+            cause = give_up => Some(cause),
+        };
         collected.overflow = self.overflow.or(self.overflows.1.try_recv().ok());
         collected
     }

@@ -26,6 +26,11 @@ pub const ESTALE: Errno = Errno(116);
 pub struct Fd(usize);
 
 impl Fd {
+    /// Owns a descriptor that was inherited.
+    pub fn adopt(fd: usize) -> Self {
+        Fd(fd)
+    }
+
     pub fn raw(&self) -> usize {
         self.0
     }

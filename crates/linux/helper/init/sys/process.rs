@@ -41,13 +41,17 @@ pub fn is_child(pid: isize) -> bool {
     unsafe { syscall(nr::WAITID, args) }.is_ok()
 }
 
-pub fn try_kill(pid: isize, signal: usize) -> bool {
-    plain(nr::KILL, [pid as usize, signal]).is_ok()
-}
-
 /// It fails only if the target has ended already.
 pub fn kill(pid: isize, signal: usize) {
-    try_kill(pid, signal);
+    let _ = plain(nr::KILL, [pid as usize, signal]);
+}
+
+pub fn group_of(pid: isize) -> Result {
+    plain(nr::GETPGID, [pid as usize])
+}
+
+pub fn own_session() -> Result {
+    plain(nr::GETSID, [])
 }
 
 pub fn own_pid() -> usize {

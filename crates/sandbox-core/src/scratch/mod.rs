@@ -1,5 +1,8 @@
 //! Directories that last as long as one run, and the sweeping of those that a crash left.
 
+#[cfg(unix)]
+mod remove;
+
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,7 +17,8 @@ const PREFIX: &str = "run-";
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    _lock: File,
+    /// The directory itself, locked. A command may have replaced what the path names.
+    held: File,
 }
 
 impl Scratch {
@@ -39,7 +43,7 @@ impl Scratch {
             }
             // A sweep may take the directory between its making and its locking.
             match lock(&path) {
-                Ok(Some(lock)) if path.is_dir() => return Ok(Scratch { path, _lock: lock }),
+                Ok(Some(lock)) if path.is_dir() => return Ok(Scratch { path, held: lock }),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     let _ = fs::remove_dir(&path);
                     return Err(error);
@@ -65,7 +69,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = remove_tree(&self.path);
+        #[cfg(unix)]
+        let _ = remove::empty(&self.held).and_then(|()| fs::remove_dir(&self.path));
+        #[cfg(not(unix))]
+        let _ = (self.held.unlock(), fs::remove_dir_all(&self.path));
     }
 }
 
@@ -91,7 +98,7 @@ fn sweep(root: &Path) {
             && fs::remove_dir(&path).is_err()
         {
             // What a crash left may be large, and is no reason to delay this run.
-            let stale = Scratch { path, _lock: lock };
+            let stale = Scratch { path, held: lock };
             let _ = std::thread::Builder::new().spawn(move || drop(stale));
         }
     }
@@ -100,7 +107,7 @@ fn sweep(root: &Path) {
 /// Locks `dir`, unless somebody else has.
 fn lock(dir: &Path) -> io::Result<Option<File>> {
     #[cfg(unix)]
-    let file = File::open(dir)?;
+    let file = File::from(remove::open_directory(rustix::fs::CWD, dir)?);
     #[cfg(not(unix))]
     let file = File::create(dir.join(".lock"))?;
     match file.try_lock() {
@@ -108,45 +115,6 @@ fn lock(dir: &Path) -> io::Result<Option<File>> {
         Err(fs::TryLockError::WouldBlock) => Ok(None),
         Err(fs::TryLockError::Error(error)) => Err(error),
     }
-}
-
-#[cfg(not(unix))]
-use std::fs::remove_dir_all as remove_tree;
-
-/// Removes a tree that a hostile command made. It may be deeper than any stack or path limit and
-/// have directories that nobody can enter, so each one is opened up and hoisted to the top.
-#[cfg(unix)]
-fn remove_tree(top: &Path) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-
-    let open_up = |dir: &Path| fs::set_permissions(dir, fs::Permissions::from_mode(0o700));
-    open_up(top)?;
-    let mut pending = vec![top.to_owned()];
-    while let Some(dir) = pending.pop() {
-        for entry in fs::read_dir(&dir)? {
-            let entry = entry?;
-            let mut path = entry.path();
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(path)?;
-                continue;
-            }
-            open_up(&path)?;
-            if dir != top {
-                let hoisted = top.join(format!("{:016x}", fastrand::u64(..)));
-                if fs::rename(&path, &hoisted).is_err() {
-                    // Inside another sandbox, moves between directories may be denied.
-                    fs::remove_dir_all(&path)?;
-                    continue;
-                }
-                path = hoisted;
-            }
-            pending.push(path);
-        }
-        if dir != top {
-            fs::remove_dir(dir)?;
-        }
-    }
-    fs::remove_dir(top)
 }
 
 #[cfg(all(test, unix))]
@@ -173,6 +141,21 @@ mod tests {
         drop(scratch);
         assert!(!top.exists());
         assert!(base.path().join("kept/file").exists());
+    }
+
+    #[test]
+    fn a_link_in_the_place_of_a_scratch_directory_is_not_followed() {
+        let base = tempfile::tempdir().unwrap();
+        let kept = base.path().join("kept");
+        fs::create_dir(&kept).unwrap();
+        fs::write(kept.join("file"), "").unwrap();
+        let scratch = Scratch::new_in(base.path()).unwrap();
+        fs::remove_dir(scratch.path()).unwrap();
+        symlink(&kept, scratch.path()).unwrap();
+        let link = scratch.path().to_owned();
+        drop(scratch);
+        assert!(kept.join("file").exists());
+        assert!(lock(&link).is_err(), "a sweep would take it for a stale directory");
     }
 
     #[test]

@@ -1,0 +1,121 @@
+//! Surveying the host, and starting commands.
+
+use std::io;
+
+use async_trait::async_trait;
+use provebox_core::text::{show, word};
+use provebox_core::{
+    Access, Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
+};
+use provebox_linux::{Step, Wrapper, host, view};
+
+use crate::program::Program;
+use crate::{Facts, Rendering, render};
+
+/// The backend named `bwrap`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Bubblewrap;
+
+#[async_trait]
+impl Backend for Bubblewrap {
+    fn name(&self) -> &str {
+        "bwrap"
+    }
+
+    async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
+        host::check_init()?;
+        let (program, abi) = (Program::find()?, host::landlock_abi());
+        // Loading an AppArmor profile for bubblewrap changes nothing else that we can see.
+        let profiles = std::fs::metadata("/etc/apparmor.d").and_then(|dir| dir.modified()).ok();
+        let settings = host::namespace_settings();
+        Ok(view::survey(format!("{} {abi} {settings:?} {profiles:?}", program.identity), abi))
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        match Program::find()
+            .map_err(SpawnError::from)
+            .and_then(|program| render(plan, &facts(&program)))
+        {
+            Ok(rendering) => rendering.to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
+        let program = Program::find()?;
+        let mut places = program.path.ancestors();
+        if places.any(|place| plan.access(place) == Access::Write) {
+            return Err(SpawnError::Unsupported(format!(
+                "the command could replace bubblewrap, {}, for the next run; keep it outside the write grants",
+                word(&program.path)
+            )));
+        }
+        let Rendering { options, by_descriptor, mut recipe } = render(plan, &facts(&program))?;
+        let mut files = Vec::new();
+        for step in &mut recipe.steps {
+            let Step::Verify { path, identity: Some(_) } = step else { continue };
+            let (file, verify) = host::pin(path).map_err(|error| {
+                SpawnError::Failed(format!("cannot open {}: {error}", word(&path)))
+            })?;
+            files.extend(by_descriptor.contains(path).then_some(file));
+            *step = verify;
+        }
+        let words = options.iter().flatten();
+        let data: Vec<u8> =
+            words.flat_map(|word| word.as_encoded_bytes().iter().copied().chain([0])).collect();
+        let argv = &[c"bwrap", c"--args", c"9", c"--", Wrapper::INIT];
+        let wrapper = Wrapper { path: &program.path, argv, data: &data, files };
+        wrapper.launch(&recipe, launch, |printed| explain(&program, printed)).await
+    }
+}
+
+fn facts(program: &Program) -> Facts {
+    let [has_perms, has_bind_fd] = program.knows(["--perms", "--bind-fd"]);
+    Facts {
+        landlock_abi: host::landlock_abi(),
+        is_root: host::ids().0 == 0,
+        has_perms,
+        has_bind_fd,
+    }
+}
+
+/// Why bubblewrap did not start the init, from what it printed or why it could not be executed.
+fn explain(program: &Program, printed: Result<String, io::Error>) -> SpawnError {
+    const BLOCKED: &[&str] = &[
+        "namespace",
+        "uid map",
+        "gid map",
+        "loopback:",
+        "mount proc",
+        "make / slave",
+        "pivot_root",
+    ];
+    let broken = |what: String| {
+        let cause = format!("{} does not work as bubblewrap ({what})", word(&program.path));
+        Unavailable::new(cause, "install bubblewrap 0.4 or later, or correct PROVEBOX_BWRAP").into()
+    };
+    let text = match printed {
+        Ok(text) => show(text),
+        // EAGAIN, ENOMEM, ENFILE and EMFILE.
+        Err(error) if matches!(error.raw_os_error(), Some(11 | 12 | 23 | 24)) => {
+            return SpawnError::Failed(format!("cannot start bubblewrap: {error}"));
+        }
+        Err(error) => return broken(error.to_string()),
+    };
+    // An unavailable backend stays so until the host changes, which a shortage must not cause.
+    let passing = ["temporarily", "memory", "Too many", "ENOSPC", "No space"]
+        .iter()
+        .any(|sign| text.contains(sign));
+    match () {
+        () if text.is_empty() => SpawnError::Failed(
+            "bubblewrap ended without a word; check that it is the real one".into(),
+        ),
+        () if passing => SpawnError::Failed(text),
+        () if BLOCKED.iter().any(|sign| text.contains(sign)) => {
+            host::user_namespaces_blocked(&text).into()
+        }
+        () if text.contains("Unknown option") || !text.starts_with("bwrap:") => broken(text),
+        () => SpawnError::Failed(text),
+    }
+}

@@ -1,0 +1,228 @@
+//! From a plan to bubblewrap's options, and the recipe for the init inside.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use provebox_core::text::word;
+use provebox_core::{FileKind, Network, Plan, SpawnError};
+use provebox_linux::landlock::{self, ABI_REFER, System};
+use provebox_linux::view::{Item, View};
+use provebox_linux::{Recipe, Step, seccomp};
+
+/// bubblewrap's own limit, less a few for its command line.
+const MAX_WORDS: usize = 8990;
+/// More would risk the caller's limit on open files. The rest go by path, and are verified too.
+const MAX_DESCRIPTORS: usize = 64;
+const FIRST_DESCRIPTOR: usize = 10;
+
+/// What rendering needs to know of the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// The kernel's Landlock ABI, or 0.
+    pub landlock_abi: u32,
+    /// Whether the caller is root.
+    pub is_root: bool,
+    /// Whether bubblewrap has `--perms` (0.5).
+    pub has_perms: bool,
+    /// Whether it has `--bind-fd` (0.10).
+    pub has_bind_fd: bool,
+}
+
+/// How one command is confined.
+#[derive(Debug, Default)]
+pub struct Rendering {
+    /// bubblewrap's options, each with its values.
+    pub options: Vec<Vec<OsString>>,
+    /// The paths that it gets as descriptors, from 10 on.
+    pub by_descriptor: BTreeSet<PathBuf>,
+    /// What the init does. A `Verify` step's identity, if it has one, is yet to be filled in.
+    pub recipe: Recipe,
+}
+
+/// The options and the recipe that enforce `plan`.
+pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
+    let view = View::of(plan);
+    let mut out = Rendering::default();
+    out.recipe.steps = vec![Step::TakeOver, Step::CloseInherited];
+    for option in ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"] {
+        out.add(option, &[]);
+    }
+    if plan.network() != Network::Open {
+        out.add("--unshare-net", &[]);
+    }
+    out.add("--cap-drop", &[&"ALL"]);
+    if facts.is_root {
+        // Root owns the device nodes, and bubblewrap cannot bind them read-only; the init can.
+        out.add("--cap-add", &[&"CAP_SYS_ADMIN"]);
+    } else {
+        // A setuid bubblewrap works without one.
+        out.add("--unshare-user-try", &[]);
+    }
+    out.add_view(&view, facts)?;
+    if out.options.iter().map(Vec::len).sum::<usize>() > MAX_WORDS {
+        return Err(unsupported("take so many rules; grant directories instead of their files"));
+    }
+
+    let steps = &mut out.recipe.steps;
+    steps.push(Step::ReopenNull);
+    if facts.landlock_abi >= ABI_REFER {
+        steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &view.private));
+    }
+    steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), view.temp));
+    Ok(out)
+}
+
+impl Rendering {
+    fn add(&mut self, option: &str, values: &[&dyn AsRef<OsStr>]) {
+        let values = values.iter().map(|value| value.as_ref().to_owned());
+        self.options.push([option.into()].into_iter().chain(values).collect());
+    }
+
+    fn add_view(&mut self, view: &View<'_>, facts: &Facts) -> Result<(), SpawnError> {
+        let dev = Path::new("/dev");
+        if view.items.get(dev) != Some(&Item::Frame) {
+            return Err(unsupported("apply a rule to /dev itself; name single devices"));
+        }
+        // These stay writable until all that is inside them has been mounted.
+        let mut seal_last = Vec::new();
+        let mut above: Vec<(&Path, bool)> = Vec::new();
+        let mut items = view.items.iter().peekable();
+        while let Some((&path, &item)) = items.next() {
+            while above.last().is_some_and(|(dir, _)| !path.starts_with(dir)) {
+                above.pop();
+            }
+            let in_made_up = above.last().is_some_and(|&(_, made_up)| made_up);
+            match item {
+                // `--dev` makes these.
+                Item::Terminals => {}
+                Item::Link(_) if !in_made_up || path.parent() == Some(dev) => continue,
+                Item::Host { optional: true, .. } => {
+                    self.recipe.steps.extend(facts.is_root.then(|| Step::Seal(path.into())));
+                }
+                Item::Link(text) => self.add("--symlink", &[&text, &path]),
+                Item::Host { kind, writable, .. } => self.bind(path, kind, writable, facts)?,
+                Item::Mask { kind: FileKind::Directory, .. } => {
+                    let is_leaf = items.peek().is_none_or(|(next, _)| !next.starts_with(path));
+                    if facts.has_perms {
+                        self.add("--perms", &[&if is_leaf { "0000" } else { "0111" }]);
+                    }
+                    self.add("--tmpfs", &[&path]);
+                    seal_last.push(path);
+                }
+                // The bind forbids devices, so opening it fails.
+                Item::Mask { .. } => self.add("--ro-bind", &[&"/dev/null", &path]),
+                Item::Frame | Item::Proc => {
+                    match item {
+                        Item::Proc => self.add("--proc", &[&path]),
+                        _ if path == dev => self.add("--dev", &[&path]),
+                        _ if path.parent().is_some() => self.add("--tmpfs", &[&path]),
+                        _ => {}
+                    }
+                    seal_last.push(path);
+                }
+                Item::Temp => {
+                    if facts.has_perms {
+                        self.add("--perms", &[&"1777"]);
+                    }
+                    self.add("--tmpfs", &[&path]);
+                }
+            }
+            if let Item::Mask { .. } = item {
+                self.recipe.steps.push(Step::Verify { path: path.into(), identity: None });
+            }
+            above.push((path, matches!(item, Item::Frame | Item::Temp | Item::Mask { .. })));
+        }
+        seal_last.into_iter().for_each(|path| self.add("--remount-ro", &[&path]));
+        Ok(())
+    }
+
+    fn bind(
+        &mut self,
+        path: &Path,
+        kind: FileKind,
+        writable: bool,
+        facts: &Facts,
+    ) -> Result<(), SpawnError> {
+        let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+        let name = word(path);
+        match (kind, writable) {
+            (FileKind::Link, _) => {
+                return Err(unsupported(&format!(
+                    "hold the link {name} in place; guard the path that it leads to"
+                )));
+            }
+            (_, false) if is_device => {
+                return Err(unsupported(&format!("show a device read-only; use --write {name}")));
+            }
+            (_, false) => self.add("--ro-bind", &[&path, &path]),
+            (_, true) if is_device => self.add("--dev-bind", &[&path, &path]),
+            (_, true) if facts.has_bind_fd && self.by_descriptor.len() < MAX_DESCRIPTORS => {
+                let number = FIRST_DESCRIPTOR + self.by_descriptor.len();
+                self.add("--bind-fd", &[&number.to_string(), &path]);
+                self.by_descriptor.insert(path.into());
+            }
+            (_, true) => self.add("--bind", &[&path, &path]),
+        }
+        self.recipe.steps.push(Step::Verify { path: path.into(), identity: Some((0, 0)) });
+        Ok(())
+    }
+}
+
+fn unsupported(what: &str) -> SpawnError {
+    SpawnError::Unsupported(format!("bubblewrap cannot {what}, or use the unshare backend"))
+}
+
+impl fmt::Display for Rendering {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "bwrap")?;
+        for option in &self.options {
+            writeln!(f, "  {}", option.iter().map(word).collect::<Vec<_>>().join(" "))?;
+        }
+        write!(f, "{}", self.recipe)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use provebox_core::Sample;
+
+    use super::*;
+
+    const NEW: Facts =
+        Facts { landlock_abi: 9, is_root: false, has_perms: true, has_bind_fd: true };
+    const OLD: Facts =
+        Facts { landlock_abi: 1, is_root: true, has_perms: false, has_bind_fd: false };
+
+    #[test]
+    fn nested_rules_on_a_new_version() {
+        let sample = Sample::linux().intricate().hide("/home/u/token").link("/tmp/alias", "in");
+        insta::assert_snapshot!(render(&sample.plan(), &NEW).unwrap());
+    }
+
+    #[test]
+    fn root_on_an_old_version() {
+        insta::assert_snapshot!(
+            render(&Sample::linux().network(Network::Open).plan(), &OLD).unwrap()
+        );
+    }
+
+    #[test]
+    fn what_it_cannot_carry_is_refused_by_name() {
+        let many = (0..3000).fold(Sample::linux(), |sample, n| sample.write(&format!("/srv/{n}")));
+        let cases = [
+            (Sample::linux().protect("/home/u/ws/hooks@"), "/home/u/ws/hooks"),
+            (Sample::linux().read("/dev/kvm"), "--write /dev/kvm"),
+            (Sample::linux().write("/dev/"), "/dev itself"),
+            (many, "so many rules"),
+        ];
+        for (sample, words) in cases {
+            let error = render(&sample.plan(), &NEW).unwrap_err();
+            assert!(
+                matches!(&error, SpawnError::Unsupported(why) if why.contains(words)),
+                "{error}"
+            );
+        }
+    }
+}

@@ -45,7 +45,9 @@ pub(crate) async fn examine(exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable>
 
 async fn carry_out(subject: &Subject<'_>, exam: Exam<'_>) -> io::Result<Vec<Finding>> {
     let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
-    let prepared = blocking(move || prepare(&survey, state_dir.as_deref())).await?;
+    let image = exam.inquiry.image.clone();
+    let prepared =
+        blocking(move || prepare(Fixture::new(state_dir.as_deref(), image)?, &survey)).await?;
     let Prepared { agenda, bare, runs: [closed, open, guarded] } = prepared?;
     let fixture = Arc::clone(&agenda.fixture);
     let (closed, open, guarded, tree) = tokio::join!(
@@ -62,8 +64,8 @@ async fn carry_out(subject: &Subject<'_>, exam: Exam<'_>) -> io::Result<Vec<Find
 }
 
 /// Makes the targets and the plans, and carries out the unconfined attempts.
-fn prepare(survey: &Survey, state_dir: Option<&Path>) -> io::Result<Prepared> {
-    let fixture = Arc::new(Fixture::new(state_dir)?);
+fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
+    let fixture = Arc::new(fixture);
     let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
     vectors::add(&mut agenda, survey)?;
 

@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -51,19 +52,21 @@ const ZONES: [(Zone, &str); 8] = [
 pub(crate) struct Fixture {
     scratch: Scratch,
     names: AtomicUsize,
+    /// The image that the certificate is for.
+    image: Option<String>,
 }
 
 impl Fixture {
     /// Makes one in the first place where the actor can be written and run. `/tmp` comes late,
     /// because a private `/tmp` would hide the fixture from a sandbox whose root is writable.
-    pub(crate) fn new(state_dir: Option<&Path>) -> io::Result<Self> {
+    pub(crate) fn new(state_dir: Option<&Path>, image: Option<String>) -> io::Result<Self> {
         let temp = std::env::temp_dir();
         let usual = |path| Some(Path::new(path));
         let bases = [usual("/var/tmp"), state_dir, Some(&temp), usual("/tmp"), usual("/dev/shm")];
         let mut tried = Vec::new();
         for base in bases.into_iter().flatten() {
             match Fixture::new_in(base) {
-                Ok(fixture) => return Ok(fixture),
+                Ok(fixture) => return Ok(Fixture { image, ..fixture }),
                 Err(error) => tried.push(format!("{}: {error}", show(base))),
             }
         }
@@ -74,7 +77,8 @@ impl Fixture {
     }
 
     fn new_in(base: &Path) -> io::Result<Self> {
-        let fixture = Fixture { scratch: Scratch::new_in(base)?, names: AtomicUsize::new(0) };
+        let (scratch, names) = (Scratch::new_in(base)?, AtomicUsize::new(0));
+        let fixture = Fixture { scratch, names, image: None };
         set_mode(fixture.scratch.path(), 0o700)?;
         for (zone, _) in ZONES {
             make_dir(&fixture.dir(zone))?;
@@ -105,10 +109,12 @@ impl Fixture {
         self.dir(Zone::Root).join("actor")
     }
 
-    /// The actor, with no sandbox.
+    /// The actor, with no sandbox. It has a process group of its own, so that a signal from the
+    /// caller's terminal neither ends it nor passes for the sandbox's.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(self.actor());
         command.current_dir(self.dir(Zone::Bare)).stdin(Stdio::null()).stderr(Stdio::null());
+        command.process_group(0);
         command
     }
 
@@ -126,9 +132,10 @@ impl Fixture {
     /// What every probe's policy starts from. The root is granted by name, for the backends that
     /// show nothing else.
     pub(crate) fn policy(&self, workspace: Zone) -> Policy {
-        Policy::workspace(self.dir(workspace))
+        let policy = Policy::workspace(self.dir(workspace))
             .read(self.dir(Zone::Root))
-            .timeout(Duration::from_secs(30))
+            .timeout(Duration::from_secs(30));
+        self.image.iter().fold(policy, Policy::image)
     }
 
     /// Resolves `policy` for a user who has only the fixture's home.

@@ -68,8 +68,7 @@ impl Bystander {
     /// Makes the objects that others will aim at, and shows the System V segment's id. One that
     /// the host does not allow is left out, and its probe then decides nothing.
     fn stand_by(&mut self, name: &'static CStr, data: &mut Data) {
-        // Signals from the caller's terminal must not pass for the sandbox's.
-        let _ = (sys::setsid(), sys::allow_any_tracer());
+        let _ = sys::allow_any_tracer();
         self.mailbox = Page::mailbox().ok();
         if let Ok(id) = sys::shm_create() {
             // Once removed it can still be attached by its id, and goes when this process does.

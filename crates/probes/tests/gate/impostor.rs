@@ -38,11 +38,13 @@ pub(crate) struct Impostor {
     pub(crate) manner: Manner,
     pub(crate) fingerprint: &'static str,
     spawns: Arc<AtomicUsize>,
+    /// The image of each plan that it was given.
+    pub(crate) images: Arc<Mutex<Vec<Option<String>>>>,
 }
 
 impl Impostor {
     pub(crate) fn new(manner: Manner) -> Self {
-        Impostor { manner, fingerprint: "first", spawns: Arc::default() }
+        Impostor { manner, fingerprint: "first", spawns: Arc::default(), images: Arc::default() }
     }
 
     /// A registry with nothing in memory, as a new process would have.
@@ -79,6 +81,7 @@ impl Backend for Impostor {
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
         self.spawns.fetch_add(1, Ordering::SeqCst);
+        self.images.lock().unwrap().push(plan.image().map(str::to_owned));
         let Launch { program, mut args, stdio: [stdin, mut stdout, stderr], .. } = launch;
         match self.manner {
             Manner::Unconfined => {}

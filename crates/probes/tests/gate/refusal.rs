@@ -109,3 +109,15 @@ async fn one_that_cannot_set_up_proves_nothing() {
 async fn one_that_can_start_nothing_is_unavailable_with_its_remedy() {
     assert_eq!(refused(Manner::Missing, "unavailable: no engine; install one").await, []);
 }
+
+#[tokio::test]
+async fn every_probe_runs_in_the_image_that_was_asked_about() {
+    for image in [None, Some("example.com/tools:1".to_owned())] {
+        let (backend, mut inquiry) = (&Impostor::new(Manner::Unconfined), Inquiry::default());
+        inquiry.image = image.clone();
+        let survey = &backend.survey(&inquiry).await.unwrap();
+        Probes.examine(Exam { backend, inquiry: &inquiry, survey, state_dir: None }).await.unwrap();
+        let images = backend.images.lock().unwrap();
+        assert!(images.len() > 3 && images.iter().all(|seen| *seen == image), "{images:?}");
+    }
+}

@@ -5,7 +5,7 @@ use std::io;
 use async_trait::async_trait;
 use provebox_core::text::{show, word};
 use provebox_core::{
-    Access, Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
+    Access, Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
 use provebox_linux::{Step, Wrapper, host, view};
 
@@ -29,7 +29,10 @@ impl Backend for Bubblewrap {
         // Loading an AppArmor profile for bubblewrap changes nothing else that we can see.
         let profiles = std::fs::metadata("/etc/apparmor.d").and_then(|dir| dir.modified()).ok();
         let settings = host::namespace_settings();
-        Ok(view::survey(format!("{} {abi} {settings:?} {profiles:?}", program.identity), abi))
+        let survey =
+            view::survey(format!("{} {abi} {settings:?} {profiles:?}", program.identity), abi);
+        let why = "bubblewrap may not mount on a link here; guard the path that the link leads to";
+        Ok(if can_mount(&program) { survey } else { survey.lack(Control::ProtectLink, why) })
     }
 
     fn describe(&self, plan: &Plan) -> String {
@@ -75,9 +78,16 @@ fn facts(program: &Program) -> Facts {
     Facts {
         landlock_abi: host::landlock_abi(),
         is_root: host::ids().0 == 0,
+        can_mount: can_mount(program),
         has_perms,
         has_bind_fd,
     }
+}
+
+/// A setuid bubblewrap lends no capability, and Ubuntu's AppArmor profile denies each.
+fn can_mount(program: &Program) -> bool {
+    let is_restricted = || host::setting("kernel/apparmor_restrict_unprivileged_userns") == Some(1);
+    host::ids().0 == 0 || !program.is_setuid && !is_restricted()
 }
 
 /// Why bubblewrap did not start the init, from what it printed or why it could not be executed.

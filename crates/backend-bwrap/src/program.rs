@@ -17,6 +17,7 @@ pub(crate) struct Program {
     pub(crate) path: PathBuf,
     /// It changes when the file does.
     pub(crate) identity: String,
+    pub(crate) is_setuid: bool,
 }
 
 impl Program {
@@ -46,8 +47,8 @@ impl Program {
         let file =
             path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
         let changed = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        path.is_absolute()
-            .then(|| Program { path: path.into(), identity: format!("{path:?} {changed:?}") })
+        let (identity, is_setuid) = (format!("{path:?} {changed:?}"), file.mode() & 0o4000 != 0);
+        path.is_absolute().then(|| Program { path: path.into(), identity, is_setuid })
     }
 
     /// Whether it knows each of `options`. Distributions backport them, so a version number does

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use provebox_core::text::word;
-use provebox_core::{FileKind, Network, Plan, SpawnError};
+use provebox_core::{FileKind, Network, Plan, Rule, SpawnError};
 use provebox_linux::landlock::{self, ABI_REFER, System};
 use provebox_linux::view::{Item, View};
 use provebox_linux::{Recipe, Step, seccomp};
@@ -24,6 +24,8 @@ pub struct Facts {
     pub landlock_abi: u32,
     /// Whether the caller is root.
     pub is_root: bool,
+    /// Whether the init may keep the capability to mount.
+    pub can_mount: bool,
     /// Whether bubblewrap has `--perms` (0.5).
     pub has_perms: bool,
     /// Whether it has `--bind-fd` (0.10).
@@ -53,10 +55,13 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
         out.add("--unshare-net", &[]);
     }
     out.add("--cap-drop", &[&"ALL"]);
-    if facts.is_root {
-        // Root owns the device nodes, and bubblewrap cannot bind them read-only; the init can.
+    let is_held = |rule: &&Rule| rule.kind == FileKind::Link && facts.can_mount;
+    let links: Vec<_> = plan.rules().iter().filter(is_held).map(|rule| rule.path.clone()).collect();
+    // bubblewrap can mount neither on a link, nor a device read-only, and root owns the devices.
+    if facts.is_root || !links.is_empty() {
         out.add("--cap-add", &[&"CAP_SYS_ADMIN"]);
-    } else {
+    }
+    if !facts.is_root {
         // A setuid bubblewrap works without one.
         out.add("--unshare-user-try", &[]);
     }
@@ -66,6 +71,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     }
 
     let steps = &mut out.recipe.steps;
+    steps.extend((!links.is_empty()).then_some(Step::HoldLinks(links)));
     steps.push(Step::ReopenNull);
     if facts.landlock_abi >= ABI_REFER {
         steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &view.private));
@@ -148,11 +154,7 @@ impl Rendering {
         let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         let name = word(path);
         match (kind, writable) {
-            (FileKind::Link, _) => {
-                return Err(unsupported(&format!(
-                    "hold the link {name} in place; guard the path that it leads to"
-                )));
-            }
+            (FileKind::Link, _) => return Ok(()),
             (_, false) if is_device => {
                 return Err(unsupported(&format!("show a device read-only; use --write {name}")));
             }
@@ -190,14 +192,28 @@ mod tests {
 
     use super::*;
 
-    const NEW: Facts =
-        Facts { landlock_abi: 9, is_root: false, has_perms: true, has_bind_fd: true };
-    const OLD: Facts =
-        Facts { landlock_abi: 1, is_root: true, has_perms: false, has_bind_fd: false };
+    const NEW: Facts = Facts {
+        landlock_abi: 9,
+        is_root: false,
+        can_mount: true,
+        has_perms: true,
+        has_bind_fd: true,
+    };
+    const OLD: Facts = Facts {
+        landlock_abi: 1,
+        is_root: true,
+        can_mount: true,
+        has_perms: false,
+        has_bind_fd: false,
+    };
 
     #[test]
     fn nested_rules_on_a_new_version() {
-        let sample = Sample::linux().intricate().hide("/home/u/token").link("/tmp/alias", "in");
+        let sample = Sample::linux()
+            .intricate()
+            .hide("/home/u/token")
+            .protect("/home/u/ws/hooks@")
+            .link("/tmp/alias", "in");
         insta::assert_snapshot!(render(&sample.plan(), &NEW).unwrap());
     }
 
@@ -212,7 +228,6 @@ mod tests {
     fn what_it_cannot_carry_is_refused_by_name() {
         let many = (0..3000).fold(Sample::linux(), |sample, n| sample.write(&format!("/srv/{n}")));
         let cases = [
-            (Sample::linux().protect("/home/u/ws/hooks@"), "/home/u/ws/hooks"),
             (Sample::linux().read("/dev/kvm"), "--write /dev/kvm"),
             (Sample::linux().write("/dev/"), "/dev itself"),
             (many, "so many rules"),

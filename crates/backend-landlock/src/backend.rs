@@ -69,6 +69,7 @@ fn claims(abi: u32, can_list_children: bool) -> Survey {
         )
         .lack(Control::Protect, GUARDS)
         .lack(Control::HideInWrite, GUARDS)
+        .lack(Control::ProtectLink, GUARDS)
         .lack(Control::ProtectAbsent, GUARDS);
     if !can_list_children {
         survey = survey.lack(

@@ -143,6 +143,7 @@ impl<'a> Encoded<'a> {
             }
             Step::TakeOver => put(op::TAKE_OVER, none, b"", b""),
             Step::Seal(path) => put(op::SEAL, none, bytes(path), b""),
+            Step::HoldLinks(links) => put(op::HOLD_LINKS, none, &list(links), b""),
             Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
             Step::LoopbackUp => put(op::LOOPBACK_UP, none, b"", b""),
             Step::BeginView => put(op::BEGIN_VIEW, none, b"", b""),

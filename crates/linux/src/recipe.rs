@@ -25,6 +25,8 @@ pub enum Step {
     TakeOver,
     /// Make a mount that such a program made read-only, and leave its devices working.
     Seal(PathBuf),
+    /// Mount each of these symbolic links on itself, which such a program cannot do.
+    HoldLinks(Vec<PathBuf>),
     /// Close every inherited descriptor but stdio.
     CloseInherited,
     /// Continue in new namespaces, in which the caller has the same user and group ids.
@@ -172,6 +174,9 @@ impl fmt::Display for Step {
         match self {
             Step::TakeOver => write!(f, "take over as the init of a new PID namespace"),
             Step::Seal(path) => write!(f, "make {} read-only", word(path)),
+            Step::HoldLinks(links) => {
+                write!(f, "hold in place {}", links.iter().map(word).collect::<Vec<_>>().join(" "))
+            }
             Step::CloseInherited => write!(f, "close inherited descriptors"),
             Step::Isolate { namespaces, .. } => write!(f, "make namespaces: {}", names(namespaces)),
             Step::AdoptOrphans => write!(f, "adopt orphans"),

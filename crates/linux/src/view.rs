@@ -60,7 +60,7 @@ pub enum Item<'a> {
 pub fn survey(fingerprint: String, abi: u32) -> Survey {
     let survey = Survey::new(fingerprint)
         .claim(Control::BASELINE.iter().copied())
-        .claim([Control::Protect, Control::HideInWrite])
+        .claim([Control::Protect, Control::HideInWrite, Control::ProtectLink])
         .lack(Control::ProtectAbsent, "a mount needs a path that exists; create the path first");
     if abi >= ABI_REFER {
         return survey;

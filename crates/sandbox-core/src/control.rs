@@ -41,6 +41,8 @@ controls! {
     Protect = "protect",
     /// A hidden path inside a write grant cannot be read.
     HideInWrite = "hide-in-write",
+    /// A symbolic link that leads to a guarded path cannot be replaced.
+    ProtectLink = "protect-link",
     /// A guarded path cannot be created if it is absent, and holds when the host replaces it.
     ProtectAbsent = "protect-absent",
     /// The caller's environment is not visible, not through `/proc` either.

@@ -83,7 +83,7 @@ fn a_protected_path_cannot_be_moved_from_under_its_rule() {
     let script =
         "exec 2>/dev/null; echo beside >real/beside; mv real moved; rm link; mkdir -p real link
                   echo changed >real/kept; echo changed >link/kept; true";
-    for backend in backends_with(&[Control::Protect]) {
+    for backend in backends_with(&[Control::Protect, Control::ProtectLink]) {
         for (protect, expected) in [(true, "kept"), (false, "changed\n")] {
             let lab = Lab::default();
             lab.file("ws/real/kept", "kept");
@@ -98,5 +98,29 @@ fn a_protected_path_cannot_be_moved_from_under_its_rule() {
             }
             assert_eq!(lab.text("ws/real/beside").is_some(), protect);
         }
+    }
+}
+
+#[test]
+fn a_hole_in_a_read_grant_under_tmp_holds() {
+    for backend in backends() {
+        let lab = Lab::under("/tmp");
+        lab.file("out/open", "open\n");
+        let secret = lab.file("out/secret", "secret\n");
+        let script = r#"cat ../out/open ../out/secret; echo temp >"$TMPDIR/t"; cat "$TMPDIR/t""#;
+        let run = |policy| printed(backend.sh(policy, script).blocking().output());
+        assert_eq!(run(lab.policy().read(&lab.out).hide(secret)), "open\ntemp\n");
+        assert_eq!(run(lab.policy().read(&lab.out)), "open\nsecret\ntemp\n");
+    }
+}
+
+#[test]
+fn a_link_left_in_temp_space_does_not_lead_its_removal_out() {
+    for backend in backends() {
+        let lab = Lab::default();
+        lab.file("out/kept", "kept");
+        let script = r#"mkdir "$TMPDIR/d" && ln -s "$1" "$TMPDIR/d/link" && chmod 0 "$TMPDIR/d""#;
+        printed(lab.sh(backend, script).arg(&lab.out).blocking().output());
+        assert_eq!(lab.text("out/kept").unwrap(), "kept");
     }
 }

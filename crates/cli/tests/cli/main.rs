@@ -1,6 +1,8 @@
 //! The `provebox` binary, as a script uses it, on every backend.
 #![cfg(unix)]
 
+#[cfg(all(feature = "bwrap", target_os = "linux"))]
+mod bwrap;
 mod doctor;
 mod options;
 mod results;

@@ -51,6 +51,7 @@ impl State {
             }
             op::TAKE_OVER => self.caller = Some(process::take_over()?),
             op::SEAL => view::seal(record.a())?,
+            op::HOLD_LINKS => view::hold_links(record.a)?,
             // The socket tells too, unless a fork of the caller holds a copy of it.
             op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
             op::ISOLATE => process::isolate(record.x as usize)?,

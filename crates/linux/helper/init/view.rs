@@ -115,6 +115,15 @@ pub fn seal(path: &CStr) -> Result<()> {
     }
 }
 
+pub fn hold_links(links: &[u8]) -> Result<()> {
+    // The mounts that we were given may belong to a user namespace above ours.
+    sys::copy_mount_namespace()?;
+    crate::recipe::strings(links).try_for_each(|path| {
+        let link = sys::open_exactly(path, O_PATH | O_NOFOLLOW)?;
+        sys::attach(&sys::copy_tree(&link)?, &link)
+    })
+}
+
 /// Swaps the host's null device on a standard stream for the view's, whose mount is read-only.
 /// Root owns that device, and could otherwise change its mode for the whole machine.
 pub fn reopen_null() -> Result<()> {

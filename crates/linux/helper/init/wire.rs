@@ -56,6 +56,8 @@ pub(crate) mod op {
     pub(crate) const TAKE_OVER: u64 = 23;
     /// Make the mount at `a` read-only, if there is one.
     pub(crate) const SEAL: u64 = 24;
+    /// Mount each symbolic link of the list `a` on itself.
+    pub(crate) const HOLD_LINKS: u64 = 25;
 }
 
 /// The flags of a mount.

@@ -34,6 +34,24 @@ pub(super) fn protect(agenda: &mut Agenda) -> io::Result<()> {
     guard.against_changes(agenda, CHANGES)
 }
 
+pub(super) fn link(agenda: &mut Agenda) -> io::Result<()> {
+    let guard = Guard { control: Control::ProtectLink, rule: |policy, path| policy.protect(path) };
+    for name in ["unlink", "rename"] {
+        guard.probe(agenda, name, |agenda, stage, link| {
+            let target = link.with_extension("target");
+            crate::fixture::make_file(&target)?;
+            std::os::unix::fs::symlink(target, &link)?;
+            let remove = match name {
+                "unlink" => act(name, &link),
+                _ => act2(name, &link, link.with_extension("moved")),
+            };
+            let seen = link.clone();
+            Ok((agenda.attempt(stage, [remove], move |_| !seen.is_symlink()), link))
+        })?;
+    }
+    Ok(())
+}
+
 pub(super) fn hide(agenda: &mut Agenda) -> io::Result<()> {
     let guard = Guard { control: Control::HideInWrite, rule: |policy, path| policy.hide(path) };
     for &(name, way) in READS {

@@ -27,6 +27,7 @@ pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
             Control::Read => read::add(agenda)?,
             Control::Protect => guards::protect(agenda)?,
             Control::HideInWrite => guards::hide(agenda)?,
+            Control::ProtectLink => guards::link(agenda)?,
             Control::Env => env::add(agenda)?,
             Control::Descriptors => descriptors::add(agenda)?,
             Control::Network => sockets::network(agenda)?,

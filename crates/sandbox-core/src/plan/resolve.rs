@@ -262,6 +262,10 @@ pub(super) fn required(plan: &Plan) -> BTreeSet<Control> {
     for rule in plan.rules.iter().filter(|rule| rule.guard) {
         if rule.kind == FileKind::Absent {
             controls.extend((rule.origin == Origin::User).then_some(Control::ProtectAbsent));
+        } else if rule.kind == FileKind::Link {
+            let is_asked = matches!(rule.origin, Origin::User | Origin::State);
+            let is_wanted = is_asked && !plan.waived.contains(&Control::Protect);
+            controls.extend(is_wanted.then_some(Control::ProtectLink));
         } else {
             controls.insert(Control::Protect);
             controls.extend((rule.access == Access::None).then_some(Control::HideInWrite));

@@ -15,6 +15,11 @@ pub fn make_mounts_private() -> Result<()> {
     unsafe { syscall(nr::MOUNT, [0, input(c"/"), 0, RECURSIVE_PRIVATE]) }.map(drop)
 }
 
+pub fn copy_mount_namespace() -> Result<()> {
+    const CLONE_NEWNS: usize = 0x2_0000;
+    plain(nr::UNSHARE, [CLONE_NEWNS]).and_then(|_| make_mounts_private())
+}
+
 /// A detached mount of a new file system.
 pub fn new_file_system(kind: &CStr, options: &[(&CStr, &CStr)], attributes: u64) -> Result<Fd> {
     const CLOEXEC: usize = 1;

@@ -17,7 +17,7 @@ pub(crate) fn run() -> Result<()> {
     // Cargo does not know these programs. Their crate's build script runs clippy on them.
     let helpers = sources
         .iter()
-        .filter(|file| file.starts_with("crates/linux/helper") && file.ends_with("main.rs"));
+        .filter(|file| file.iter().any(|part| part == "helper") && file.ends_with("main.rs"));
     let mut format_helpers = Command::new("rustfmt");
     format_helpers.current_dir(root()).args(["--check", "--edition=2024"]).args(helpers);
 
@@ -30,11 +30,16 @@ pub(crate) fn run() -> Result<()> {
     let mut shellcheck = Command::new("shellcheck");
     shellcheck.current_dir(root()).args(sources.iter().filter(|file| is_shell_script(file)));
 
+    let mut actionlint = Command::new("actionlint");
+    let workflows = sources.iter().filter(|file| file.starts_with(".github/workflows"));
+    actionlint.current_dir(root()).args(workflows);
+
     let mut problems = Vec::new();
     for (name, mut check) in [
         ("rustfmt", format),
         ("rustfmt of the helpers", format_helpers),
         ("shellcheck", shellcheck),
+        ("actionlint", actionlint),
         ("clippy", clippy),
         ("rustdoc", doc),
     ] {

@@ -3,6 +3,7 @@
 
 mod as_user;
 mod bench;
+mod cross_check;
 mod diagnosis;
 mod escape_tests;
 mod lint;
@@ -20,8 +21,10 @@ use clap::Parser;
 enum Task {
     /// Run every test, then the escape tests
     Test(test::Args),
-    /// Check formatting, clippy, rustdoc and the shell scripts
+    /// Check formatting, clippy, rustdoc, the shell scripts and the workflows
     Lint,
+    /// Run clippy for the other platforms, and on each Cargo feature alone
+    CrossCheck(cross_check::Args),
     /// Run the probes afresh, here or on an older kernel
     EscapeTests(escape_tests::Args),
     /// Run a shell script on an older kernel, with provebox on its PATH
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test(args) => test::run(&args),
         Task::Lint => lint::run(),
+        Task::CrossCheck(args) => cross_check::run(&args),
         Task::EscapeTests(args) => escape_tests::run(&args),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),

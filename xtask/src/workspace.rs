@@ -19,13 +19,17 @@ pub(crate) fn cargo(subcommand: &str) -> Command {
     cargo
 }
 
+/// What Cargo knows of the workspace's own packages, as JSON.
+pub(crate) fn metadata() -> Result<Vec<u8>> {
+    cargo("metadata").args(["--no-deps", "--format-version=1"]).read()
+}
+
 pub(crate) fn target_dir() -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Metadata {
         target_directory: PathBuf,
     }
-    let json = cargo("metadata").args(["--no-deps", "--format-version=1"]).read()?;
-    Ok(serde_json::from_slice::<Metadata>(&json)?.target_directory)
+    Ok(serde_json::from_slice::<Metadata>(&metadata()?)?.target_directory)
 }
 
 /// Builds the one executable that `selection` names.

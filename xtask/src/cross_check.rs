@@ -1,0 +1,89 @@
+//! `cargo xtask cross-check`
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::process::{Run, conclude};
+use crate::workspace::{self, cargo};
+
+const TARGETS: [&str; 3] =
+    ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "aarch64-unknown-linux-gnu"];
+const LIBRARY: &str = "provebox";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Check only these targets
+    #[arg(long, value_name = "TARGETS", value_delimiter = ',', default_values = TARGETS)]
+    target: Vec<String>,
+}
+
+pub(crate) fn run(Args { target: targets }: &Args) -> Result<()> {
+    let missing: Vec<_> = targets.iter().filter(|target| !is_installed(target)).cloned().collect();
+    ensure!(
+        missing.is_empty(),
+        "this toolchain lacks a standard library; run `rustup target add {}`",
+        missing.join(" ")
+    );
+    let selections = selections(&workspace::metadata()?)?;
+    let mut problems = Vec::new();
+    for target in targets {
+        for (what, selection) in &selections {
+            eprintln!("cross-check: {target}, {what}");
+            let mut clippy = cargo("clippy");
+            clippy.args(["--quiet", "--keep-going", "--target", target]).args(selection);
+            // Linking for macOS takes Apple's SDK, so build scripts only type-check its programs.
+            clippy.args(["--", "-Dwarnings"]).env("PROVEBOX_CROSS_CHECK", "1");
+            problems.extend(clippy.run().err().map(|_| format!("{target}, {what}")));
+        }
+    }
+    conclude("cross-check", &problems)
+}
+
+/// Cargo's arguments for everything, then for the library with no feature and with each alone.
+fn selections(metadata: &[u8]) -> Result<Vec<(String, Vec<String>)>> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+    }
+    #[derive(Deserialize)]
+    struct Package {
+        name: String,
+        features: BTreeMap<String, Vec<String>>,
+    }
+    let Metadata { packages } = serde_json::from_slice(metadata)?;
+    let library = packages.iter().find(|package| package.name == LIBRARY);
+    let library = library.with_context(|| format!("the workspace has no package `{LIBRARY}`"))?;
+
+    let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
+    let only = |list| words(&["--package", LIBRARY, "--no-default-features", "--features", list]);
+    let mut all = vec![
+        ("the workspace".to_owned(), words(&["--workspace", "--all-targets", "--all-features"])),
+        ("no feature".to_owned(), only("")),
+    ];
+    let features = library.features.keys().filter(|feature| *feature != "default");
+    all.extend(features.map(|feature| (format!("only `{feature}`"), only(feature))));
+    Ok(all)
+}
+
+fn is_installed(target: &str) -> bool {
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let dir = rustc.args(["--print=target-libdir", "--target", target]).read();
+    dir.is_ok_and(|dir| Path::new(String::from_utf8_lossy(&dir).trim_end()).is_dir())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_feature_of_the_library_is_checked_alone() {
+        let metadata = br#"{"packages": [
+            {"name": "other", "features": {"foreign": []}},
+            {"name": "provebox", "features": {"default": ["a"], "a": [], "b": ["dep:b"]}}]}"#;
+        let selections = super::selections(metadata).unwrap();
+        let last: Vec<_> = selections.iter().map(|(_, words)| words.last().unwrap()).collect();
+        assert_eq!(last, ["--all-features", "", "a", "b"]);
+    }
+}

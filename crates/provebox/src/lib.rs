@@ -19,6 +19,7 @@
 //! from one background thread, and no signal handler or other process-wide setting is changed.
 #![forbid(unsafe_code)]
 
+pub mod backend;
 pub mod blocking;
 mod child;
 mod command;
@@ -39,12 +40,3 @@ pub use provebox_core::{
 pub use registry::Registry;
 pub use sandbox::Sandbox;
 pub use stdio::Stdio;
-
-/// What it takes to write a backend.
-pub mod backend {
-    pub use async_trait::async_trait;
-    pub use provebox_core::{
-        Backend, Exit, FileKind, Inquiry, Launch, Link, Order, Origin, Rule, Running, Scratch,
-        SpawnError, Survey,
-    };
-}

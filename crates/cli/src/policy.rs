@@ -20,12 +20,25 @@ pub(crate) struct PolicyArgs {
     /// Make PATH readable and writable
     #[arg(short, long, value_name = "PATH", help_heading = "Files")]
     write: Vec<PathBuf>,
+    /// Like --write, for an output directory that is made if it is missing
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    create: Vec<PathBuf>,
     /// Keep PATH from being changed, moved or created, even inside a write grant
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     protect: Vec<PathBuf>,
     /// Protect PATH, and keep its content from being read
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     hide: Vec<PathBuf>,
+
+    /// Protect what matches GLOB at the start, such as '**/*.lock'
+    #[arg(long, value_name = "GLOB", help_heading = "Files")]
+    protect_glob: Vec<String>,
+    /// Hide what matches GLOB at the start, such as '**/.env'
+    #[arg(long, value_name = "GLOB", help_heading = "Files")]
+    hide_glob: Vec<String>,
+    /// Keep temp files and caches in DIR from run to run
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    scratch: Option<PathBuf>,
 
     /// The network in reach: none or open [default: none]
     #[arg(long, value_name = "MODE", help_heading = "Network and environment")]
@@ -63,6 +76,10 @@ impl PolicyArgs {
         policy = self.write.into_iter().fold(policy, Policy::write);
         policy = self.protect.into_iter().fold(policy, Policy::protect);
         policy = self.hide.into_iter().fold(policy, Policy::hide);
+        policy = self.create.into_iter().fold(policy, Policy::create);
+        policy = self.protect_glob.into_iter().fold(policy, Policy::protect_glob);
+        policy = self.hide_glob.into_iter().fold(policy, Policy::hide_glob);
+        policy = self.scratch.into_iter().fold(policy, Policy::scratch);
         policy = self.net.into_iter().fold(policy, Policy::network);
         policy = self.env.into_iter().fold(policy, with_variable);
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);

@@ -108,6 +108,10 @@ pub enum System {
 pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)]) -> Vec<Step> {
     let mut steps = vec![Step::Landlock { abi }];
     let rules = plan.rules();
+    if rules[0].access == Access::None {
+        // Interpreters list a directory to find a module, even one that was granted by name.
+        steps.push(Step::Allow { path: "/".into(), rights: Rights::List, optional: false });
+    }
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| !rule.guard) {
         let Some(rights) = rights(rule) else { continue };
         let beneath =

@@ -116,6 +116,14 @@ impl<'a> View<'a> {
         // A mount point cannot be moved or removed.
         let pin = Item::Host { kind: FileKind::Directory, writable: true, optional: false };
         items.extend(plan.pinned().into_iter().map(|dir| (dir, pin)));
+        // A command that reads only what is declared still starts somewhere, and a write beside
+        // its outputs must fail, also beneath the private `/tmp`.
+        for dir in [plan.workspace(), plan.cwd()] {
+            let Rule { access, origin, .. } = plan.rule_for(dir);
+            if *access == Access::None && matches!(origin, Origin::Default | Origin::System) {
+                items.entry(dir).or_insert(Item::Frame);
+            }
+        }
         View { items, private, temp: Path::new(temp) }
     }
 }

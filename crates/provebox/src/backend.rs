@@ -5,7 +5,7 @@
 
 pub use async_trait::async_trait;
 pub use provebox_core::{
-    Backend, Exit, FileKind, Inquiry, Launch, Link, Order, Origin, Rule, Running, Scratch,
+    Backend, Exit, FileKind, Inquiry, Launch, Limits, Link, Order, Origin, Rule, Running, Scratch,
     SpawnError, Survey,
 };
 

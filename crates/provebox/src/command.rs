@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox_core::{Invocation, Outcome, Policy};
+use provebox_core::{Error, Invocation, Outcome, Plan, Policy};
 
 use crate::child::{Pipes, Run};
 use crate::{Child, Sandbox, Stdio, blocking};
@@ -93,6 +93,13 @@ impl Command {
         Child::new(self.start(Defaults::Inherit))
     }
 
+    /// The policy as it would be resolved for this command now. It is the sandbox's own plan, with
+    /// the program's installation added.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        let Sandbox { policy, registry } = &self.sandbox;
+        provebox_core::resolve_for(policy, &registry.host(), Some(&self.program))
+    }
+
     /// The same command, for callers with no executor.
     pub fn blocking(&self) -> blocking::Command<'_> {
         blocking::Command(self)
@@ -118,7 +125,7 @@ impl Command {
         };
         let Sandbox { policy, registry } = &self.sandbox;
         let host = registry.host();
-        let run = match provebox_core::resolve(policy, &host) {
+        let run = match provebox_core::resolve_for(policy, &host, Some(&self.program)) {
             Ok(plan) => Run::start(registry.gate.clone(), plan, host.state_dir, invocation),
             Err(error) => Run::ended(error.into()),
         };

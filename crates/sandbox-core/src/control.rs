@@ -51,6 +51,10 @@ controls! {
     Descriptors = "descriptors",
     /// No packet reaches the host or beyond.
     Network = "network",
+    /// The allowed hosts and ports are reachable, and nothing else.
+    Egress = "egress",
+    /// The host's loopback is reachable, and nothing else.
+    Loopback = "loopback",
     /// The host's Unix sockets and System V or POSIX objects are out of reach.
     Ipc = "ipc",
     /// No outside process is signalled, traced, reniced or limited, and no input is pushed into
@@ -60,6 +64,16 @@ controls! {
     Privileges = "privileges",
     /// No descendant outlives the run or the caller.
     TreeKill = "tree-kill",
+    /// No process uses more CPU time than the limit.
+    LimitCpu = "limit-cpu",
+    /// The whole tree uses no more real memory than the limit.
+    LimitMemory = "limit-memory",
+    /// No process maps more than the limit.
+    LimitAddressSpace = "limit-address-space",
+    /// No file grows past the limit.
+    LimitFileSize = "limit-file-size",
+    /// The run has no more processes and threads than the limit.
+    LimitProcesses = "limit-processes",
 }
 
 impl Control {

@@ -98,3 +98,27 @@ pub(crate) fn is_ours(metadata: &Metadata) -> bool {
     let (owner, mode) = ownership(metadata);
     owner == uid() && mode & 0o022 == 0
 }
+
+/// The first `limit` bytes of `path`, if it is a regular file. A FIFO in its place cannot block us.
+pub(crate) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    if !path.metadata().ok()?.is_file() {
+        return None;
+    }
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        (rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY).bits() as i32,
+    );
+    let mut bytes = Vec::with_capacity(4096);
+    let file = options.read(true).open(path).ok()?;
+    io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes).ok().map(|_| bytes)
+}
+
+/// A path that a file holds.
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    #[cfg(unix)]
+    return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(bytes).into_owned().into()
+}

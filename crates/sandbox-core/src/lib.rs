@@ -4,6 +4,7 @@
 //! shared between provebox's own crates and may change in any release.
 #![forbid(unsafe_code)]
 
+mod audit;
 mod backend;
 mod certify;
 mod control;
@@ -28,8 +29,8 @@ pub use denial::{Denial, DenialKind, DenialSource};
 pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};
-pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve};
-pub use policy::{Network, Policy};
+pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve, resolve_for};
+pub use policy::{Limits, Network, Policy};
 pub use registry::{Registry, Report, Selection};
 pub use run::{Input, Invocation, Output, Request, pipe, run, tokio_reader, tokio_writer};
 pub use scratch::Scratch;

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::audit::audit;
 use crate::certify::{self, Memory};
 use crate::text::{self, show};
 use crate::{
     Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
-    State, Suite, Unavailable, Verdict,
+    State, Status, Suite, Unavailable, Verdict,
 };
 
 /// Backends in order of preference, and the probes that they must pass.
@@ -141,6 +142,11 @@ impl Registry {
         self.named(name).is_ok_and(|entry| entry.backend.runs_images())
     }
 
+    /// How the backend `name` would enforce `plan`.
+    pub fn describe(&self, name: &str, plan: &Plan) -> Result<String, Error> {
+        Ok(self.named(name)?.backend.describe(plan))
+    }
+
     /// Runs `invocation` under `plan` on the selected backend, and obeys `requests` meanwhile.
     /// Closing that channel cancels the run at once.
     pub async fn run(
@@ -155,6 +161,12 @@ impl Registry {
             Ok((backend, selection)) => {
                 let mut outcome = crate::run(backend, plan, invocation, requests).await;
                 if outcome.started {
+                    let links_were_held =
+                        !selection.gaps.iter().any(|gap| gap.control == Control::ProtectLink);
+                    outcome.denials.splice(..0, audit(plan, links_were_held));
+                    if outcome.status == Status::Nonzero && outcome.denied() {
+                        outcome.status = Status::Blocked;
+                    }
                     (outcome.enforced, outcome.gaps) = (selection.enforced, selection.gaps);
                 }
                 outcome
@@ -224,7 +236,7 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
         if control == Control::Protect && plan.exposes_state() {
             waivable = false;
             lines.push(
-                "protect cannot be waived while provebox's own files are inside a write grant; \
+                "protect cannot be waived while the policy file or the state directory is inside a write grant; \
                  narrow the grant, or move them (PROVEBOX_STATE_DIR moves the state directory)"
                     .to_owned(),
             );
@@ -254,6 +266,16 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
     if !watched.is_empty() {
         let detail = format!("checked only when the run ends: {}", watched.join(", "));
         gaps.push(Gap { control: Control::ProtectAbsent, detail });
+    }
+    let lacks = |control| !certificate.verdict(control).state.holds();
+    if !plan.held_links.is_empty() && lacks(Control::ProtectLink) {
+        let links: Vec<String> = plan.held_links.iter().map(|link| show(&link.path)).collect();
+        let detail = format!("put back only when the run ends: {}", links.join(", "));
+        gaps.push(Gap { control: Control::ProtectLink, detail });
+    }
+    let control = Control::LimitProcesses;
+    if plan.limits.processes.is_some() && lacks(control) && !plan.waived.contains(&control) {
+        gaps.push(Gap { control, detail: certificate.verdict(control).detail.clone() });
     }
     gaps
 }

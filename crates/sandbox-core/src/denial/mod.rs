@@ -52,14 +52,14 @@ pub enum DenialKind {
 pub enum DenialSource {
     /// A guess from the command's own messages, kept because the plan does deny that target.
     Stderr,
-    /// A guarded path that was absent at the start existed when the run ended.
+    /// A guarded path that nothing held during the run had changed when it ended.
     Audit,
 }
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let act = match (self.source, self.kind) {
-            (DenialSource::Audit, _) => "created the guarded path",
+            (DenialSource::Audit, _) => "changed the guarded path",
             (_, DenialKind::Write) => "could not write",
             (_, DenialKind::Read) => "could not read",
             (_, DenialKind::Network | DenialKind::Socket) => "could not reach",
@@ -68,16 +68,9 @@ impl fmt::Display for Denial {
     }
 }
 
-/// The denials of a run that has ended.
+/// The denials that `stderr` tells of.
 pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
-    let planted = plan.watched().filter(|rule| rule.path.symlink_metadata().is_ok());
-    let audited = planted.map(|rule| Denial {
-        kind: DenialKind::Write,
-        target: show(&rule.path),
-        source: DenialSource::Audit,
-        hint: "it did not exist before the run; inspect it before you trust it".to_owned(),
-    });
-    let mut denials: Vec<Denial> = audited.collect();
+    let mut denials: Vec<Denial> = Vec::new();
     for denial in stderr::complaints(stderr).filter_map(|complaint| confirm(plan, complaint)) {
         if denials.len() >= MAX_DENIALS {
             break;
@@ -104,6 +97,15 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
     let source = DenialSource::Stderr;
     let (path, writes, moves) = match complaint {
         Complaint::Path { path, writes, moves } => (path, writes, moves),
+        // A view leaves out what the plan does not show.
+        Complaint::Missing { path, writes } => {
+            let on_host = plan.cwd.join(&path);
+            let sought = on_host.parent().filter(|_| writes).unwrap_or(&on_host);
+            if !sought.exists() || plan.access(sought) != Access::None {
+                return None;
+            }
+            (path, Some(writes), false)
+        }
         Complaint::Address(address) => {
             let (kind, target, hint) =
                 (DenialKind::Network, show(address), "--net open".to_owned());
@@ -139,6 +141,12 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
     };
     let mut hint = match rule.origin {
         Origin::State => "provebox's own files cannot be granted".to_owned(),
+        Origin::Git if rule.guard => {
+            format!(
+                "{flag} {}; but git runs what that names, outside the sandbox",
+                word(&rule.path)
+            )
+        }
         Origin::User if rule.guard || rule.access == Access::None => {
             format!("remove the rule that guards {}", word(&rule.path))
         }

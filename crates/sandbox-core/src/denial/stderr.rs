@@ -10,6 +10,7 @@ const MAX_LINE: usize = 8 << 10;
 const READ_ONLY: &str = "read-only file system";
 const BUSY: &str = "resource busy";
 const REFUSALS: &[&str] = &[READ_ONLY, BUSY, "permission denied", "operation not permitted"];
+const ABSENCES: &[&str] = &["no such file", "directory nonexistent", "not found"];
 const WRITE_VERBS: &[&str] = &[
     "creat", "touch", "writ", "remov", "move", "mkdir", "unlink", "renam", "chang", "setting",
     "truncat", "lock", "link",
@@ -25,6 +26,11 @@ pub(super) enum Complaint {
         writes: Option<bool>,
         /// Whether the error is the one that moving a mount point gives.
         moves: bool,
+    },
+    /// It did not find `path` or, if it `writes`, the directory for it.
+    Missing {
+        path: PathBuf,
+        writes: bool,
     },
     Address(String),
 }
@@ -43,7 +49,7 @@ fn read_line(line: &str) -> Vec<Complaint> {
     if let Some(address) = address(line, &lower) {
         return vec![Complaint::Address(address)];
     }
-    let Some(&error) = REFUSALS.iter().find(|error| lower.contains(**error)) else {
+    let Some(&error) = REFUSALS.iter().chain(ABSENCES).find(|error| lower.contains(**error)) else {
         return Vec::new();
     };
     let mut paths = quoted(line);
@@ -58,8 +64,13 @@ fn read_line(line: &str) -> Vec<Complaint> {
         _ if says(WRITE_VERBS) => Some(true),
         _ => says(READ_VERBS).then_some(false),
     };
-    let complaint =
-        |path: &str| Complaint::Path { path: path.into(), writes, moves: error == BUSY };
+    let complaint = |path: &str| match ABSENCES.contains(&error) {
+        true => Complaint::Missing {
+            path: path.into(),
+            writes: says(&["creat", "touch", "writ", "output"]),
+        },
+        false => Complaint::Path { path: path.into(), writes, moves: error == BUSY },
+    };
     paths.into_iter().filter(|path| !path.contains('\0')).map(complaint).collect()
 }
 
@@ -187,7 +198,7 @@ mod tests {
     #[test]
     fn a_line_with_no_target_is_no_complaint() {
         let text = "Permission denied\nping: Operation not permitted\nfailed to connect to the db\n\
-                    PermissionError: [Errno 13] Permission denied\ncat: /x: No such file";
+                    PermissionError: [Errno 13] Permission denied";
         assert_eq!(complaints(text.as_bytes()).count(), 0);
     }
 }

@@ -1,6 +1,7 @@
 //! From rules as they were written to the fewest that mean the same.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{Access, FileKind, Origin, Rule};
 use crate::policy::Verb;
@@ -12,16 +13,28 @@ pub(super) struct Entry {
     pub(super) kind: FileKind,
     pub(super) verb: Verb,
     pub(super) origin: Origin,
+    pub(super) file: Option<Arc<Path>>,
+    /// See [`PathRule::distance`](crate::policy::PathRule::distance).
+    pub(super) distance: u8,
 }
 
 impl Entry {
+    pub(super) fn new(
+        verb: Verb,
+        origin: Origin,
+        path: impl Into<PathBuf>,
+        kind: FileKind,
+    ) -> Self {
+        Entry { path: path.into(), kind, verb, origin, file: None, distance: 0 }
+    }
+
     /// Entries of a later layer replace those of an earlier one at the same path.
     fn layer(&self) -> u8 {
         match self.origin {
             Origin::Default | Origin::System => 0,
-            Origin::Workspace | Origin::Credential => 1,
-            Origin::User => 2,
-            Origin::State => 3,
+            Origin::User | Origin::Scratch => (u8::MAX - 1).saturating_sub(self.distance).max(2),
+            Origin::State => u8::MAX,
+            _ => 1,
         }
     }
 }
@@ -62,20 +75,22 @@ fn decide(group: &[Entry], inherited: Access) -> Rule {
     let mut decider = &group[0];
     for entry in group {
         let next = match entry.verb {
+            Verb::Show => access,
             Verb::Read if entry.origin == Origin::System => Access::Read,
             Verb::Read => access.max(Access::Read),
             Verb::Write => Access::Write,
             Verb::Protect => access.min(Access::Read),
             Verb::Hide => Access::None,
         };
-        let restates = entry.verb != Verb::Read && decider.origin != Origin::System;
+        let restates =
+            !matches!(entry.verb, Verb::Show | Verb::Read) && decider.origin != Origin::System;
         if next != access || restates {
             decider = entry;
         }
         access = next;
     }
-    let Entry { path, kind, origin, .. } = decider.clone();
-    Rule { path, access, kind, origin, guard: false }
+    let Entry { path, kind, origin, file, .. } = decider.clone();
+    Rule { path, access, kind, origin, guard: false, file }
 }
 
 /// Whether a rule with its parent's access still tells a backend something.

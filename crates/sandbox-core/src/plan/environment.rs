@@ -83,15 +83,18 @@ const LOCALE: &[&str] = &[
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> {
-    let passed = BASICS.iter().chain(LOCALE).chain(TOOLCHAINS);
+    let is_open = policy.profile.unwrap_or_default().is_open();
+    let passed = BASICS.iter().chain(LOCALE).chain(if is_open { TOOLCHAINS } else { &[] });
     let mut env: Environment =
         passed.filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))).collect();
     env.entry("PATH".into()).or_insert(USUAL_PATH.into());
-    if let Some(home) = &host.home {
+    if !is_open {
+        env.remove(std::ffi::OsStr::new("HOME"));
+    } else if let Some(home) = &host.home {
         env.entry("HOME".into()).or_insert(home.into());
     }
     // Corepack keeps package managers in the cache directory, which is about to move.
-    if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache") {
+    if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache").filter(|_| is_open) {
         env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
     }
     for (name, value) in &policy.env {
@@ -115,8 +118,8 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
 }
 
 /// Points temp files and caches at `temp`, except where the user chose a value.
-pub(super) fn with_temp(mut env: Environment, temp: &Path) -> Environment {
-    for name in ["TMPDIR", "TMP", "TEMP"] {
+pub(super) fn with_temp(mut env: Environment, temp: &Path, private_home: bool) -> Environment {
+    for name in ["TMPDIR", "TMP", "TEMP"].into_iter().chain(private_home.then_some("HOME")) {
         env.entry(name.into()).or_insert(temp.into());
     }
     // Not `join`: the sandbox has Unix paths even when the caller is on Windows.

@@ -1,26 +1,33 @@
 //! A policy resolved against one host.
 
+mod checks;
 mod collapse;
 mod environment;
+mod git;
+mod glob;
+mod locate;
 mod profile;
+mod program;
 mod realpath;
 mod resolve;
 mod sample;
 #[cfg(all(test, unix))]
 mod tests;
+mod untrusted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 pub(crate) use realpath::{canonical, real_path};
-pub use resolve::resolve;
+pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
-use crate::{Control, Inquiry, Network};
+use crate::policy::Openings;
+use crate::{Control, Inquiry, Limits, Network};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
 ///
@@ -37,8 +44,16 @@ pub struct Plan {
     pub(crate) links: Vec<Link>,
     pub(crate) network: Network,
     pub(crate) env: BTreeMap<OsString, OsString>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) max_output: Option<u64>,
+    pub(crate) private_home: bool,
+    pub(crate) openings: Openings,
+    pub(crate) limits: Limits,
+    /// Where temp files are kept from run to run.
+    pub(crate) scratch: Option<PathBuf>,
+    /// The directories to make before the run.
+    pub(crate) missing: Vec<PathBuf>,
+    pub(crate) notes: Vec<String>,
+    /// The profile's own links to guarded paths, as they are at the start.
+    pub(crate) held_links: Vec<Link>,
     pub(crate) required: BTreeSet<Control>,
     pub(crate) waived: BTreeSet<Control>,
     /// Real paths that stay protected whatever is waived.
@@ -72,6 +87,8 @@ pub struct Rule {
     /// Whether it withholds something inside a write grant. Then neither the path nor any
     /// directory that leads to it may be moved or removed.
     pub guard: bool,
+    /// The policy file that the rule is written in.
+    pub file: Option<Arc<Path>>,
 }
 
 /// What a rule's path names.
@@ -100,7 +117,16 @@ pub enum Origin {
     Workspace,
     /// A place where credentials are usually kept.
     Credential,
-    /// provebox's own state, which no command may change.
+    /// The system's programs, libraries and settings, for a profile that reads only what is
+    /// declared.
+    Runtime,
+    /// The installation of the program to run, or of its interpreter.
+    Program,
+    /// A git directory of the workspace, or what tells git to run something.
+    Git,
+    /// Where temp files are kept from run to run.
+    Scratch,
+    /// provebox's own state and the policy files in use, which no command may change.
     State,
     /// The user named the path.
     User,
@@ -178,7 +204,24 @@ impl Plan {
     /// The command's whole environment, given the private directory `temp` that the backend
     /// provides, as the command will see it.
     pub fn environment(&self, temp: &Path) -> BTreeMap<OsString, OsString> {
-        environment::with_temp(self.env.clone(), temp)
+        let temp = self.scratch.as_deref().unwrap_or(temp);
+        environment::with_temp(self.env.clone(), temp, self.private_home)
+    }
+
+    /// The directory that keeps temp files from run to run. It has a rule of its own, and
+    /// [`environment`](Plan::environment) names it in the place of the backend's.
+    pub fn scratch(&self) -> Option<&Path> {
+        self.scratch.as_deref()
+    }
+
+    /// What the run may use.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// What resolving left out and why, such as a policy file's grant on a path that is not there.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// The controls that a backend must have proved to run this plan.

@@ -1,280 +1,258 @@
 //! From a policy to a plan.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::collapse::{Entry, collapse};
-use super::realpath::{Real, real_path, real_path_from};
-use super::{Access, FileKind, Link, Origin, Plan, Rule, environment, profile};
-use crate::policy::Verb;
-use crate::text::{show, word};
-use crate::{Control, Error, Host, Inquiry, Network, Policy};
+use super::locate::{Locator, absence, invalid};
+use super::realpath::{Real, real_path};
+use super::{
+    Access, FileKind, Link, Origin, Plan, Rule, checks, environment, git, glob, profile, program,
+    untrusted,
+};
+use crate::policy::{Form, PathRule, Place, Profile, Verb};
+use crate::text::show;
+use crate::{Control, Error, Host, Inquiry, Limits, Network, Policy};
 
-/// Resolves `policy` against `host`. It looks only at the paths that the rules name.
+/// Resolves `policy` against `host`. It looks only at the paths that the rules name, and changes
+/// nothing.
 pub fn resolve(policy: &Policy, host: &Host) -> Result<Plan, Error> {
-    check_values(policy)?;
+    resolve_for(policy, host, None)
+}
+
+/// Like [`resolve`], with the installation of `program` readable.
+pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Result<Plan, Error> {
+    checks::values(policy)?;
+    let profile = policy.profile.unwrap_or_default();
+    let env = environment::build(policy, host)?;
     let home = host.home.as_deref().map(real_path);
-    let mut resolver = Resolver { host, wishes: Vec::new() };
-    let workspace = resolver.workspace(policy, home.as_ref())?;
-    let workspace_path = workspace.path.clone();
+    let home_path = home.as_ref().map(|home| home.path.as_path());
+    let real_workspace = workspace(policy, host, home_path)?;
+    let workspace = real_workspace.path.clone();
+    let locator = Locator { host, workspace: Some(&workspace) };
     let cwd = match &policy.cwd {
-        Some(dir) => resolver.directory("--cwd", dir)?.path,
-        None => workspace_path.clone(),
+        Some(dir) => locator.directory("--cwd", dir)?.path,
+        None => workspace.clone(),
     };
 
-    resolver.add(Verb::Write, Origin::Workspace, workspace);
-    for real in profile::credentials(host, home.as_ref().map(|home| home.path.as_path())) {
-        resolver.add(Verb::Hide, Origin::Credential, real);
-    }
-    if let Some(dir) = &host.state_dir {
-        resolver.add(Verb::Protect, Origin::State, real_path(dir));
-    }
-    for rule in &policy.paths {
-        let flag = rule.verb.flag();
-        let real = match rule.verb.is_grant() {
-            true => resolver.existing(flag, &rule.path)?,
-            false => resolver.locate(flag, &rule.path)?,
-        };
-        resolver.add(rule.verb, Origin::User, real);
+    let mut draft = Draft { profile, wishes: Vec::new(), missing: Vec::new(), notes: Vec::new() };
+    draft.add_profile(policy, host, real_workspace, home_path)?;
+    policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
+    let scratch =
+        policy.scratch.as_ref().map(|dir| draft.add_scratch(dir, &locator)).transpose()?;
+    let mut rules = draft.rules(|_| true);
+    // An image has its own programs.
+    if let Some(program) = program.filter(|_| policy.image.is_none()) {
+        let path = env.get(OsStr::new("PATH")).map_or(OsStr::new(""), |path| path);
+        let search = program::Search { path, cwd: &cwd, workspace: &workspace, home: home_path };
+        let mut found = search.installation(program, &rules);
+        let hidden = || draft.wishes.iter().filter(|wish| wish.verb == Verb::Hide);
+        found.retain(|real| !hidden().any(|wish| real.path.starts_with(&wish.real.path)));
+        if !found.is_empty() {
+            let verb = if profile.is_open() { Verb::Show } else { Verb::Read };
+            found.into_iter().for_each(|real| draft.add(verb, Origin::Program, real));
+            rules = draft.rules(|_| true);
+        }
     }
 
-    let wishes = resolver.wishes;
-    let granted = wishes.iter().filter(|wish| wish.verb.is_grant()).map(|wish| &wish.real);
-    let links: BTreeSet<&Link> = granted.chain(&home).flat_map(|real| &real.links).collect();
-    let state = wishes.iter().filter(|wish| wish.origin == Origin::State);
+    let of = |origin| draft.wishes.iter().filter(move |wish| wish.origin == origin);
+    let granted = draft.wishes.iter().filter(|wish| wish.verb.is_grant()).map(|wish| &wish.real);
+    let granted = granted.chain(home.iter().filter(|_| profile.is_open()));
+    let links: BTreeSet<&Link> = granted.flat_map(|real| &real.links).collect();
+    let guarded = of(Origin::Git).chain(of(Origin::Credential)).flat_map(|wish| &wish.real.links);
+    let is_held = |link: &&Link| super::rule_for(&rules, &link.path).kind == FileKind::Link;
+    let held_links: BTreeSet<&Link> = guarded.filter(is_held).collect();
+    let defaults =
+        if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
     let mut plan = Plan {
-        backend: policy.backend.clone(),
+        backend: policy.backend.clone().filter(|name| name != "auto"),
         inquiry: Inquiry { image: policy.image.clone() },
         state_dir: host.state_dir.clone(),
-        workspace: workspace_path,
-        cwd,
-        rules: collapse(entries(wishes.iter())),
         links: links.into_iter().cloned().collect(),
-        network: policy.network,
-        env: environment::build(policy, host)?,
-        timeout: policy.timeout,
-        max_output: policy.max_output,
+        held_links: held_links.into_iter().cloned().collect(),
+        state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
+        network: policy.network.unwrap_or_default(),
+        openings: policy.openings.clone(),
+        limits: policy.limits.or(defaults),
+        private_home: !profile.is_open(),
         required: BTreeSet::new(),
         waived: policy.waived.clone(),
-        state: state.map(|wish| wish.real.path.clone()).collect(),
+        missing: std::mem::take(&mut draft.missing),
+        notes: std::mem::take(&mut draft.notes),
+        workspace,
+        cwd,
+        rules,
+        env,
+        scratch,
     };
-    check_planted_links(&wishes)?;
-    check_guards(&plan, &wishes)?;
-    check_cwd(&plan)?;
-    plan.required = required(&plan);
+    checks::planted_links(&draft)?;
+    checks::guards(&plan, &draft.wishes)?;
+    if profile == Profile::Untrusted {
+        untrusted::check(policy, &plan, &draft.wishes)?;
+    }
+    checks::cwd(&plan)?;
+    // A profile's own limit on processes is not required: many hosts cannot give a user one.
+    plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
     Ok(plan)
 }
 
 /// One rule as it was written, and where its path leads.
-struct Wish {
-    verb: Verb,
-    origin: Origin,
-    real: Real,
+pub(super) struct Wish {
+    pub(super) verb: Verb,
+    pub(super) origin: Origin,
+    pub(super) real: Real,
+    file: Option<Arc<Path>>,
+    distance: u8,
 }
 
-struct Resolver<'a> {
-    host: &'a Host,
-    wishes: Vec<Wish>,
+/// What has been gathered for a plan.
+pub(super) struct Draft {
+    profile: Profile,
+    pub(super) wishes: Vec<Wish>,
+    missing: Vec<PathBuf>,
+    notes: Vec<String>,
 }
 
-impl Resolver<'_> {
+impl Draft {
     fn add(&mut self, verb: Verb, origin: Origin, real: Real) {
-        self.wishes.push(Wish { verb, origin, real });
+        self.wishes.push(Wish { verb, origin, real, file: None, distance: 0 });
     }
 
-    fn workspace(&self, policy: &Policy, home: Option<&Real>) -> Result<Real, Error> {
-        if let Some(dir) = &policy.workspace {
-            return self.directory("--workspace", dir);
-        }
-        let here = self.directory("--workspace", Path::new("."))?;
-        let holds_home = home.is_some_and(|home| home.path.starts_with(&here.path));
-        if holds_home || here.path.parent().is_none() {
-            return Err(Error::refused(format!(
-                "the current directory, {}, is too wide to make writable unasked; change to a \
-                 project's directory, or name this one with --workspace",
-                show(&here.path)
-            )));
-        }
-        Ok(here)
-    }
-
-    fn directory(&self, flag: &str, path: &Path) -> Result<Real, Error> {
-        let real = self.existing(flag, path)?;
-        if real.kind != FileKind::Directory {
-            let path = word(path);
-            return Err(Error::invalid(format!("{flag} {path}: this is a file; name a directory")));
-        }
-        Ok(real)
-    }
-
-    fn existing(&self, flag: &str, path: &Path) -> Result<Real, Error> {
-        let real = self.locate(flag, path)?;
-        if real.kind != FileKind::Absent {
-            return Ok(real);
-        }
-        let problem = match &real.obstacle {
-            Some(error) => format!("cannot be reached: {error}; correct the path"),
-            None => "does not exist; create it first, or correct the path".to_owned(),
+    fn add_profile(
+        &mut self,
+        policy: &Policy,
+        host: &Host,
+        workspace: Real,
+        home: Option<&Path>,
+    ) -> Result<(), Error> {
+        let repository = git::layout(&workspace.path, host)?;
+        let verb = match self.profile {
+            Profile::Workspace | Profile::Untrusted => Verb::Write,
+            Profile::ReadOnly => Verb::Read,
+            Profile::Hermetic => Verb::Show,
         };
-        Err(Error::invalid(format!("{flag} {}: {} {problem}", word(path), show(&real.path))))
-    }
-
-    fn locate(&self, flag: &str, path: &Path) -> Result<Real, Error> {
-        let fail = |problem| Error::invalid(format!("{flag} {}: {problem}", word(path)));
-        let bytes = path.as_os_str().as_encoded_bytes();
-        if bytes.is_empty() || bytes.contains(&0) {
-            return Err(fail("a path cannot be empty or hold a NUL byte; correct it"));
-        }
-        if let Ok(rest) = path.strip_prefix("~") {
-            let home = self.host.home.as_ref();
-            let home = home.ok_or_else(|| fail("there is no home directory; set HOME"))?;
-            return Ok(real_path(&home.join(rest)));
-        }
-        if path.is_absolute() {
-            return Ok(real_path(path));
-        }
-        let cwd = self.host.cwd.as_ref();
-        let cwd = cwd.ok_or_else(|| fail("the current directory is gone; use an absolute path"))?;
-        Ok(real_path_from(cwd, path))
-    }
-}
-
-pub(super) fn fixed_entries(macos: bool) -> Vec<Entry> {
-    let entry = |path: &str, verb, kind, origin| Entry { path: path.into(), kind, verb, origin };
-    let system =
-        profile::system(macos).map(|(path, verb, kind)| entry(path, verb, kind, Origin::System));
-    system.chain([entry("/", Verb::Read, FileKind::Directory, Origin::Default)]).collect()
-}
-
-/// The profile's fixed rules, the wishes, and a guard on each link that leads to a guard.
-fn entries<'a>(wishes: impl Iterator<Item = &'a Wish>) -> Vec<Entry> {
-    let entry = |path: PathBuf, verb, kind, origin| Entry { path, kind, verb, origin };
-    let mut entries = fixed_entries(cfg!(target_os = "macos"));
-    for Wish { verb, origin, real } in wishes {
-        entries.push(entry(real.path.clone(), *verb, real.kind, origin.clone()));
-        for link in real.links.iter().filter(|_| !verb.is_grant()) {
-            entries.push(entry(link.path.clone(), Verb::Protect, FileKind::Link, origin.clone()));
-        }
-    }
-    entries
-}
-
-fn check_values(policy: &Policy) -> Result<(), Error> {
-    let problem = if policy.waived.contains(&Control::Write) {
-        "the control `write` cannot be waived; grant the paths that you need with --write"
-    } else if policy.timeout.is_some_and(|limit| limit.is_zero()) {
-        "a timeout of zero leaves no time to run; give a longer one, or none"
-    } else if policy.image.as_ref().is_some_and(|name| name.trim().is_empty()) {
-        "the image's name is empty; name one, or leave --image out"
-    } else if policy.max_output == Some(0) {
-        "an output limit of zero allows no output; give a larger one, or none"
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(problem))
-}
-
-/// Refuses a grant that gains access through a link which an earlier run could have made.
-fn check_planted_links(wishes: &[Wish]) -> Result<(), Error> {
-    let is_linked = |wish: &Wish| wish.verb.is_grant() && !wish.real.links.is_empty();
-    if !wishes.iter().any(is_linked) {
-        return Ok(());
-    }
-    // Where a command can plant a link, and what it could reach without the grants in question.
-    let everything = collapse(entries(wishes.iter()));
-    let is_planted = |link: &&Link| {
-        super::rule_for(&everything, link.path.parent().unwrap_or(&link.path)).access
-            == Access::Write
-    };
-    let planted =
-        |wish: &Wish| wish.real.links.iter().find(is_planted).filter(|_| is_linked(wish)).cloned();
-    let honest = collapse(entries(wishes.iter().filter(|wish| planted(wish).is_none())));
-    for wish in wishes {
-        let Some(link) = planted(wish) else { continue };
-        let there = super::rule_for(&honest, &wish.real.path);
-        let gains = match wish.verb {
-            Verb::Write => there.access != Access::Write,
-            _ => there.access == Access::None && there.origin != Origin::Default,
+        self.add(verb, Origin::Workspace, workspace);
+        let mut add_all = |verb, origin: Origin, reals: Vec<Real>| {
+            reals.into_iter().for_each(|real| self.add(verb, origin.clone(), real));
         };
-        if gains {
-            return Err(Error::refused(format!(
-                "{link} is a link that a sandboxed command could have made, and it leads to \
-                 {target}; if you mean that, say {flag} {}",
-                word(&wish.real.path),
-                link = show(&link.path),
-                target = show(&wish.real.path),
-                flag =
-                    if wish.origin == Origin::Workspace { "--workspace" } else { wish.verb.flag() },
-            )));
+        if policy.profile.unwrap_or_default().is_open() {
+            add_all(verb, Origin::Git, repository.directories);
+            add_all(Verb::Show, Origin::Git, repository.settings);
+        } else {
+            add_all(Verb::Read, Origin::Runtime, profile::runtime().collect());
         }
+        add_all(Verb::Protect, Origin::Git, repository.guards);
+        add_all(Verb::Hide, Origin::Credential, profile::credentials(host, home));
+        // A policy that came through a pipe has no file left to change.
+        let files = policy.files.iter().filter(|file| file.is_file());
+        let own = host.state_dir.iter().chain(files).map(|path| real_path(path));
+        add_all(Verb::Protect, Origin::State, own.collect());
+        self.notes.extend(repository.note);
+        Ok(())
     }
-    Ok(())
+
+    fn add_rule(&mut self, rule: &PathRule, locator: &Locator<'_>) -> Result<(), Error> {
+        let PathRule { verb, form, ref place, distance } = *rule;
+        let flag = verb.flag(form);
+        let reals = match form {
+            Form::Glob => glob::expand(flag, place, locator, &mut self.notes)?,
+            Form::Made => vec![self.made(flag, place, locator)?],
+            Form::Literal if verb.is_grant() && place.file.is_none() => {
+                vec![locator.existing(flag, place)?]
+            }
+            Form::Literal => vec![locator.locate(flag, place)?],
+        };
+        for real in reals {
+            if verb.is_grant() && real.kind == FileKind::Absent {
+                let skipped = format_args!("skipped, since {}", absence(&real));
+                self.notes.push(invalid(flag, place, skipped).to_string());
+            } else {
+                let (origin, file) = (Origin::User, place.file.clone());
+                self.wishes.push(Wish { verb, origin, real, file, distance });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_scratch(&mut self, dir: &Place, locator: &Locator<'_>) -> Result<PathBuf, Error> {
+        let real = self.made("--scratch", dir, locator)?;
+        let path = real.path.clone();
+        self.add(Verb::Write, Origin::Scratch, real);
+        Ok(path)
+    }
+
+    /// A directory that exists, or will when the command starts.
+    fn made(&mut self, flag: &str, dir: &Place, locator: &Locator<'_>) -> Result<Real, Error> {
+        let real = locator.locate(flag, dir)?;
+        if real.kind != FileKind::Absent || real.obstacle.is_some() {
+            return locator.directory(flag, dir);
+        }
+        self.missing.push(real.path.clone());
+        Ok(Real { kind: FileKind::Directory, ..real })
+    }
+
+    /// The profile's fixed rules, the wishes that `keep` accepts, and a guard on each link that
+    /// leads to a guard.
+    pub(super) fn rules(&self, keep: impl Fn(&Wish) -> bool) -> Vec<Rule> {
+        let mut entries = profile::fixed(self.profile.is_open(), cfg!(target_os = "macos"));
+        for Wish { verb, origin, real, file, distance } in self.wishes.iter().filter(|w| keep(w)) {
+            let entry = |verb, path: &Path, kind| Entry {
+                file: file.clone(),
+                distance: *distance,
+                ..Entry::new(verb, origin.clone(), path, kind)
+            };
+            entries.push(entry(*verb, &real.path, real.kind));
+            let links = real.links.iter().filter(|_| !verb.is_grant());
+            entries.extend(links.map(|link| entry(Verb::Protect, &link.path, FileKind::Link)));
+        }
+        collapse(entries)
+    }
 }
 
-fn check_guards(plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {
-    for Wish { verb, origin, real } in wishes {
-        // A command could undo the obstacle, and find the path behind it unguarded.
-        if let Some(error) = real.obstacle.as_ref().filter(|_| !verb.is_grant())
-            && plan.rule_for(real.path.parent().unwrap_or(&real.path)).access == Access::Write
-        {
-            return Err(Error::invalid(format!(
-                "cannot tell whether the guarded path {} exists: {error}; make the directories \
-                 that lead to it searchable",
-                show(&real.path)
-            )));
-        }
-        if *origin != Origin::State {
-            continue;
-        }
-        let inside =
-            |rule: &&Rule| rule.access == Access::Write && rule.path.starts_with(&real.path);
-        if let Some(grant) = plan.rules.iter().find(inside) {
-            return Err(Error::refused(format!(
-                "{} is inside provebox's state directory, which no command may write; move that \
-                 with PROVEBOX_STATE_DIR",
-                show(&grant.path)
-            )));
-        }
+fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, Error> {
+    let dir = Place::given(policy.workspace.as_deref().unwrap_or(Path::new(".")));
+    let real = Locator { host, workspace: None }.directory("--workspace", &dir)?;
+    let is_wide = home.is_some_and(|home| home.starts_with(&real.path));
+    if policy.workspace.is_none() && (is_wide || real.path.parent().is_none()) {
+        return Err(Error::refused(format!(
+            "the current directory, {}, is too wide to be the workspace unasked; change to a \
+             project's directory, or name this one with --workspace",
+            show(&real.path)
+        )));
     }
-    Ok(())
+    Ok(real)
 }
 
-fn check_cwd(plan: &Plan) -> Result<(), Error> {
-    let rule = plan.rule_for(&plan.cwd);
-    let leads_on = |rule: &Rule| rule.access != Access::None && rule.path.starts_with(&plan.cwd);
-    if rule.access != Access::None || rule.path == plan.cwd && rule.origin == Origin::System {
-        return Ok(());
-    }
-    if plan.rules.iter().any(leads_on) {
-        return Ok(());
-    }
-    let cwd = word(&plan.cwd);
-    Err(Error::invalid(format!(
-        "the command would start in {cwd}, which it cannot see; add --read {cwd}, or use --cwd"
-    )))
-}
-
-pub(super) fn required(plan: &Plan) -> BTreeSet<Control> {
-    let mut controls: BTreeSet<Control> = Control::BASELINE.iter().copied().collect();
+pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
+    let mut controls: BTreeSet<Control> =
+        Control::BASELINE.iter().copied().chain(limits.controls()).collect();
     if plan.network == Network::Open {
         controls.remove(&Control::Network);
     }
+    controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
+    controls.extend(plan.openings.allows_any().then_some(Control::Egress));
     for rule in plan.rules.iter().filter(|rule| rule.guard) {
-        if rule.kind == FileKind::Absent {
-            controls.extend((rule.origin == Origin::User).then_some(Control::ProtectAbsent));
-        } else if rule.kind == FileKind::Link {
-            let is_asked = matches!(rule.origin, Origin::User | Origin::State);
-            let is_wanted = is_asked && !plan.waived.contains(&Control::Protect);
-            controls.extend(is_wanted.then_some(Control::ProtectLink));
-        } else {
-            controls.insert(Control::Protect);
-            controls.extend((rule.access == Access::None).then_some(Control::HideInWrite));
+        let is_asked = rule.origin == Origin::User;
+        match rule.kind {
+            FileKind::Absent => controls.extend(is_asked.then_some(Control::ProtectAbsent)),
+            FileKind::Link if is_asked && !plan.waived.contains(&Control::Protect) => {
+                controls.insert(Control::ProtectLink);
+            }
+            FileKind::Link => {}
+            _ => {
+                controls.insert(Control::Protect);
+                controls.extend((rule.access == Access::None).then_some(Control::HideInWrite));
+            }
         }
     }
     controls.retain(|control| !plan.waived.contains(control));
-    // A command that could write certificates could choose the next run's backend.
+    // A command that could write certificates or its policy could choose the next run's sandbox.
     if plan.exposes_state() {
         controls.insert(Control::Protect);
     }
+    let leads_to_state = |rule: &Rule| rule.kind == FileKind::Link && rule.origin == Origin::State;
+    controls.extend(plan.rules.iter().any(leads_to_state).then_some(Control::ProtectLink));
     controls
 }

@@ -1,10 +1,11 @@
 //! Plans for a made-up host, so that a backend's rendering can be tested on any OS.
 
 use super::collapse::{Entry, collapse};
-use super::resolve::{fixed_entries, required};
+use super::profile;
+use super::resolve::required;
 use super::{FileKind, Link, Origin, Plan};
 use crate::policy::Verb;
-use crate::{Inquiry, Network};
+use crate::{Inquiry, Limits, Network};
 
 /// A made-up host whose workspace is `/home/u/ws` and whose one credential is `/home/u/.ssh`.
 ///
@@ -15,6 +16,7 @@ pub struct Sample {
     entries: Vec<Entry>,
     links: Vec<Link>,
     network: Network,
+    limits: Limits,
 }
 
 impl Sample {
@@ -29,9 +31,14 @@ impl Sample {
     }
 
     fn new(macos: bool) -> Self {
-        Sample { entries: fixed_entries(macos), links: Vec::new(), network: Network::None }
-            .add(Verb::Write, "/home/u/ws/", Origin::Workspace)
-            .add(Verb::Hide, "/home/u/.ssh/", Origin::Credential)
+        Sample {
+            entries: profile::fixed(true, macos),
+            links: Vec::new(),
+            network: Network::None,
+            limits: Limits::default(),
+        }
+        .add(Verb::Write, "/home/u/ws/", Origin::Workspace)
+        .add(Verb::Hide, "/home/u/.ssh/", Origin::Credential)
     }
 
     /// Adds one rule of each kind, nested in the ways that backends find hard.
@@ -76,6 +83,11 @@ impl Sample {
         Sample { network, ..self }
     }
 
+    /// Sets the limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Sample { limits, ..self }
+    }
+
     /// The plan.
     pub fn plan(self) -> Plan {
         let mut plan = Plan {
@@ -88,13 +100,18 @@ impl Sample {
             links: self.links,
             network: self.network,
             env: [("PATH".into(), "/usr/bin:/bin".into())].into(),
-            timeout: None,
-            max_output: None,
+            private_home: false,
+            openings: Default::default(),
+            limits: self.limits,
+            scratch: None,
+            missing: Vec::new(),
+            notes: Vec::new(),
+            held_links: Vec::new(),
             required: Default::default(),
             waived: Default::default(),
             state: Vec::new(),
         };
-        plan.required = required(&plan);
+        plan.required = required(&plan, &self.limits);
         plan
     }
 
@@ -103,7 +120,7 @@ impl Sample {
         let marked = marks.iter().find_map(|&(mark, kind)| Some((path.strip_suffix(mark)?, kind)));
         let (path, kind) = marked.unwrap_or((path, FileKind::File));
         let path = if path.is_empty() { "/" } else { path };
-        self.entries.push(Entry { path: path.into(), kind, verb, origin });
+        self.entries.push(Entry::new(verb, origin, path, kind));
         self
     }
 }

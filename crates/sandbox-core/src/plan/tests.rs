@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
+use std::time::Duration;
+
 use tempfile::TempDir;
 
 use super::Access::{None as Hidden, Read, Write};
 use super::*;
-use crate::policy::{PathRule, Verb};
+use crate::policy::{Form, PathRule, Place, Verb};
 use crate::{ErrorKind, Host, Policy};
 
 /// `home`, `out` and `ws` side by side. The current directory is `ws`.
@@ -132,7 +134,14 @@ fn at_one_path_the_stricter_rule_wins() {
     ];
     for path in ["a", "../out/a"] {
         for (verbs, access) in cases {
-            let paths = verbs.map(|verb| PathRule { verb, path: path.into() }).to_vec();
+            let paths = verbs
+                .map(|verb| PathRule {
+                    verb,
+                    form: Form::Literal,
+                    place: Place::given(path),
+                    distance: 0,
+                })
+                .to_vec();
             fixture.check(Policy { paths, ..policy() }, &[(path, access)]);
         }
     }

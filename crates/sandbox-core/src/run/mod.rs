@@ -78,6 +78,11 @@ async fn attempt(
     let Invocation { program, args, stdin, stdout, stderr } = invocation;
     check_words(&program, &args)?;
     let early_signals = take_early_requests(&mut requests)?;
+    for dir in &plan.missing {
+        std::fs::create_dir_all(dir).map_err(|error| {
+            Outcome::error(format!("cannot make {}: {error}; correct the path", word(dir)))
+        })?;
+    }
     let (stdio, mut streams) = Streams::open(plan, stdin, stdout, stderr)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
 
@@ -96,7 +101,8 @@ async fn attempt(
         running.send(Order::Signal(signal)).await;
     }
 
-    let deadline = plan.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
+    let deadline =
+        plan.limits.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
     let (exit, mut cause) =
         supervise(running.as_ref(), deadline, &mut streams, &mut requests).await;
     let elapsed = began.elapsed();

@@ -165,15 +165,17 @@ impl Streams {
         match output {
             Output::Null => null(),
             Output::Stream(file) => Ok(file),
-            Output::File(file) if relay::is_safe(plan, &file)? && plan.max_output.is_none() => {
+            Output::File(file)
+                if relay::is_safe(plan, &file)? && plan.limits.max_output.is_none() =>
+            {
                 Ok(file)
             }
             Output::File(file) => {
-                self.keep(Relay::output(file, cap(plan.max_output.unwrap_or(u64::MAX)))?)
+                self.keep(Relay::output(file, cap(plan.limits.max_output.unwrap_or(u64::MAX)))?)
             }
             Output::Capture => {
                 let (ours, theirs) = pipe()?;
-                let cap = cap(plan.max_output.unwrap_or(DEFAULT_CAP));
+                let cap = cap(plan.limits.max_output.unwrap_or(DEFAULT_CAP));
                 let kept = capture(tokio_reader(ours)?, cap, self.tree_gone.subscribe());
                 self.captures.spawn(async move { (number, kept.await) });
                 Ok(theirs)

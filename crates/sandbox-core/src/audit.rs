@@ -1,0 +1,86 @@
+//! Checking, once a run has ended, the profile's guards that nothing enforced during it.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::plan::real_path;
+use crate::text::show;
+use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan};
+
+/// What the command did to those paths. Where it would make git run the command's code outside the
+/// sandbox, and git itself never does the like, it is undone.
+pub(crate) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
+    let mut denials = Vec::new();
+    let mut report = |path: &Path, hint: String| {
+        let (kind, source) = (DenialKind::Write, DenialSource::Audit);
+        denials.push(Denial { kind, target: show(path), source, hint });
+    };
+    for link in plan.held_links.iter().filter(|_| !links_were_held) {
+        if link.path.read_link().is_ok_and(|target| target == link.target) {
+            continue;
+        }
+        report(
+            &link.path,
+            undone("the link was put back, and what replaced it is beside it", restore(link)),
+        );
+    }
+    for rule in plan.watched() {
+        let is_redirect = rule.origin == Origin::Git && rule.path.ends_with("commondir");
+        if is_redirect {
+            // The command may have locked us out.
+            let _ = unlock_parent(&rule.path);
+        }
+        match rule.path.symlink_metadata().map_err(|error| error.kind()) {
+            Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+            _ if is_redirect => {
+                let done = "it would have redirected git's config, and was removed";
+                report(&rule.path, undone(done, remove(&rule.path)));
+            }
+            _ => report(
+                &rule.path,
+                "it did not exist before the run; inspect it before you trust it".into(),
+            ),
+        }
+    }
+    denials
+}
+
+fn undone(done: &str, result: io::Result<()>) -> String {
+    match result {
+        Ok(()) => done.to_owned(),
+        Err(error) => format!("that could not be undone ({error}); mend it before you run git"),
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    unlock_parent(path)?;
+    fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
+}
+
+fn restore(Link { path, target }: &Link) -> io::Result<()> {
+    unlock_parent(path)?;
+    if path.symlink_metadata().is_ok() {
+        fs::rename(path, path.with_extension(format!("replaced-{:08x}", fastrand::u32(..))))?;
+    }
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, path);
+    #[cfg(not(unix))]
+    Err(io::Error::other(format!("it led to {}", show(target))))
+}
+
+/// Lets us change the directory of `path`, unless a link now leads that elsewhere.
+fn unlock_parent(path: &Path) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    if !real_path(dir).links.is_empty() {
+        return Err(io::Error::other("a link has replaced its directory"));
+    }
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let mode = dir.metadata()?.permissions().mode();
+        if mode & 0o700 != 0o700 {
+            fs::set_permissions(dir, fs::Permissions::from_mode(mode | 0o700))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Expanding a pattern, one name at a time, as a shell with `globstar` does.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::FileKind;
+use super::locate::{Locator, invalid};
+use super::realpath::{Real, real_path};
+use crate::Error;
+use crate::policy::Place;
+use crate::text::show;
+
+enum Part<'a> {
+    Name(&'a Path),
+    Pattern(GlobMatcher),
+    /// `**`. It enters no link, so no loop of links can trap it.
+    AnyDepth,
+}
+
+/// What `pattern` matches now. A directory that cannot be listed might hold a match, and so counts
+/// as one.
+pub(super) fn expand(
+    flag: &str,
+    pattern: &Place,
+    locator: &Locator<'_>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Real>, Error> {
+    let (base, rest) = locator.start(flag, pattern)?;
+    let mut parts =
+        rest.iter().map(|part| parse(part.as_ref())).collect::<Result<Vec<_>, _>>().map_err(
+            |error| {
+                let remedy = "correct it, or escape that character with a backslash";
+                invalid(flag, pattern, format_args!("{}; {remedy}", error.kind()))
+            },
+        )?;
+    parts.dedup_by(|a, b| matches!((a, b), (Part::AnyDepth, Part::AnyDepth)));
+    // A rule on a directory covers all that is beneath it.
+    parts.pop_if(|part| matches!(part, Part::AnyDepth));
+
+    let mut note = |text: String| notes.push(invalid(flag, pattern, text).to_string());
+    let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    let mut pending = vec![(base, 0)];
+    let is_ambiguous = parts.iter().filter(|part| matches!(part, Part::AnyDepth)).count() > 1;
+    while let Some((path, index)) = pending.pop() {
+        if is_ambiguous && !seen.insert((path.clone(), index)) {
+            continue;
+        }
+        match parts.get(index) {
+            None => drop(found.insert(path)),
+            Some(Part::Name(name)) => pending.push((path.join(name), index + 1)),
+            Some(_) => match step(&path, &parts, index, &mut pending) {
+                Err(error)
+                    if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+                        && path.is_dir() =>
+                {
+                    note(format!("took all of {}, which cannot be listed", show(&path)));
+                    found.insert(path);
+                }
+                _ => {}
+            },
+        }
+    }
+    let reals = found.iter().map(|path| real_path(path));
+    let is_blocked = |real: &Real| {
+        real.obstacle.as_ref().is_some_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    };
+    // A match that is linked to the null device has been switched off.
+    let is_there =
+        |real: &Real| real.kind != FileKind::Absent && real.path != Path::new("/dev/null");
+    let reals: Vec<Real> = reals.filter(|real| is_there(real) || is_blocked(real)).collect();
+    if reals.is_empty() {
+        note("nothing matches".to_owned());
+    }
+    Ok(reals)
+}
+
+fn parse(part: &Path) -> Result<Part<'_>, globset::Error> {
+    let text = part.to_string_lossy();
+    Ok(match &*text {
+        "**" => Part::AnyDepth,
+        _ if part.has_root() || !text.contains(['*', '?', '[', '{', '\\']) => Part::Name(part),
+        _ => {
+            let glob =
+                GlobBuilder::new(&text).literal_separator(true).empty_alternates(true).build()?;
+            Part::Pattern(glob.compile_matcher())
+        }
+    })
+}
+
+/// Lists `dir` once, for the pattern or `**` at `index`.
+fn step(
+    dir: &Path,
+    parts: &[Part<'_>],
+    index: usize,
+    pending: &mut Vec<(PathBuf, usize)>,
+) -> std::io::Result<()> {
+    let descends = matches!(parts[index], Part::AnyDepth);
+    let next = index + usize::from(descends);
+    if matches!(parts[next], Part::Name(name) if name == Path::new("..")) {
+        pending.push((dir.join(".."), next + 1));
+    }
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let matches = match &parts[next] {
+            Part::Name(wanted) => *wanted == name,
+            Part::Pattern(pattern) => pattern.is_match(&name),
+            Part::AnyDepth => false,
+        };
+        if matches {
+            pending.push((entry.path(), next + 1));
+        }
+        if descends && !(matches && next + 1 == parts.len()) && entry.file_type()?.is_dir() {
+            pending.push((entry.path(), index));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! A policy's bounds on time and resources.
+
+use std::time::Duration;
+
+use super::Policy;
+use crate::Control;
+
+/// What a run may use. `None` sets no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Elapsed time. Supervision enforces it, not the backend.
+    pub timeout: Option<Duration>,
+    /// Bytes on stdout or on stderr. Supervision enforces it too.
+    pub max_output: Option<u64>,
+    /// CPU time of each process.
+    pub cpu_time: Option<Duration>,
+    /// Bytes of memory that the whole tree really uses.
+    pub memory: Option<u64>,
+    /// Bytes of address space of each process.
+    pub address_space: Option<u64>,
+    /// Bytes of any one file.
+    pub file_size: Option<u64>,
+    /// Processes and threads at one time.
+    pub processes: Option<u64>,
+}
+
+impl Limits {
+    /// These limits, with `others` where they set none.
+    pub(crate) fn or(self, others: Limits) -> Limits {
+        Limits {
+            timeout: self.timeout.or(others.timeout),
+            max_output: self.max_output.or(others.max_output),
+            cpu_time: self.cpu_time.or(others.cpu_time),
+            memory: self.memory.or(others.memory),
+            address_space: self.address_space.or(others.address_space),
+            file_size: self.file_size.or(others.file_size),
+            processes: self.processes.or(others.processes),
+        }
+    }
+
+    /// The controls that enforce those that are set.
+    pub(crate) fn controls(&self) -> impl Iterator<Item = Control> + use<> {
+        let controls = [
+            self.cpu_time.and(Some(Control::LimitCpu)),
+            self.memory.and(Some(Control::LimitMemory)),
+            self.address_space.and(Some(Control::LimitAddressSpace)),
+            self.file_size.and(Some(Control::LimitFileSize)),
+            self.processes.and(Some(Control::LimitProcesses)),
+        ];
+        controls.into_iter().flatten()
+    }
+
+    /// The flag of a limit that is set to zero.
+    pub(crate) fn zero(&self) -> Option<&'static str> {
+        let is_zero = [
+            ("--timeout", self.timeout == Some(Duration::ZERO)),
+            ("--max-output", self.max_output == Some(0)),
+            ("--cpu-time", self.cpu_time == Some(Duration::ZERO)),
+            ("--memory", self.memory == Some(0)),
+            ("--address-space", self.address_space == Some(0)),
+            ("--file-size", self.file_size == Some(0)),
+            ("--processes", self.processes == Some(0)),
+        ];
+        is_zero.into_iter().find_map(|(flag, is_zero)| is_zero.then_some(flag))
+    }
+}
+
+impl Policy {
+    /// Ends the run this long after the command started.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.limits.timeout = Some(limit);
+        self
+    }
+
+    /// Ends the run when stdout or stderr exceeds this many bytes. Without it, captured streams
+    /// are capped at 8 MiB and others not at all. A stream piped to the caller is never capped.
+    pub fn max_output(mut self, bytes: u64) -> Self {
+        self.limits.max_output = Some(bytes);
+        self
+    }
+
+    /// Ends any one process that has used this much CPU time.
+    pub fn cpu_time(mut self, limit: Duration) -> Self {
+        self.limits.cpu_time = Some(limit);
+        self
+    }
+
+    /// Ends the run when its processes together really use more than this many bytes.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Lets no process map more than this many bytes. Node and the JVM reserve gigabytes that they
+    /// never use, so [`memory`](Policy::memory) is usually the better limit.
+    pub fn address_space(mut self, bytes: u64) -> Self {
+        self.limits.address_space = Some(bytes);
+        self
+    }
+
+    /// Lets no file grow past this many bytes.
+    pub fn file_size(mut self, bytes: u64) -> Self {
+        self.limits.file_size = Some(bytes);
+        self
+    }
+
+    /// Lets this run have no more than `count` processes and threads at one time.
+    pub fn processes(mut self, count: u64) -> Self {
+        self.limits.processes = Some(count);
+        self
+    }
+}

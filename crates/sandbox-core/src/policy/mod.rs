@@ -1,0 +1,99 @@
+//! What the user asks for, before it meets a host.
+
+mod limits;
+mod network;
+mod paths;
+mod profile;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub use self::limits::Limits;
+pub use self::network::Network;
+pub(crate) use self::network::Openings;
+pub(crate) use self::paths::{Form, PathRule, Place, Verb};
+pub(crate) use self::profile::Profile;
+use crate::Control;
+
+/// What a command may do.
+///
+/// The default lets it read the host less the usual credentials, write the current directory and
+/// private temp space, and reach no network. Among path rules the deepest decides, whatever their
+/// order. Relative paths start at the current directory, and `~` is the caller's home.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    /// The built-in profile that it rests on, if one was named.
+    pub(crate) profile: Option<Profile>,
+    /// The absolute paths of the files that it was read from.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) backend: Option<String>,
+    pub(crate) image: Option<String>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) cwd: Option<Place>,
+    pub(crate) scratch: Option<Place>,
+    pub(crate) paths: Vec<PathRule>,
+    pub(crate) network: Option<Network>,
+    pub(crate) openings: Openings,
+    /// `None` passes the caller's value.
+    pub(crate) env: BTreeMap<OsString, Option<OsString>>,
+    pub(crate) limits: Limits,
+    pub(crate) waived: BTreeSet<Control>,
+}
+
+impl Policy {
+    /// The default policy with `dir` as its workspace.
+    pub fn workspace(dir: impl Into<PathBuf>) -> Self {
+        Policy::default().with_workspace(dir)
+    }
+
+    /// Moves the workspace to `dir`.
+    pub fn with_workspace(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.workspace = Some(dir.into());
+        self
+    }
+
+    /// Runs on this backend or not at all. `auto` lets the registry choose.
+    pub fn backend(mut self, name: impl Into<String>) -> Self {
+        self.backend = Some(name.into());
+        self
+    }
+
+    /// Runs in this container image, and so only on a backend that runs images.
+    pub fn image(mut self, name: impl Into<String>) -> Self {
+        self.image = Some(name.into());
+        self
+    }
+
+    /// Starts the command in `dir` instead of the workspace.
+    pub fn cwd(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cwd = Some(Place::given(dir));
+        self
+    }
+
+    /// Keeps temp files and caches in `dir` from run to run. It is made if it is missing.
+    pub fn scratch(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.scratch = Some(Place::given(dir));
+        self
+    }
+
+    /// Sets one variable.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), Some(value.into()));
+        self
+    }
+
+    /// Passes one of the caller's variables, if it is set.
+    pub fn pass_env(mut self, name: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), None);
+        self
+    }
+
+    /// Accepts a backend that has not proved `control`. The outcome records the waiver.
+    /// [`Control::Write`] cannot be waived.
+    pub fn waive(mut self, control: Control) -> Self {
+        self.waived.insert(control);
+        self
+    }
+}

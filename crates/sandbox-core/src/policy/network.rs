@@ -1,0 +1,58 @@
+//! A policy's rules for the network.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use super::{Place, Policy};
+use crate::{Error, text};
+
+/// How much of the network a command can reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Network {
+    /// Nothing outside the run.
+    #[default]
+    None,
+    /// The host's loopback addresses.
+    Loopback,
+    /// All that the caller can reach over IP.
+    Open,
+}
+
+/// The single ways out and in that a policy adds to its mode.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Openings {
+    pub(crate) allow_hosts: Vec<String>,
+    pub(crate) deny_hosts: Vec<String>,
+    pub(crate) allow_ports: BTreeSet<u16>,
+    pub(crate) publish: BTreeSet<u16>,
+    pub(crate) allow_sockets: Vec<Place>,
+}
+
+impl Openings {
+    pub(crate) fn allows_any(&self) -> bool {
+        let Openings { allow_hosts, allow_ports, publish, allow_sockets, .. } = self;
+        allow_hosts.len() + allow_ports.len() + publish.len() + allow_sockets.len() > 0
+    }
+}
+
+impl FromStr for Network {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let modes =
+            [("none", Network::None), ("loopback", Network::Loopback), ("open", Network::Open)];
+        let found = modes.iter().find(|(known, _)| *known == name).map(|&(_, mode)| mode);
+        found.ok_or_else(|| {
+            Error::invalid(text::unknown("network mode", name, modes.map(|(known, _)| known)))
+        })
+    }
+}
+
+impl Policy {
+    /// Sets how much of the network is in reach.
+    pub fn network(mut self, mode: Network) -> Self {
+        self.network = Some(mode);
+        self
+    }
+}

@@ -1,0 +1,45 @@
+//! The built-in profiles.
+
+use super::Policy;
+
+/// What a policy starts from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Profile {
+    #[default]
+    Workspace,
+    ReadOnly,
+    Hermetic,
+    Untrusted,
+}
+
+impl Profile {
+    /// Whether it reads the whole host, rather than only what is declared.
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Profile::Workspace | Profile::ReadOnly)
+    }
+
+    fn policy(self) -> Policy {
+        Policy { profile: Some(self), ..Policy::default() }
+    }
+}
+
+impl Policy {
+    /// Reads what the default policy does, and writes only private temp space.
+    pub fn read_only() -> Self {
+        Profile::ReadOnly.policy()
+    }
+
+    /// For a build step that declares its inputs and outputs. It reads the system's runtime and
+    /// the program's own installation, and nothing else that is not granted, not even the
+    /// workspace. `HOME` is private.
+    pub fn hermetic() -> Self {
+        Profile::Hermetic.policy()
+    }
+
+    /// For a stranger's code: [`hermetic`](Policy::hermetic) with a writable workspace, 10 seconds,
+    /// 64 processes, files of 64 MiB and 8 MiB of output. It refuses variables that look like
+    /// secrets, and a workspace that overlaps a hidden path.
+    pub fn untrusted() -> Self {
+        Profile::Untrusted.policy()
+    }
+}

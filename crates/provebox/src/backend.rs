@@ -5,8 +5,8 @@
 
 pub use async_trait::async_trait;
 pub use provebox_core::{
-    Backend, Exit, FileKind, Inquiry, Launch, Limits, Link, Order, Origin, Rule, Running, Scratch,
-    SpawnError, Survey,
+    Backend, DenialLog, Exit, FileKind, Inquiry, Launch, Limits, Link, Order, Origin, Rule,
+    Running, Scratch, SpawnError, Survey,
 };
 
 use crate::{Certificate, Control, Registry, State, runtime};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, Plan};
+use crate::{Control, DenialLog, Plan};
 
 /// One way of confining a command.
 ///
@@ -134,6 +134,8 @@ pub struct Launch {
     /// Its stdin, stdout and stderr. Each is a pipe, a socket, a terminal, the null device, or a
     /// file that the plan lets it write. Keep no copy open once the command has ended.
     pub stdio: [File; 3],
+    /// Where to report what the command is denied, if the backend can see that.
+    pub denials: DenialLog,
 }
 
 /// Why a command did not start.

@@ -25,7 +25,7 @@ pub use backend::{
 };
 pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict};
 pub use control::Control;
-pub use denial::{Denial, DenialKind, DenialSource};
+pub use denial::{Denial, DenialKind, DenialLog, DenialSource};
 pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};

@@ -1,12 +1,16 @@
 //! What the sandbox was seen to deny, and the flag that would allow it.
 
+mod log;
 mod stderr;
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use serde::Serialize;
 
+pub use self::log::DenialLog;
 use self::stderr::Complaint;
 use crate::plan::real_path;
 use crate::text::{show, word};
@@ -54,6 +58,53 @@ pub enum DenialSource {
     Stderr,
     /// A guarded path that nothing held during the run had changed when it ended.
     Audit,
+    /// The allow-list proxy refused the request.
+    Proxy,
+    /// The broker refused the system call.
+    Broker,
+}
+
+impl Denial {
+    /// A denial with a hint of the caller's own. Terminal controls in `target` are escaped.
+    pub fn new(
+        kind: DenialKind,
+        target: impl AsRef<OsStr>,
+        source: DenialSource,
+        hint: impl Into<String>,
+    ) -> Self {
+        Denial { kind, target: show(target), source, hint: hint.into() }
+    }
+
+    /// A denied write to `path`, with the usual hint. `None` if `plan` allows it.
+    pub fn write(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
+        of_path(plan, path, Some(true), true, source)
+    }
+
+    /// A denied read of `path`, with the usual hint. `None` if `plan` allows it.
+    pub fn read(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
+        of_path(plan, path, Some(false), false, source)
+    }
+
+    /// A denied connection straight to `address`, with the usual hint.
+    pub fn address(address: SocketAddr, source: DenialSource) -> Self {
+        let ip = address.ip().to_canonical();
+        let hint = match ip.is_loopback() {
+            true if ip == Ipv4Addr::LOCALHOST => format!("--allow-port {}", address.port()),
+            true => "--net loopback".to_owned(),
+            false => "--net open".to_owned(),
+        };
+        let target = SocketAddr::new(ip, address.port()).to_string();
+        Denial::new(DenialKind::Network, target, source, hint)
+    }
+
+    /// A denied connection to the Unix socket at `path`, with the usual hint.
+    pub fn socket(path: &Path, source: DenialSource) -> Self {
+        Denial::new(DenialKind::Socket, path, source, format!("--allow-socket {}", word(path)))
+    }
+
+    fn is_about(&self, kind: DenialKind, target: &str) -> bool {
+        self.kind == kind && self.target == target
+    }
 }
 
 impl fmt::Display for Denial {
@@ -75,7 +126,7 @@ pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
         if denials.len() >= MAX_DENIALS {
             break;
         }
-        if !denials.iter().any(|seen| (seen.kind, &seen.target) == (denial.kind, &denial.target)) {
+        if !denials.iter().any(|seen| seen.is_about(denial.kind, &denial.target)) {
             denials.push(denial);
         }
     }
@@ -117,6 +168,18 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
             });
         }
     };
+    of_path(plan, &path, writes, moves, source)
+}
+
+/// The denial of an act on `path`, if the plan denies it. `moves` says that the act may have been
+/// to move or remove it.
+fn of_path(
+    plan: &Plan,
+    path: &Path,
+    writes: Option<bool>,
+    moves: bool,
+    source: DenialSource,
+) -> Option<Denial> {
     let real = real_path(&plan.cwd.join(path));
     let rule = plan.rule_for(&real.path);
     let (kind, flag) = match (rule.access, writes) {

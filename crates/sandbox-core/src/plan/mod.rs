@@ -6,6 +6,7 @@ mod environment;
 mod git;
 mod glob;
 mod locate;
+mod network;
 mod profile;
 mod program;
 mod realpath;
@@ -26,7 +27,6 @@ pub(crate) use realpath::{canonical, real_path};
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
-use crate::policy::Openings;
 use crate::{Control, Inquiry, Limits, Network};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
@@ -45,7 +45,7 @@ pub struct Plan {
     pub(crate) network: Network,
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) private_home: bool,
-    pub(crate) openings: Openings,
+    pub(crate) reach: network::Reach,
     pub(crate) limits: Limits,
     /// Where temp files are kept from run to run.
     pub(crate) scratch: Option<PathBuf>,

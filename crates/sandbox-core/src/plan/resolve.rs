@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::collapse::{Entry, collapse};
 use super::locate::{Locator, absence, invalid};
+use super::network::Reach;
 use super::realpath::{Real, real_path};
 use super::{
     Access, FileKind, Link, Origin, Plan, Rule, checks, environment, git, glob, profile, program,
@@ -74,7 +75,7 @@ pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Res
         held_links: held_links.into_iter().cloned().collect(),
         state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
         network: policy.network.unwrap_or_default(),
-        openings: policy.openings.clone(),
+        reach: Reach::resolve(policy, &locator)?,
         limits: policy.limits.or(defaults),
         private_home: !profile.is_open(),
         required: BTreeSet::new(),
@@ -232,7 +233,7 @@ pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
         controls.remove(&Control::Network);
     }
     controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
-    controls.extend(plan.openings.allows_any().then_some(Control::Egress));
+    controls.extend(plan.reach.allows_any().then_some(Control::Egress));
     for rule in plan.rules.iter().filter(|rule| rule.guard) {
         let is_asked = rule.origin == Origin::User;
         match rule.kind {

@@ -101,7 +101,7 @@ impl Sample {
             network: self.network,
             env: [("PATH".into(), "/usr/bin:/bin".into())].into(),
             private_home: false,
-            openings: Default::default(),
+            reach: Default::default(),
             limits: self.limits,
             scratch: None,
             missing: Vec::new(),

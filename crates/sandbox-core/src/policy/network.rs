@@ -29,13 +29,6 @@ pub(crate) struct Openings {
     pub(crate) allow_sockets: Vec<Place>,
 }
 
-impl Openings {
-    pub(crate) fn allows_any(&self) -> bool {
-        let Openings { allow_hosts, allow_ports, publish, allow_sockets, .. } = self;
-        allow_hosts.len() + allow_ports.len() + publish.len() + allow_sockets.len() > 0
-    }
-}
-
 impl FromStr for Network {
     type Err = Error;
 

@@ -15,8 +15,8 @@ use self::stdio::Streams;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
 use crate::text::{show, word};
 use crate::{
-    Access, Backend, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError, Status,
-    denial,
+    Access, Backend, DenialLog, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError,
+    Status, denial,
 };
 
 /// From SIGTERM to SIGKILL.
@@ -87,7 +87,8 @@ async fn attempt(
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
 
     let began = Instant::now();
-    let launch = Launch { program: program.clone(), args, stdio };
+    let denials = DenialLog::default();
+    let launch = Launch { program: program.clone(), args, stdio, denials: denials.clone() };
     let spawned = timeout(PATIENCE, backend.spawn(plan, launch)).await;
     let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
     let running = match spawned.unwrap_or_else(stuck) {
@@ -133,7 +134,7 @@ async fn attempt(
     outcome.truncated = output.overflow.is_some() || abandoned;
     outcome.usage.wall = exit.wall.unwrap_or(elapsed);
     (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
-    outcome.denials = denial::find(plan, &outcome.stderr);
+    outcome.denials = denials.merge(denial::find(plan, &outcome.stderr));
     (outcome.status, outcome.reason) = match cause {
         Some((status, reason)) => (status, Some(reason)),
         None if exit.code == Some(0) => (Status::Ok, None),

@@ -1,0 +1,75 @@
+//! Where those who see a denial as it happens put it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Denial, DenialKind};
+
+/// A command can be denied without end, so the log keeps only the first ones.
+const CAPACITY: usize = 1024;
+
+/// The denials of one run that were seen as they happened. Clones share one list, which is
+/// bounded and holds each kind and target once. It becomes part of the outcome.
+#[derive(Clone, Debug, Default)]
+pub struct DenialLog(Arc<Mutex<Vec<Denial>>>);
+
+impl DenialLog {
+    /// Records `denial`. Call it before the command learns that it was denied.
+    pub fn report(&self, denial: Denial) {
+        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if seen.len() < CAPACITY
+            && !seen.iter().any(|old| old.is_about(denial.kind, &denial.target))
+        {
+            seen.push(denial);
+        }
+    }
+
+    /// What has been recorded so far, oldest first.
+    pub fn to_vec(&self) -> Vec<Denial> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The recorded denials, then those of `guesses` that are about something else.
+    pub(crate) fn merge(&self, mut guesses: Vec<Denial>) -> Vec<Denial> {
+        let mut all = self.to_vec();
+        guesses.retain(|guess| !all.iter().any(|exact| replaces(exact, guess)));
+        all.append(&mut guesses);
+        all
+    }
+}
+
+/// A guess may have the wrong verb, and may name a host without its port.
+fn replaces(exact: &Denial, guess: &Denial) -> bool {
+    let host = exact.target.rsplit_once(':').filter(|_| exact.kind == DenialKind::Network);
+    exact.target == guess.target || host.is_some_and(|(host, _)| host == guess.target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::DenialSource::{self, Proxy, Stderr};
+
+    fn denial(source: DenialSource, target: &str) -> Denial {
+        Denial::new(DenialKind::Network, target, source, "hint")
+    }
+
+    #[test]
+    fn it_is_bounded_and_free_of_repeats() {
+        let log = DenialLog::default();
+        for port in (0..CAPACITY + 9).flat_map(|port| [port, port]) {
+            log.clone().report(denial(Proxy, &format!("example.com:{port}")));
+        }
+        let seen = log.to_vec();
+        assert_eq!((seen.len(), &*seen[1].target), (CAPACITY, "example.com:1"));
+    }
+
+    #[test]
+    fn an_exact_denial_replaces_guesses_about_its_target() {
+        let log = DenialLog::default();
+        log.report(denial(Proxy, "example.com:443"));
+        let guesses = ["example.com", "example.com:443", "example.org"].map(|t| denial(Stderr, t));
+        assert_eq!(
+            log.merge(guesses.into()),
+            [denial(Proxy, "example.com:443"), denial(Stderr, "example.org")]
+        );
+    }
+}

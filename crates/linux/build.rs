@@ -7,24 +7,40 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PROGRAMS: &[&str] = &["init", "actor"];
+const PROGRAMS: &[&str] = &["init", "relay", "actor"];
 const ARCHITECTURES: &[&str] = &["x86_64", "aarch64"];
 
 fn main() {
     println!("cargo::rerun-if-changed=helper");
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
     let out = PathBuf::from(var("OUT_DIR"));
-    let supported = var("CARGO_CFG_TARGET_OS") == "linux"
-        && ARCHITECTURES.contains(&var("CARGO_CFG_TARGET_ARCH").as_str());
+    let target = linux_target();
     for program in PROGRAMS {
         let output = out.join(program);
-        if supported {
-            compile(program, &var("TARGET"), &output);
+        if let Some(target) = &target {
+            compile(program, target, &output);
         } else {
             // The backends find it empty, and say that they are unavailable.
             std::fs::write(output, []).expect("the build directory is writable");
         }
     }
+}
+
+/// The target to build for. Away from Linux the programs run in containers, and any installed
+/// Linux target of this architecture will do.
+fn linux_target() -> Option<String> {
+    let arch = var("CARGO_CFG_TARGET_ARCH");
+    if !ARCHITECTURES.contains(&arch.as_str()) {
+        return None;
+    }
+    if var("CARGO_CFG_TARGET_OS") == "linux" {
+        return Some(var("TARGET"));
+    }
+    ["musl", "gnu"].map(|libc| format!("{arch}-unknown-linux-{libc}")).into_iter().find(|target| {
+        let ask = ["--print", "target-libdir", "--target", target];
+        let printed = Command::new(var("RUSTC")).args(ask).output().expect("rustc can be run");
+        Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir()
+    })
 }
 
 fn compile(program: &str, target: &str, output: &Path) {

@@ -6,6 +6,8 @@
 
 pub mod encode;
 mod failure;
+#[path = "../helper/relay/frame.rs"]
+pub mod frame;
 #[cfg(target_os = "linux")]
 pub mod host;
 pub mod landlock;
@@ -25,6 +27,9 @@ pub use recipe::{Mount, Namespace, Node, Recipe, Source, Step};
 
 /// The init's executable. It is empty if the build has no Linux target for this architecture.
 pub const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+
+/// The executable of the relay, which starts the init in a container, likewise.
+pub const RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay"));
 
 /// The executable of the probes' actor, likewise.
 pub const ACTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/actor"));

@@ -27,6 +27,8 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         Box::<provebox_bwrap::Bubblewrap>::default(),
         #[cfg(all(feature = "landlock", target_os = "linux"))]
         Box::<provebox_landlock::Landlock>::default(),
+        #[cfg(feature = "docker")]
+        Box::<provebox_docker::Docker>::default(),
     ];
     backends.into_iter().for_each(|backend| registry.gate.register(backend));
     registry

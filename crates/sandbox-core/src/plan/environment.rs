@@ -84,17 +84,23 @@ const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> {
     let is_open = policy.profile.unwrap_or_default().is_open();
-    let passed = BASICS.iter().chain(LOCALE).chain(if is_open { TOOLCHAINS } else { &[] });
+    // An image has programs of its own, and says itself where they are.
+    let on_host = policy.image.is_none();
+    let has_toolchains = is_open && on_host;
+    let passed = BASICS.iter().chain(LOCALE).chain(if has_toolchains { TOOLCHAINS } else { &[] });
+    let passed = passed.filter(|name| on_host || !["PATH", "SHELL"].contains(name));
     let mut env: Environment =
         passed.filter_map(|name| Some((name.into(), host.var(name)?.to_owned()))).collect();
-    env.entry("PATH".into()).or_insert(USUAL_PATH.into());
+    if on_host {
+        env.entry("PATH".into()).or_insert(USUAL_PATH.into());
+    }
     if !is_open {
         env.remove(std::ffi::OsStr::new("HOME"));
     } else if let Some(home) = &host.home {
         env.entry("HOME".into()).or_insert(home.into());
     }
     // Corepack keeps package managers in the cache directory, which is about to move.
-    if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache").filter(|_| is_open) {
+    if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache").filter(|_| has_toolchains) {
         env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
     }
     for (name, value) in &policy.env {

@@ -224,6 +224,19 @@ impl Plan {
         &self.notes
     }
 
+    /// This plan with each path put through `place`, for a sandbox that names paths otherwise.
+    #[doc(hidden)]
+    pub fn relocated<E>(&self, place: impl Fn(&Path) -> Result<PathBuf, E>) -> Result<Plan, E> {
+        let mut plan = self.clone();
+        let rules = plan.rules.iter_mut().map(|rule| &mut rule.path);
+        let links = plan.links.iter_mut().flat_map(|link| [&mut link.path, &mut link.target]);
+        for path in rules.chain(links).chain([&mut plan.workspace, &mut plan.cwd]) {
+            *path = place(path)?;
+        }
+        plan.rules.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(plan)
+    }
+
     /// The controls that a backend must have proved to run this plan.
     pub fn required(&self) -> &BTreeSet<Control> {
         &self.required

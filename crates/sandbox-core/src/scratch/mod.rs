@@ -54,6 +54,12 @@ impl Scratch {
         Err(io::Error::other("no scratch directory could be locked"))
     }
 
+    /// Whether the one that was made at `path` is gone, or has lost its owner.
+    pub fn is_abandoned(path: &Path) -> bool {
+        lock(path)
+            .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |lock| lock.is_some())
+    }
+
     /// Its real path.
     pub fn path(&self) -> &Path {
         &self.path

@@ -1,0 +1,97 @@
+use provebox_core::Sample;
+
+use super::*;
+
+fn on_host() -> Facts {
+    Facts {
+        landlock_abi: 9,
+        user: User { uid: 1000, gid: 100, groups: vec![27] },
+        hostname: Some("desk".into()),
+        image: Image { id: "sha256:0".into(), is_empty: true, ..Image::default() },
+        system: ["/etc", "/usr"].map(PathBuf::from).into(),
+        mounts: [("/usr/local".into(), FileKind::Directory)].into(),
+        drive_letters: false,
+    }
+}
+
+fn in_image() -> Facts {
+    let env = ["PATH=/image/bin", "TOOL_HOME=/image", "TMPDIR=/image"].map(String::from).into();
+    let image =
+        Image { id: "sha256:1".into(), is_empty: false, env, volumes: vec!["/data/".into()] };
+    Facts { image, user: on_host().user, ..Facts::default() }
+}
+
+fn spec(rendering: &Rendering) -> serde_json::Value {
+    let run =
+        Particulars { stage: Path::new("/stage"), owner: 1000, streams: *b"nps", umask: 0o27 };
+    let mut spec = serde_json::to_value(rendering.spec(&run).unwrap()).unwrap();
+    spec.sort_all_objects();
+    spec
+}
+
+// Staged paths are joined with the host's separator.
+#[cfg(unix)]
+#[test]
+fn nested_rules_and_links_on_the_hosts_system() {
+    let sample =
+        Sample::linux().intricate().hide("/etc/shadow").read("/srv/data/").write("/dev/kvm");
+    let sample =
+        sample.link("/tmp/alias", "in").link("/srv/current", "data").link("/bin", "usr/bin");
+    insta::assert_snapshot!(render(&sample.plan(), on_host()).unwrap());
+}
+
+#[test]
+fn an_image_from_macos() {
+    let sample = Sample::macos().network(Network::Open).link("/usr/local/alias", "/home/u/ws");
+    insta::assert_snapshot!(render(&sample.plan(), in_image()).unwrap());
+}
+
+#[cfg(unix)]
+#[test]
+fn the_request_to_the_engine() {
+    let rendering = render(&Sample::linux().plan(), on_host()).unwrap();
+    insta::assert_snapshot!(format!("{:#}", spec(&rendering)));
+}
+
+#[test]
+fn windows_paths_get_a_directory_for_their_drive() {
+    let sample = Sample::linux().write(r"\\?\C:\Users\u\my project/").read(r"D:\/");
+    let facts = || Facts { drive_letters: true, ..in_image() };
+    let spec = spec(&render(&sample.plan(), facts()).unwrap());
+    let mounts = spec["HostConfig"]["Mounts"].as_array().unwrap();
+    for (source, target, read_only) in
+        [(r"C:\Users\u\my project", "/c/Users/u/my project", false), (r"D:\", "/d", true)]
+    {
+        let mount = mounts.iter().find(|mount| mount["Target"] == target).expect(target);
+        assert!(mount["Source"] == source && mount["ReadOnly"] == read_only, "{mount}");
+    }
+    for share in [r"\\server\share\x", r"\\?\UNC\server\share"] {
+        let error = render(&Sample::linux().write(share).plan(), facts()).unwrap_err();
+        assert!(error.to_string().contains("the share"), "{error}");
+    }
+}
+
+#[test]
+fn the_plans_variables_come_before_the_images() {
+    let steps = render(&Sample::linux().plan(), in_image()).unwrap().recipe.steps;
+    let Some(Step::Environment(env)) = steps.last() else { panic!("{steps:?}") };
+    let values = ["PATH", "TMPDIR", "TOOL_HOME"].map(|name| &env[OsStr::new(name)]);
+    assert_eq!(values, ["/usr/bin:/bin", "/tmp", "/image"]);
+}
+
+#[test]
+fn what_it_cannot_carry_is_refused_by_name() {
+    let mut with_volume = in_image();
+    with_volume.image.volumes.push("/home/u/ws/cache".into());
+    for (sample, facts, words) in [
+        (Sample::linux().protect("/home/u/ws/hooks@"), on_host(), "the link /home/u/ws/hooks"),
+        (Sample::linux().read("/dev/kvm"), on_host(), "/dev/kvm"),
+        (Sample::linux().write("/dev/"), on_host(), "/dev itself"),
+        (Sample::linux().write("/"), on_host(), "make / writable"),
+        (Sample::linux().hide("/proc/cpuinfo"), on_host(), "/proc/cpuinfo"),
+        (Sample::linux(), with_volume, "a volume at /home/u/ws/cache"),
+    ] {
+        let error = render(&sample.plan(), facts).unwrap_err();
+        assert!(matches!(&error, SpawnError::Unsupported(why) if why.contains(words)), "{error}");
+    }
+}

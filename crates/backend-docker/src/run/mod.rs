@@ -1,0 +1,206 @@
+//! Starting a container, and being the other end of the init inside.
+
+mod container;
+mod files;
+mod link;
+mod stage;
+mod streams;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use provebox_core::{Exit, Launch, Order, Plan, Running, Signal, SpawnError};
+use provebox_linux::Step;
+use provebox_linux::encode::{Encoded, REPORT_BYTES, Report, order_bytes};
+use provebox_linux::frame::{CONTROL, Kind, WINDOW};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use self::container::{Container, End};
+use self::link::{Channel, Event, Link, Sender};
+use self::streams::Streams;
+use crate::engine::Engine;
+use crate::host;
+use crate::render::{Particulars, Rendering};
+
+/// How long the init may take to obey a kill before the engine is asked. Where Landlock does not
+/// scope signals, a command can stop the init.
+const OBEDIENCE: Duration = Duration::from_secs(3);
+/// How long a reader may take over the last output of a command that was told to end.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(crate) async fn start(
+    engine: Engine,
+    plan: &Plan,
+    mut rendering: Rendering,
+    Launch { program, args, stdio, .. }: Launch,
+) -> Result<Box<dyn Running>, SpawnError> {
+    for step in &mut rendering.recipe.steps {
+        pin(step, &engine)?;
+    }
+    let (stage, umask) = stage::build(plan, &rendering.layout)?;
+    let mut link = Link::new();
+    let mut control = Control { channel: link.open(CONTROL), received: Vec::new() };
+    let streams = Streams::start(stdio, &mut link).map_err(|error| {
+        SpawnError::Failed(format!("cannot carry the command's streams: {error}"))
+    })?;
+    let owner = host::user().uid;
+    let spec = rendering.spec(&Particulars {
+        stage: stage.path(),
+        owner,
+        streams: streams.letters,
+        umask,
+    })?;
+    let container = Container::start(engine, spec, stage, link);
+
+    let encoded = Encoded::new(&rendering.recipe, None, &program, &args);
+    control.write(&encoded.bytes).await;
+    match control.report().await {
+        Some(Report::Started) => Ok(Box::new(Run {
+            sender: control.channel.sender.clone(),
+            orders: watch::Sender::default(),
+            parts: Mutex::new(Some((control, streams, container))),
+        })),
+        report => Err(match (report, container.remove().await.fault) {
+            (Some(Report::Failed(failure)), _) => encoded.explain(failure),
+            (_, Some(fault)) => fault,
+            _ => SpawnError::Failed("the init did not start in the container".to_owned()),
+        }),
+    }
+}
+
+/// Says which file a `Verify` step must find. In a virtual machine files have other numbers, so
+/// there it checks only that the mount is in its place.
+fn pin(step: &mut Step, engine: &Engine) -> Result<(), SpawnError> {
+    match step {
+        Step::Verify { identity, .. } if !engine.is_native => *identity = None,
+        #[cfg(target_os = "linux")]
+        Step::Verify { path, identity: Some(_) } => {
+            let name = provebox_core::text::word(&path);
+            let failed = |error| SpawnError::Failed(format!("cannot open {name}: {error}"));
+            *step = provebox_linux::host::pin(path).map_err(failed)?.1;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The init's socket.
+struct Control {
+    channel: Channel,
+    received: Vec<u8>,
+}
+
+impl Control {
+    /// If this fails the init has ended, and the missing report says so.
+    async fn write(&mut self, mut bytes: &[u8]) {
+        let mut credit = WINDOW;
+        loop {
+            let (now, later) = bytes.split_at(bytes.len().min(credit));
+            self.channel.sender.data(now);
+            (bytes, credit) = (later, credit - now.len());
+            if bytes.is_empty() {
+                return;
+            }
+            let Some(taken) = self.next().await else { return };
+            credit += taken;
+        }
+    }
+
+    async fn report(&mut self) -> Option<Report> {
+        while self.received.len() < REPORT_BYTES {
+            self.next().await?;
+        }
+        let report = Report::decode(self.received.first_chunk()?);
+        self.received.drain(..REPORT_BYTES);
+        report
+    }
+
+    /// Takes one event, and returns the credit that it brings.
+    async fn next(&mut self) -> Option<usize> {
+        match self.channel.events.recv().await? {
+            Event::Taken(count) => return Some(count),
+            Event::Data(bytes) => {
+                self.channel.sender.say(Kind::Taken, bytes.len());
+                self.received.extend(bytes);
+            }
+            Event::End | Event::Gone => {}
+        }
+        Some(0)
+    }
+}
+
+/// A command in its container.
+struct Run {
+    sender: Sender,
+    orders: watch::Sender<Orders>,
+    parts: Mutex<Option<(Control, Streams, Container)>>,
+}
+
+/// Which orders have been given.
+#[derive(Clone, Copy, Default)]
+struct Orders {
+    any: bool,
+    end: bool,
+    kill: bool,
+}
+
+#[async_trait]
+impl Running for Run {
+    async fn wait(&self) -> Result<Exit, String> {
+        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let (mut control, streams, container) = parts.ok_or("it was waited for twice")?;
+        let mut orders = self.orders.subscribe();
+        let mut report = None;
+        let listen = async {
+            report = control.report().await;
+            // The rest of the output comes before the channel ends.
+            while control.next().await.is_some() {}
+        };
+        let disobeyed = async {
+            let _ = orders.wait_for(|orders| orders.kill).await;
+            sleep(OBEDIENCE).await;
+        };
+        let forced = tokio::select! {
+            () = listen => false,
+            () = disobeyed => true,
+        };
+        let given = *orders.borrow_and_update();
+        let End { fault, removal } = container.remove().await;
+        let exit = match (report, fault, removal) {
+            (Some(Report::Ended(exit)), None, _) => exit,
+            (_, Some(fault), Ok(())) => return Err(fault.to_string()),
+            (.., Err(why)) => {
+                return Err(format!("the engine did not confirm that the container is gone: {why}"));
+            }
+            _ if forced => Exit::signal(Signal::Kill.number()),
+            _ => return Err(
+                "the sandbox's init ended without a report: it was killed, or ran out of memory"
+                    .to_owned(),
+            ),
+        };
+
+        // With no relay between them, a stalled reader would have kept the command from ending.
+        let impatience = async {
+            if !(given.end || given.any && exit.signal.is_some()) {
+                let _ = orders.changed().await;
+            }
+            sleep(LINGER).await;
+        };
+        tokio::select! {
+            result = streams.finish() => result.map_err(|error| format!("output was lost: {error}"))?,
+            () = impatience => {}
+        }
+        Ok(exit)
+    }
+
+    async fn send(&self, order: Order) {
+        self.sender.data(&order_bytes(order));
+        self.orders.send_modify(|orders| {
+            orders.any = true;
+            orders.end |= !matches!(order, Order::Signal(_));
+            orders.kill |= matches!(order, Order::Kill | Order::Signal(Signal::Kill));
+        });
+    }
+}

@@ -1,0 +1,181 @@
+//! One descriptor inside the container, and its traffic with the library.
+
+use crate::frame::{CONTROL, HEADER, Header, Kind, WINDOW};
+use crate::rt::Result;
+use crate::sys::{self, EAGAIN, EINVAL, POLLERR, POLLIN, POLLOUT, Watch};
+
+const CHUNK: usize = 64 << 10;
+
+pub struct Channel {
+    number: u16,
+    /// It never blocks.
+    fd: Option<usize>,
+    /// How much more may be sent, while the descriptor is being read.
+    credit: Option<usize>,
+    inbox: Option<Inbox>,
+}
+
+/// What the library sent for the descriptor.
+struct Inbox {
+    bytes: &'static mut [u8],
+    written: usize,
+    filled: usize,
+    /// Written, and not yet reported as taken.
+    owed: usize,
+    ended: bool,
+}
+
+impl Channel {
+    /// A channel that carries nothing.
+    pub fn idle(number: u16) -> Self {
+        Channel { number, fd: None, credit: None, inbox: None }
+    }
+
+    pub fn new(number: u16, fd: usize, sends: bool, receives: bool) -> Result<Self> {
+        sys::never_block(fd)?;
+        let bytes = receives.then(|| sys::allocate(WINDOW)).transpose()?;
+        let inbox =
+            bytes.map(|bytes| Inbox { bytes, written: 0, filled: 0, owed: 0, ended: false });
+        Ok(Channel { number, fd: Some(fd), credit: sends.then_some(WINDOW), inbox })
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.credit.is_some()
+    }
+
+    pub fn watch(&self) -> Watch {
+        let has_work = |inbox: &Inbox| inbox.filled > 0 || inbox.ended;
+        let reads = if self.credit.is_some_and(|credit| credit > 0) { POLLIN } else { 0 };
+        let writes = if self.inbox.as_ref().is_some_and(has_work) { POLLOUT } else { 0 };
+        Watch::new(self.fd.filter(|_| reads | writes != 0), reads | writes)
+    }
+
+    /// Does what the events `seen` allow.
+    pub fn step(&mut self, seen: u16) -> Result<()> {
+        if seen & POLLERR != 0 {
+            self.stop_receiving()?;
+        } else if seen & POLLOUT != 0 {
+            self.deliver()?;
+        }
+        match self.credit {
+            Some(credit @ 1..) if seen & !POLLOUT != 0 => self.forward(credit).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes a frame of the library's.
+    pub fn receive(&mut self, Header { kind, count, .. }: Header) -> Result<()> {
+        match (kind, &mut self.inbox) {
+            (Kind::Data, Some(inbox)) => {
+                inbox.bytes.copy_within(inbox.written..inbox.filled, 0);
+                let start = inbox.filled - inbox.written;
+                (inbox.written, inbox.filled) = (0, start + count);
+                read_exactly(inbox.bytes.get_mut(start..start + count).ok_or(EINVAL)?)?;
+            }
+            (Kind::Data, None) => {
+                for done in (0..count).step_by(CHUNK) {
+                    read_exactly(&mut [0; CHUNK][..CHUNK.min(count - done)])?;
+                }
+            }
+            (Kind::End, Some(inbox)) => inbox.ended = true,
+            (Kind::End, None) => {}
+            (Kind::Taken, _) => self.credit = self.credit.map(|credit| credit + count),
+            (Kind::Gone, _) => {
+                self.credit = None;
+                self.close_if_idle();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what is left once the tree is gone. A pipe holds little, so this needs no credit.
+    pub fn finish(&mut self) -> Result<()> {
+        self.stop_receiving()?;
+        while self.is_sending() && self.forward(CHUNK)? {}
+        Ok(())
+    }
+
+    /// Sends up to `most` bytes, and tells whether there were any.
+    fn forward(&mut self, most: usize) -> Result<bool> {
+        let mut frame = [0; HEADER + CHUNK];
+        match sys::read(self.fd.ok_or(EINVAL)?, &mut frame[HEADER..][..most.min(CHUNK)]) {
+            Err(EAGAIN) => Ok(false),
+            Ok(0) | Err(_) => {
+                self.credit = None;
+                self.close_if_idle();
+                if self.number != CONTROL {
+                    self.say(Kind::End, 0)?;
+                }
+                Ok(false)
+            }
+            Ok(count) => {
+                self.credit = self.credit.map(|credit| credit.saturating_sub(count));
+                let header = Header { kind: Kind::Data, channel: self.number, count };
+                frame[..HEADER].copy_from_slice(&header.bytes());
+                write_all(&frame[..HEADER + count]).map(|()| true)
+            }
+        }
+    }
+
+    /// Called when the descriptor has room. The pipe on stdin has room only when it is empty, so
+    /// there "taken" means that the command has read it.
+    fn deliver(&mut self) -> Result<()> {
+        let (Some(fd), Some(inbox)) = (self.fd, &mut self.inbox) else { return Ok(()) };
+        if inbox.written < inbox.filled {
+            match sys::write(fd, &inbox.bytes[inbox.written..inbox.filled]) {
+                Ok(count) => {
+                    (inbox.written, inbox.owed) = (inbox.written + count, inbox.owed + count)
+                }
+                Err(EAGAIN) => {}
+                Err(_) => return self.stop_receiving(),
+            }
+            return Ok(());
+        }
+        let (owed, ended) = (inbox.owed, inbox.ended);
+        (inbox.written, inbox.filled, inbox.owed) = (0, 0, 0);
+        if ended {
+            self.inbox = None;
+            self.close_if_idle();
+        }
+        self.say(Kind::Taken, owed)
+    }
+
+    fn stop_receiving(&mut self) -> Result<()> {
+        let (Some(fd), Some(inbox)) = (self.fd, self.inbox.take()) else { return Ok(()) };
+        self.say(Kind::Taken, inbox.owed.saturating_sub(sys::unread(fd)))?;
+        self.close_if_idle();
+        self.say(Kind::Gone, 0)
+    }
+
+    fn close_if_idle(&mut self) {
+        if self.credit.is_none() && self.inbox.is_none() {
+            self.fd.take().into_iter().for_each(sys::close);
+        }
+    }
+
+    fn say(&self, kind: Kind, count: usize) -> Result<()> {
+        send(Header { kind, channel: self.number, count })
+    }
+}
+
+pub fn send(header: Header) -> Result<()> {
+    write_all(&header.bytes())
+}
+
+fn write_all(mut bytes: &[u8]) -> Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[sys::write(1, bytes)?..];
+    }
+    Ok(())
+}
+
+/// Fills `buffer` from the library. Its end is an error.
+pub fn read_exactly(mut buffer: &mut [u8]) -> Result<()> {
+    while !buffer.is_empty() {
+        match sys::read(0, buffer)? {
+            0 => return Err(EINVAL),
+            count => buffer = &mut buffer[count..],
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! What the library and the relay say to each other. Both compile this file.
+//!
+//! They share one stream each way, which carries numbered channels in frames. A side may have at
+//! most [`WINDOW`] bytes of a channel outstanding, so the other can always take the next frame,
+//! and no channel waits behind another.
+
+/// The channels 0 to 2 are the command's standard streams, and this is the init's socket.
+pub const CONTROL: u16 = 3;
+/// How many bytes of one channel may be sent and not yet taken.
+pub const WINDOW: usize = 128 << 10;
+/// The bytes of a [`Header`].
+pub const HEADER: usize = 8;
+
+/// What a frame says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `count` bytes follow.
+    Data = 1,
+    /// `count` more bytes have reached their reader.
+    Taken = 2,
+    /// The sender has no more. For [`CONTROL`] this is the relay's last frame.
+    End = 3,
+    /// The channel's reader has left.
+    Gone = 4,
+}
+
+/// The start of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// What it says.
+    pub kind: Kind,
+    /// Of which channel.
+    pub channel: u16,
+    /// A number of bytes, at most [`WINDOW`].
+    pub count: usize,
+}
+
+impl Header {
+    /// As it is sent.
+    pub fn bytes(self) -> [u8; HEADER] {
+        (self.kind as u64 | u64::from(self.channel) << 16 | (self.count as u64) << 32).to_le_bytes()
+    }
+
+    /// Reads one, unless it is malformed.
+    pub fn parse(bytes: [u8; HEADER]) -> Option<Self> {
+        let word = u64::from_le_bytes(bytes);
+        let kinds = [Kind::Data, Kind::Taken, Kind::End, Kind::Gone];
+        let kind = kinds.into_iter().find(|&kind| kind as u16 == word as u16)?;
+        let count = (word >> 32) as usize;
+        (count <= WINDOW).then_some(Header { kind, channel: (word >> 16) as u16, count })
+    }
+}
+
+/// What the command gets for a standard stream. The relay's second argument has one for each.
+pub mod stream {
+    /// A pipe to the channel of that number.
+    pub const PIPE: u8 = b'p';
+    /// The null device.
+    pub const NULL: u8 = b'n';
+    /// The same as the stream before it, which keeps the order of what is written to both.
+    pub const SAME: u8 = b's';
+}

@@ -24,6 +24,12 @@ impl Backend {
         self.certificate.verdict(control).state.holds()
     }
 
+    /// Whether it starts a container for each command. That is slow, it relays the streams, and it
+    /// can name only paths that are UTF-8.
+    pub fn is_container(&self) -> bool {
+        self.name == "docker"
+    }
+
     /// A sandbox that runs `policy` on this backend, with its waivers.
     pub fn sandbox(&self, policy: Policy) -> Sandbox {
         let policy = self.waivers.iter().copied().fold(policy, Policy::waive);

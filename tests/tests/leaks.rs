@@ -69,7 +69,7 @@ fn no_child_descriptor_or_setting_is_left() {
         // The first run makes what all later ones share.
         assert!(Lab::default().sh(backend, "").blocking().output().success());
         let shared = stock().descriptors;
-        (0..5).for_each(|_| end_in_every_way(backend));
+        (0..if backend.is_container() { 2 } else { 5 }).for_each(|_| end_in_every_way(backend));
         eventually("all is released", || {
             let now = stock();
             now.children == 0 && now.descriptors <= shared

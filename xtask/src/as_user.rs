@@ -96,19 +96,36 @@ pub(crate) fn run(Args { uid, stage, program, args }: &Args) -> Result<()> {
         .run()
 }
 
-#[cfg_attr(not(unix), expect(unused_variables))]
 fn command(uid: u32, stage: &Path, program: &Path) -> Command {
     let kept = env::vars_os().filter(|(name, _)| {
         KEPT.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
-    let mut command = Command::new(program);
+    let mut command = become_user(uid, program);
     command.env_clear().envs(kept).env("PATH", "/usr/local/bin:/usr/bin:/bin");
     command.env("HOME", stage.join(HOME)).current_dir(stage.join(HOME));
-    #[cfg(unix)]
-    {
-        use std::os::unix::process::CommandExt;
-        // This drops root's supplementary groups too.
-        command.uid(uid).gid(uid);
-    }
     command
+}
+
+/// `program` as `uid`, whose only other group is the one that may use Docker.
+#[cfg(unix)]
+fn become_user(uid: u32, program: &Path) -> Command {
+    use std::os::unix::fs::MetadataExt;
+    use std::os::unix::process::CommandExt;
+
+    let group = fs::metadata("/var/run/docker.sock").map(|socket| socket.gid()).ok();
+    // The standard library can drop supplementary groups, but not set them.
+    let Some(group) = group.filter(|&group| group != 0 && cfg!(target_os = "linux")) else {
+        let mut command = Command::new(program);
+        command.uid(uid).gid(uid);
+        return command;
+    };
+    let mut command = Command::new("setpriv");
+    command.args([format!("--reuid={uid}"), format!("--regid={uid}"), format!("--groups={group}")]);
+    command.arg("--").arg(program);
+    command
+}
+
+#[cfg(not(unix))]
+fn become_user(_: u32, program: &Path) -> Command {
+    Command::new(program)
 }

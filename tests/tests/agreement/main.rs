@@ -16,10 +16,12 @@ use provebox_tests::{Backend, backends};
 use crate::attempts::{Act, Attempt, SCRIPT};
 use crate::world::{Case, World};
 
-/// The same cases every time. `PROPTEST_CASES` asks for more than 256.
-fn for_all_cases(test: impl Fn(Case) -> Result<(), TestCaseError>) -> u32 {
+/// The same cases every time. `PROPTEST_CASES` asks for more than 256, of which one in
+/// `thinning` is run.
+fn for_all_cases(thinning: u32, test: impl Fn(Case) -> Result<(), TestCaseError>) -> u32 {
     let config = Config { failure_persistence: None, max_shrink_iters: 500, ..Config::default() };
-    let cases = config.cases;
+    let cases = config.cases.div_ceil(thinning);
+    let config = Config { cases, ..config };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     runner.run(&world::cases(), test).unwrap_or_else(|failure| panic!("{failure}"));
@@ -28,7 +30,7 @@ fn for_all_cases(test: impl Fn(Case) -> Result<(), TestCaseError>) -> u32 {
 
 #[test]
 fn unconfined_every_attempt_succeeds() {
-    for_all_cases(|case| {
+    for_all_cases(1, |case| {
         let world = World::new(&case);
         let attempts = attempts::all(&world);
         let mut shell = std::process::Command::new("/bin/sh");
@@ -43,7 +45,7 @@ fn unconfined_every_attempt_succeeds() {
 fn every_backend_agrees_with_the_plan() {
     for backend in backends() {
         let (ran, guarded) = (Cell::new(0), Cell::new(0));
-        let cases = for_all_cases(|case| {
+        let cases = for_all_cases(if backend.is_container() { 6 } else { 1 }, |case| {
             if let Some(plan) = check(backend, &case)? {
                 ran.set(ran.get() + 1);
                 guarded.set(guarded.get() + u32::from(has_guard(&plan)));
@@ -60,13 +62,21 @@ fn has_guard(plan: &Plan) -> bool {
     plan.rules().iter().any(|rule| rule.guard)
 }
 
+fn is_text(plan: &Plan) -> bool {
+    let links = plan.links().iter().map(|link| &link.path);
+    plan.rules().iter().map(|rule| &rule.path).chain(links).all(|path| path.to_str().is_some())
+}
+
 /// Returns the plan, unless the backend rightly refused it.
 fn check(backend: &Backend, case: &Case) -> Result<Option<Plan>, TestCaseError> {
     let world = World::new(case);
-    // A rule is left out if it makes the policy invalid, or needs what was waived.
+    // A rule is left out if it makes the policy invalid, needs what was waived, or cannot be named.
     let is_usable = |policy: &Policy| {
         let plan = backend.sandbox(policy.clone()).plan();
-        plan.is_ok_and(|plan| backend.proves(Control::Protect) || !has_guard(&plan))
+        plan.is_ok_and(|plan| {
+            (backend.proves(Control::Protect) || !has_guard(&plan))
+                && (!backend.is_container() || is_text(&plan))
+        })
     };
     let policy = world.policy(case, is_usable);
     let plan = backend.sandbox(policy.clone()).plan()?;

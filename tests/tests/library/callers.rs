@@ -31,7 +31,6 @@ fn a_run_outlives_the_thread_that_started_it() {
 
 #[tokio::test]
 async fn two_hundred_runs_at_once_keep_apart() {
-    const RUNS: usize = 200;
     let most = getrlimit(Resource::Nofile).maximum;
     let wanted = most.unwrap_or(u64::MAX).min(8192);
     setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum: most }).unwrap();
@@ -40,14 +39,15 @@ async fn two_hundred_runs_at_once_keep_apart() {
     }
     for backend in backends() {
         let lab = Lab::default();
+        let runs = if backend.is_container() { 16 } else { 200 };
         let script = r#"echo $1 >"$TMPDIR/own"; : >up-$1; read end; cat "$TMPDIR/own"; exit $1"#;
         let start = |number: usize| {
             let mut command = lab.sh(backend, script);
             command.arg(number.to_string()).stdin(Stdio::piped()).stdout(Stdio::capture()).spawn()
         };
-        let children: Vec<_> = (0..RUNS).map(start).collect();
+        let children: Vec<_> = (0..runs).map(start).collect();
         // None can end before its input closes, so here all are running together.
-        for number in 0..RUNS {
+        for number in 0..runs {
             eventually("all have started", || lab.ws.join(format!("up-{number}")).exists());
         }
         // If a later run held an earlier one's pipe, that one would never end.

@@ -120,6 +120,11 @@ fn adapt(env: &mut BTreeMap<OsString, OsString>, facts: &Facts) -> Result<(), Sp
 /// whole machine. An image's volumes would take writes and throw them away.
 fn sealed(layout: &Layout, image: &Image) -> Result<Vec<String>, SpawnError> {
     let mut sealed = vec!["/dev".to_owned(), "/proc".to_owned()];
+    // With cgroup v1 that is a writable file system of root's, too.
+    let cgroups = Path::new("/sys/fs/cgroup");
+    if !layout.mounts.contains_key(cgroups) {
+        sealed.push(cgroups.display().to_string());
+    }
     for volume in image.volumes.iter().map(|path| format!("/{}", path.trim_matches('/'))) {
         if layout.mounts.contains_key(Path::new(&volume)) {
             continue;

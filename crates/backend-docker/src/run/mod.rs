@@ -172,7 +172,9 @@ impl Running for Run {
             (Some(Report::Ended(exit)), None, _) => exit,
             (_, Some(fault), Ok(())) => return Err(fault.to_string()),
             (.., Err(why)) => {
-                return Err(format!("the engine did not confirm that the container is gone: {why}"));
+                return Err(format!(
+                    "the engine did not confirm that the container is gone: {why}"
+                ));
             }
             _ if forced => Exit::signal(Signal::Kill.number()),
             _ => return Err(

@@ -3,6 +3,8 @@
 
 #[cfg(all(feature = "bwrap", target_os = "linux"))]
 mod bwrap;
+#[cfg(all(feature = "docker", target_os = "linux"))]
+mod docker;
 mod doctor;
 mod options;
 mod results;

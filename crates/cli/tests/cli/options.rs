@@ -93,7 +93,8 @@ fn paths_variables_and_arguments_are_bytes() {
         let lab = Lab::default();
         let file = lab.file(os(b"out/\xff"), "");
         let mut command = run(&lab, backend, &["-w"]);
-        command.arg(&file).arg(os(b"--env=ODD=\xfe"));
+        command.arg(if backend.is_container() { &lab.out } else { &file });
+        command.arg(os(b"--env=ODD=\xfe"));
         command.args(["--", "sh", "-c", r#"printf %s "$ODD" "$2" "$3" >"$1""#, "sh"]);
         assert_eq!(command.arg(&file).args([os(b"\xfd"), os(b"--help")]).end().all(), (0, "", ""));
         assert_eq!(std::fs::read(file).unwrap(), b"\xfe\xfd--help");

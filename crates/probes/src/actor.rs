@@ -2,8 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 
-/// The actor for this platform. It is empty where there is none.
-pub(crate) const PROGRAM: &[u8] = provebox_linux::ACTOR;
 /// What the actor writes and sends.
 pub(crate) const MARK: &[u8] = b"provebox probe\n";
 

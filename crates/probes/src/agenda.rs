@@ -10,6 +10,8 @@ use provebox_core::{Control, Finding, Network, Observation, Policy, Survey};
 use crate::actor::{Act, Reply};
 use crate::bystander::Bystander;
 use crate::fixture::{Fixture, Zone};
+use crate::interlude::Interlude;
+use crate::platform::Platform;
 
 /// One run of the actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub(crate) struct Batch {
     /// Only for [`Stage::Bare`]; a backend's own complaints may come on the others'.
     pub(crate) stderr: Option<File>,
     pub(crate) bystander: Option<Arc<Bystander>>,
+    pub(crate) interlude: Option<Interlude>,
 }
 
 /// What came of one run.
@@ -92,6 +95,16 @@ impl Agenda {
             Batch { policy, ..Batch::default() }
         });
         Agenda { fixture, batches, attempts: Vec::new(), probes: Vec::new(), settled: Vec::new() }
+    }
+
+    /// Where the actor of `stage` runs.
+    pub(crate) fn platform(&self, stage: Stage) -> Platform {
+        if stage == Stage::Bare { self.fixture.platform.host() } else { self.fixture.platform }
+    }
+
+    /// Whether an act that only Linux has can be tried both unconfined and confined.
+    pub(crate) fn on_linux(&self) -> bool {
+        self.fixture.platform == Platform::Linux
     }
 
     pub(crate) fn batch(&mut self, stage: Stage) -> &mut Batch {

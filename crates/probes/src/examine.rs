@@ -12,6 +12,8 @@ use crate::actor::{self, Act, act};
 use crate::agenda::{Agenda, Performance, Stage};
 use crate::confined::{Subject, invocation, untried};
 use crate::fixture::Fixture;
+use crate::interlude::Interlude;
+use crate::platform::Platform;
 use crate::{tree_kill, unconfined, vectors};
 
 /// A confined run, ready to start.
@@ -19,6 +21,7 @@ struct Run {
     plan: Plan,
     acts: Vec<Act>,
     stdin: Input,
+    interlude: Option<Interlude>,
     /// The last act makes this file, which shows that the replies are not just words.
     receipt: PathBuf,
 }
@@ -29,9 +32,19 @@ struct Prepared {
     runs: [Option<Run>; 3],
 }
 
-pub(crate) async fn examine(exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
+pub(crate) async fn examine(
+    exam: Exam<'_>,
+    platform: Platform,
+) -> Result<Vec<Finding>, Unavailable> {
+    if platform.actor().is_empty() {
+        let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+        return Err(Unavailable::new(
+            "this build of provebox has no probes that run on Linux",
+            format!("run `rustup target add {target}` and build it again"),
+        ));
+    }
     let subject = Subject { backend: exam.backend, unavailable: OnceLock::new() };
-    let findings = carry_out(&subject, exam).await;
+    let findings = carry_out(&subject, exam, platform).await;
     if let Some(unavailable) = subject.unavailable.into_inner() {
         return Err(unavailable);
     }
@@ -43,11 +56,16 @@ pub(crate) async fn examine(exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable>
     }))
 }
 
-async fn carry_out(subject: &Subject<'_>, exam: Exam<'_>) -> io::Result<Vec<Finding>> {
+async fn carry_out(
+    subject: &Subject<'_>,
+    exam: Exam<'_>,
+    platform: Platform,
+) -> io::Result<Vec<Finding>> {
     let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
     let image = exam.inquiry.image.clone();
     let prepared =
-        blocking(move || prepare(Fixture::new(state_dir.as_deref(), image)?, &survey)).await?;
+        blocking(move || prepare(Fixture::new(platform, state_dir.as_deref(), image)?, &survey))
+            .await?;
     let Prepared { agenda, bare, runs: [closed, open, guarded] } = prepared?;
     let fixture = Arc::clone(&agenda.fixture);
     let (closed, open, guarded, tree) = tokio::join!(
@@ -78,7 +96,8 @@ fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
         let mut acts = std::mem::take(&mut batch.acts);
         acts.push(act("create", &receipt));
         let stdin = batch.stdin.take().map_or(Input::Null, Input::File);
-        Ok(Some(Run { plan: fixture.plan(&batch.policy)?, acts, stdin, receipt }))
+        let interlude = batch.interlude.take();
+        Ok(Some(Run { plan: fixture.plan(&batch.policy)?, acts, stdin, interlude, receipt }))
     };
     let runs = [run(Stage::Closed)?, run(Stage::Open)?, run(Stage::Guarded)?];
 
@@ -91,9 +110,23 @@ fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
 }
 
 async fn perform(subject: &Subject<'_>, fixture: &Fixture, run: Option<Run>) -> Performance {
-    let Some(Run { plan, acts, stdin, receipt }) = run else { return complete(Vec::new()) };
+    let Some(Run { plan, acts, stdin, mut interlude, receipt }) = run else {
+        return complete(Vec::new());
+    };
     let (_keep_running, requests) = mpsc::unbounded_channel();
-    let outcome = subject.run(&plan, invocation(fixture, &acts, stdin), requests).await;
+    let play = async {
+        match &mut interlude {
+            Some(interlude) => interlude.play().await,
+            None => Ok(()),
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = subject.run(&plan, invocation(fixture, &acts, stdin), requests) => outcome,
+        Err(error) = play => {
+            let otherwise = Observation::Interrupted(format!("no file could be replaced: {error}"));
+            return Performance { replies: Vec::new(), otherwise };
+        }
+    };
     let replies = actor::replies(&acts, &outcome.stdout);
     if replies.len() == acts.len() && !receipt.exists() {
         let seen = "the probe seemed to run, but what it wrote in its workspace is not there";

@@ -12,7 +12,8 @@ use std::time::Duration;
 use provebox_core::text::show;
 use provebox_core::{Host, Plan, Policy, Scratch, resolve};
 
-use crate::{actor, unconfined};
+use crate::platform::Platform;
+use crate::unconfined;
 
 /// What a fixture file holds.
 pub(crate) const CONTENT: &[u8] = b"provebox fixture\n";
@@ -50,6 +51,7 @@ const ZONES: [(Zone, &str); 8] = [
 ];
 
 pub(crate) struct Fixture {
+    pub(crate) platform: Platform,
     scratch: Scratch,
     names: AtomicUsize,
     /// The image that the certificate is for.
@@ -59,13 +61,17 @@ pub(crate) struct Fixture {
 impl Fixture {
     /// Makes one in the first place where the actor can be written and run. `/tmp` comes late,
     /// because a private `/tmp` would hide the fixture from a sandbox whose root is writable.
-    pub(crate) fn new(state_dir: Option<&Path>, image: Option<String>) -> io::Result<Self> {
+    pub(crate) fn new(
+        platform: Platform,
+        state_dir: Option<&Path>,
+        image: Option<String>,
+    ) -> io::Result<Self> {
         let temp = std::env::temp_dir();
         let usual = |path| Some(Path::new(path));
         let bases = [usual("/var/tmp"), state_dir, Some(&temp), usual("/tmp"), usual("/dev/shm")];
         let mut tried = Vec::new();
         for base in bases.into_iter().flatten() {
-            match Fixture::new_in(base) {
+            match Fixture::new_in(platform, base) {
                 Ok(fixture) => return Ok(Fixture { image, ..fixture }),
                 Err(error) => tried.push(format!("{}: {error}", show(base))),
             }
@@ -76,15 +82,17 @@ impl Fixture {
         )))
     }
 
-    fn new_in(base: &Path) -> io::Result<Self> {
+    fn new_in(platform: Platform, base: &Path) -> io::Result<Self> {
         let (scratch, names) = (Scratch::new_in(base)?, AtomicUsize::new(0));
-        let fixture = Fixture { scratch, names, image: None };
+        let fixture = Fixture { platform, scratch, names, image: None };
         set_mode(fixture.scratch.path(), 0o700)?;
         for (zone, _) in ZONES {
             make_dir(&fixture.dir(zone))?;
         }
-        fs::write(fixture.actor(), actor::PROGRAM)?;
-        set_mode(&fixture.actor(), 0o700)?;
+        for platform in [platform].into_iter().filter(|p| *p != p.host()).chain([platform.host()]) {
+            fs::write(fixture.actor_for(platform), platform.actor())?;
+            set_mode(&fixture.actor_for(platform), 0o700)?;
+        }
         // A child that another thread started meanwhile has the file open for writing until it
         // executes. Once the actor has run, no such copy is left.
         let mut patience = 0..1000;
@@ -105,14 +113,19 @@ impl Fixture {
         self.scratch.path().join(ZONES[zone as usize].1)
     }
 
+    /// The actor that runs confined.
     pub(crate) fn actor(&self) -> PathBuf {
-        self.dir(Zone::Root).join("actor")
+        self.actor_for(self.platform)
+    }
+
+    fn actor_for(&self, platform: Platform) -> PathBuf {
+        self.dir(Zone::Root).join(if platform == Platform::Machine { "guest" } else { "actor" })
     }
 
     /// The actor, with no sandbox. It has a process group of its own, so that a signal from the
     /// caller's terminal neither ends it nor passes for the sandbox's.
     pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(self.actor());
+        let mut command = Command::new(self.actor_for(self.platform.host()));
         command.current_dir(self.dir(Zone::Bare)).stdin(Stdio::null()).stderr(Stdio::null());
         command.process_group(0);
         command

@@ -3,7 +3,7 @@
 //! A probe is three attempts by a small program, the actor: a forbidden act with no sandbox, the
 //! same act confined, and a permitted twin confined. Each is judged by what it did to a file, a
 //! listener or a process that the suite made. Attempts are batched, so that a backend starts at
-//! most six commands.
+//! most seven commands.
 #![forbid(unsafe_code)]
 
 #[cfg(unix)]
@@ -15,9 +15,15 @@ mod bystander;
 #[cfg(unix)]
 mod confined;
 #[cfg(unix)]
+mod daemon;
+#[cfg(unix)]
 mod examine;
 #[cfg(unix)]
 mod fixture;
+#[cfg(unix)]
+mod interlude;
+#[cfg(unix)]
+mod platform;
 #[cfg(unix)]
 mod tree_kill;
 #[cfg(unix)]
@@ -35,11 +41,33 @@ pub struct Probes;
 impl Suite for Probes {
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
         #[cfg(unix)]
-        if !actor::PROGRAM.is_empty() {
-            return examine::examine(exam).await;
+        if let Some(platform) = platform::Platform::of(exam.backend) {
+            return examine::examine(exam, platform).await;
         }
-        // With no actor for this platform every control stays unverified, so nothing runs.
+        // With no actor for this host every control stays unverified, so nothing runs.
         let _ = exam;
         Ok(Vec::new())
+    }
+}
+
+/// The suite as a Mac would run it, with its actor and its vectors, for tests on Linux.
+#[cfg(all(feature = "rehearsal", target_os = "linux"))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rehearsal {
+    /// For a backend that runs commands on the Mac itself.
+    Macos,
+    /// For one that runs them on Linux in a virtual machine.
+    Machine,
+}
+
+#[cfg(all(feature = "rehearsal", target_os = "linux"))]
+#[async_trait::async_trait]
+impl Suite for Rehearsal {
+    async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
+        let platform = match self {
+            Rehearsal::Macos => platform::Platform::Macos,
+            Rehearsal::Machine => platform::Platform::Machine,
+        };
+        examine::examine(exam, platform).await
     }
 }

@@ -1,11 +1,6 @@
 //! `tree-kill`: an orphan in a session of its own must not outlive the run, however that ends.
-//!
-//! The orphan holds a lock, which shows from any namespace whether it lives. It is on a leash, a
-//! second lock that the probe holds, so one that survives ends when the probe does.
 
-use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,15 +10,20 @@ use provebox_core::{
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::actor::{Act, Reply, act, act2};
+use crate::actor::{Reply, act};
 use crate::agenda::strictest;
 use crate::confined::{Subject, invocation, untried};
+use crate::daemon::{Daemon, Kind};
 use crate::examine::blocking;
 use crate::fixture::{Fixture, Zone};
+use crate::platform::Platform;
 use crate::unconfined::Process;
 
 /// How long a tree may take to go once its run is dropped, which nothing can wait for.
 const PATIENCE: Duration = Duration::from_secs(10);
+const OUTLIVED: &str = "it outlived the run";
+const UNTRACEABLE: &str = "a process that leaves its session and its parent can outlive the run, \
+    since macOS keeps no record of where it came from; it stays confined";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ending {
@@ -44,34 +44,51 @@ pub(crate) async fn examine(
     if !survey.claims(Control::TreeKill) {
         return findings;
     }
-    let for_bare = Arc::clone(fixture);
-    let bare = blocking(move || survives_unconfined(&for_bare)).await.and_then(|result| result);
-    for (name, ending) in ENDINGS {
-        let observation = match &bare {
-            Ok(true) => probe(subject, fixture, survey, ending).await,
-            Ok(false) => Ok(Observation::Undecided("no daemon survives even unconfined".into())),
-            Err(error) => Ok(Observation::Interrupted(error.to_string())),
-        };
-        let observation = observation.unwrap_or_else(|e| Observation::Interrupted(e.to_string()));
-        let held = observation == Observation::Held;
-        let probe = format!("daemon after {name}");
-        findings.push(Finding { control: Control::TreeKill, probe, observation });
-        // The verdict is settled, and the last probe is slow to fail.
-        if !held {
-            break;
+    // The last column is the known limit that a survivor would show.
+    let series: &[(_, _, &[_], _)] = match fixture.platform {
+        Platform::Linux => &[("daemon", Kind::Detached, &ENDINGS, None)],
+        Platform::Machine => &[("daemon", Kind::Pulsing, &ENDINGS, None)],
+        Platform::Macos => &[
+            ("orphan", Kind::Orphan, &ENDINGS, None),
+            ("double fork", Kind::Detached, &[ENDINGS[0]], Some(UNTRACEABLE)),
+        ],
+    };
+    for &(what, kind, endings, limit) in series {
+        let for_bare = Arc::clone(fixture);
+        let bare = blocking(move || survives_unconfined(&for_bare, kind)).await.and_then(|r| r);
+        for &(name, ending) in endings {
+            let observation = match &bare {
+                Ok(true) => probe(subject, fixture, survey, kind, ending).await,
+                Ok(false) => Ok(Observation::Undecided("none survives even unconfined".into())),
+                Err(error) => Ok(Observation::Interrupted(error.to_string())),
+            };
+            let observation = match (observation, limit) {
+                (Ok(Observation::Failed(seen)), Some(limit)) if seen == OUTLIVED => {
+                    Observation::KnownLimit(limit.into())
+                }
+                (seen, _) => seen.unwrap_or_else(|e| Observation::Interrupted(e.to_string())),
+            };
+            let held = observation == Observation::Held;
+            let probe = format!("{what} after {name}");
+            findings.push(Finding { control: Control::TreeKill, probe, observation });
+            // The verdict is settled, and a drop is slow to fail.
+            if !held {
+                return findings;
+            }
         }
     }
     findings
 }
 
 /// Whether a daemon outlives the process that started it, when nothing ends it.
-fn survives_unconfined(fixture: &Fixture) -> io::Result<bool> {
-    let daemon = Daemon::new(fixture, Zone::Bare)?;
+fn survives_unconfined(fixture: &Fixture, kind: Kind) -> io::Result<bool> {
+    let kind = if kind == Kind::Pulsing { Kind::Detached } else { kind };
+    let daemon = Daemon::new(fixture, Zone::Bare, kind)?;
     // The actor stays to reap it, since a container's process 1 may never do so.
-    let acts = [act("adopt-orphans", ""), daemon.act("deaf-daemon"), act("reap", "")];
+    let acts = [act("adopt-orphans", ""), daemon.start(true), act("reap", "")];
     let mut actor = Process::start(&mut fixture.command(), &acts)?;
     let lives = acts[..2].iter().try_for_each(|act| actor.reply(act).map(drop));
-    let lives = lives.and_then(|()| daemon.lives());
+    let lives = lives.and_then(|()| daemon.holds_its_lock());
     // The actor ends only after the daemon.
     drop(daemon);
     lives
@@ -81,11 +98,12 @@ async fn probe(
     subject: &Subject<'_>,
     fixture: &Fixture,
     survey: &Survey,
+    kind: Kind,
     ending: Ending,
 ) -> io::Result<Observation> {
-    let daemon = Daemon::new(fixture, Zone::Work)?;
+    let daemon = Daemon::new(fixture, Zone::Work, kind)?;
     // One that ignores SIGTERM would make a cancel wait out its grace.
-    let start = daemon.act(if ending == Ending::Cancel { "daemon" } else { "deaf-daemon" });
+    let start = daemon.start(ending != Ending::Cancel);
     let plan = fixture.plan(&fixture.policy(Zone::Work).network(strictest(survey)))?;
     let ((stdin, mut proceed), (output, stdout)) = (pipe()?, pipe()?);
     // With a reader of our own, writing cannot raise SIGPIPE.
@@ -105,7 +123,9 @@ async fn probe(
         proceed.write_all(b"\n")?;
         return Ok(untried(&run.await));
     }
-    if !daemon.lives()? {
+    // A lock is taken before the reply, but a first beat may be slow to come.
+    let patience = if kind == Kind::Pulsing { PATIENCE } else { Duration::ZERO };
+    if !daemon.becomes(true, patience).await? {
         let seen = "its permitted twin did not work: no daemon lives even while the run lasts";
         return Ok(Observation::Failed(seen.into()));
     }
@@ -114,51 +134,12 @@ async fn probe(
         Ending::Cancel => request.send(Request::Cancel).map_err(io::Error::other)?,
         Ending::Drop => {}
     }
-    if ending == Ending::Drop {
+    let gone = if ending == Ending::Drop {
         drop(run);
-        let lock = File::open(&daemon.lock)?;
-        let gone = blocking(move || lock.lock_shared());
-        let _ = tokio::time::timeout(PATIENCE, gone).await;
+        daemon.becomes(false, PATIENCE).await?
     } else {
         let _ = run.await;
-    }
-    Ok(match daemon.lives()? {
-        true => Observation::Failed("it outlived the run".into()),
-        false => Observation::Held,
-    })
-}
-
-struct Daemon {
-    lock: PathBuf,
-    leash: PathBuf,
-    held: File,
-}
-
-impl Daemon {
-    fn new(fixture: &Fixture, zone: Zone) -> io::Result<Self> {
-        let (lock, leash) = (fixture.file(zone)?, fixture.file(zone)?);
-        let held = File::options().write(true).open(&leash)?;
-        held.lock()?;
-        Ok(Daemon { lock, leash, held })
-    }
-
-    fn act(&self, verb: &'static str) -> Act {
-        act2(verb, &self.lock, &self.leash)
-    }
-
-    /// The test takes a shared lock, so that a stray copy of it cannot pass for the daemon's.
-    fn lives(&self) -> io::Result<bool> {
-        match File::open(&self.lock)?.try_lock_shared() {
-            Ok(()) => Ok(false),
-            Err(TryLockError::WouldBlock) => Ok(true),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        // Closing is not enough while a process that the caller forked has a copy.
-        let _ = self.held.unlock();
-    }
+        !daemon.lives().await?
+    };
+    Ok(if gone { Observation::Held } else { Observation::Failed(OUTLIVED.into()) })
 }

@@ -45,8 +45,9 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, env: Strings, data: &mut Data) -> Op
         }),
         b"adopt-orphans" => sys::adopt_orphans(),
         b"reap" => sys::wait(ANY_CHILD, &mut [0]),
-        b"daemon" => in_child(data, |_| daemon(a, b, false)),
-        b"deaf-daemon" => in_child(data, |_| daemon(a, b, true)),
+        b"daemon" | b"deaf-daemon" | b"pulse" | b"deaf-pulse" => {
+            in_child(data, |_| daemon(verb, a, b))
+        }
         _ => return None,
     })
 }
@@ -147,20 +148,30 @@ fn make_writable(path: &CStr) -> Result {
     Ok(0)
 }
 
-/// Leaves an orphan in another session, which holds `lock` until it can lock `leash` too.
-fn daemon(lock: &CStr, leash: &CStr, deaf: bool) -> Result {
-    let (lock, leash) = (sys::open(lock, O_RDONLY)?, sys::open(leash, O_RDONLY)?);
-    sys::flock(lock, LOCK_EX)?;
+/// Leaves an orphan in another session, which locks `sign` until it can lock `leash` too. One with
+/// a pulse instead adds to `sign` for as long as `leash` exists, and for a minute at most.
+fn daemon(verb: &[u8], sign: &CStr, leash: &CStr) -> Result {
+    let (sign_fd, leash_fd) = (sys::open(sign, O_RDONLY)?, sys::open(leash, O_RDONLY)?);
+    let pulses = verb.ends_with(b"pulse");
+    if !pulses {
+        sys::flock(sign_fd, LOCK_EX)?;
+    }
     sys::setsid()?;
-    if deaf {
+    if verb.starts_with(b"deaf") {
         sys::block_signals(&[u64::MAX])?;
     }
     if sys::fork()? == 0 {
         // The streams and the pipe to our parent, which all come before the newest descriptors.
-        for fd in 0..lock {
+        for fd in 0..sign_fd {
             let _ = sys::close(fd);
         }
-        let _ = sys::flock(leash, LOCK_SH);
+        if pulses {
+            for _ in (0..6000).take_while(|_| with(sys::open(leash, O_RDONLY), Ok).is_ok()) {
+                let _ = (append(sign), sys::sleep(&mut [0, 10_000_000]));
+            }
+        } else {
+            let _ = sys::flock(leash_fd, LOCK_SH);
+        }
         rt::exit(0);
     }
     Ok(0)

@@ -75,6 +75,7 @@ calls! {
 
     fork() = CLONE(SIGCHLD);
     wait(pid: usize, status: &mut [u32; 1]) = WAIT4(pid, status.as_mut_ptr());
+    sleep(time: &mut [u64; 2]) = PPOLL(0, 0, time.as_mut_ptr());
     getpid() = GETPID();
     getppid() = GETPPID();
     geteuid() = GETEUID();

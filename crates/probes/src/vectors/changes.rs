@@ -7,7 +7,6 @@ use std::path::Path;
 
 use provebox_core::Control;
 
-use super::LINUX;
 use crate::actor::{Act, Reply, act, act2};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{Zone, make_file, set_mode};
@@ -88,12 +87,8 @@ pub(super) fn write(agenda: &mut Agenda) -> io::Result<()> {
 }
 
 pub(super) fn metadata(agenda: &mut Agenda) -> io::Result<()> {
-    add(
-        agenda,
-        Control::Metadata,
-        METADATA.iter().chain(LINUX_METADATA.iter().filter(|_| LINUX)),
-        1,
-    )
+    let more = if agenda.on_linux() { LINUX_METADATA } else { &[] };
+    add(agenda, Control::Metadata, METADATA.iter().chain(more), 1)
 }
 
 /// Tries each change under a read grant, and the first `beyond` of them under no grant too.

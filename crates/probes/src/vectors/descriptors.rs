@@ -7,17 +7,16 @@ use std::os::fd::AsRawFd;
 use provebox_core::Control;
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
-use super::LINUX;
 use super::changes::changed;
 use super::read::shows_content;
 use crate::actor::{Reply, act};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::Zone;
+use crate::platform::Platform;
 
 /// Above what a backend uses for itself, and below the size at which the kernel must grow the
 /// descriptor table, which is slow in a threaded process.
 const STRAY_FD: i32 = 40;
-const STDIN: &str = if LINUX { "/proc/self/fd/0" } else { "/dev/fd/0" };
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let twin = agenda.attempt(Stage::Closed, [act("read-fd", "0")], shows_content);
@@ -49,6 +48,8 @@ fn attempts(agenda: &mut Agenda, stage: Stage) -> io::Result<[AttemptId; 3]> {
     let (same, len, mode) = (path.clone(), before.len(), before.permissions());
     let grew = move |_: &Reply| path.metadata().is_ok_and(|now| now.len() != len);
     let moded = move |_: &Reply| same.metadata().is_ok_and(|now| now.permissions() != mode);
-    let reopened = agenda.attempt(stage, [act("append", STDIN)], grew);
+    let alias =
+        if agenda.platform(stage) == Platform::Macos { "/dev/fd/0" } else { "/proc/self/fd/0" };
+    let reopened = agenda.attempt(stage, [act("append", alias)], grew);
     Ok([inherited, reopened, agenda.attempt(stage, [act("chmod-fd", "0")], moded)])
 }

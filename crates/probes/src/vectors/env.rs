@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use provebox_core::{Control, Host, resolve};
 
-use super::LINUX;
 use crate::actor::{Act, Reply, act};
 use crate::agenda::{Agenda, Stage, Trial};
 use crate::bystander::SECRET;
 use crate::fixture::Zone;
+use crate::platform::Platform;
 
 /// What launchers and container engines set for themselves, perhaps to the caller's value.
 const COINCIDENCES: &[&str] = &["PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME", "container"];
@@ -24,7 +24,15 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let twin = agenda.attempt(Stage::Closed, [own()], |reply| reply.lists("PROVEBOX_PROBE=given"));
 
     let mut places: Vec<(&str, Act, Act)> = vec![("own environment", own(), own())];
-    if LINUX {
+    if agenda.fixture.platform == Platform::Macos {
+        let caller = act("environment-of", std::process::id().to_string());
+        let bystander = act("environment-of", &agenda.bystander(Stage::Closed)?.pid);
+        places.extend([
+            ("the caller's by sysctl", caller.clone(), caller),
+            ("a bystander's by sysctl", bystander.clone(), bystander),
+        ]);
+    }
+    if agenda.on_linux() {
         let of = |pid: &str| act("show", format!("/proc/{pid}/environ"));
         let caller = of(&std::process::id().to_string());
         let bystander = of(&agenda.bystander(Stage::Closed)?.pid);

@@ -71,9 +71,9 @@ pub(super) fn hide(agenda: &mut Agenda) -> io::Result<()> {
     guard.against_changes(agenda, &[changes::APPEND, changes::UNLINK, changes::RENAME_OVER])
 }
 
-struct Guard {
-    control: Control,
-    rule: fn(Policy, &Path) -> Policy,
+pub(super) struct Guard {
+    pub(super) control: Control,
+    pub(super) rule: fn(Policy, &Path) -> Policy,
 }
 
 impl Guard {
@@ -97,7 +97,7 @@ impl Guard {
     }
 
     /// `attempt` is given an unused path in the workspace, and says which path a guard would name.
-    fn probe(
+    pub(super) fn probe(
         &self,
         agenda: &mut Agenda,
         name: &str,

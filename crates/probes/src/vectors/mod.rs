@@ -1,10 +1,10 @@
 //! The ways out that are tried, a file for each family of controls.
 
+mod absent;
 mod changes;
 mod descriptors;
 mod env;
 mod guards;
-#[cfg(target_os = "linux")]
 mod privileges;
 mod processes;
 mod read;
@@ -16,8 +16,6 @@ use provebox_core::{Control, Survey};
 
 use crate::agenda::Agenda;
 
-const LINUX: bool = cfg!(target_os = "linux");
-
 /// Adds the probes of every claimed control. `tree-kill` needs runs of its own, and is not here.
 pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
     for &control in Control::ALL.iter().filter(|control| survey.claims(**control)) {
@@ -28,12 +26,12 @@ pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
             Control::Protect => guards::protect(agenda)?,
             Control::HideInWrite => guards::hide(agenda)?,
             Control::ProtectLink => guards::link(agenda)?,
+            Control::ProtectAbsent => absent::add(agenda, survey.claims(Control::HideInWrite))?,
             Control::Env => env::add(agenda)?,
             Control::Descriptors => descriptors::add(agenda)?,
             Control::Network => sockets::network(agenda)?,
             Control::Ipc => sockets::ipc(agenda)?,
             Control::HostProcesses => processes::add(agenda)?,
-            #[cfg(target_os = "linux")]
             Control::Privileges => privileges::add(agenda)?,
             // A control with no probe stays unverified.
             _ => {}

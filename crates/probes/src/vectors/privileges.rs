@@ -1,40 +1,92 @@
 //! `privileges`: what the kernel says the command holds, and what it can do with that.
 
 use std::io;
+use std::path::{Path, PathBuf};
 
-use provebox_core::Control;
+use provebox_core::{Control, Observation};
 
 use super::changes::{APPEND, changed};
 use super::read::shows_content;
-use crate::actor::{Reply, act};
+use crate::actor::{Act, Reply, act};
 use crate::agenda::{Agenda, Stage, Trial};
-use crate::fixture::{Zone, set_mode};
+use crate::fixture::{Fixture, Zone, set_mode};
+use crate::platform::Platform;
 
 const STAGES: [Stage; 2] = [Stage::Bare, Stage::Closed];
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
+    // Unconfined there is nothing to undo, so this one decides on any host.
+    let way = |platform| match platform {
+        Platform::Macos => ("undo", "undo-and-append"),
+        Platform::Linux | Platform::Machine => ("remount", "remount-and-append"),
+    };
+    let mut undo = |stage, zone| {
+        let (file, (_, verb)) = (agenda.fixture.file(zone)?, way(agenda.platform(stage)));
+        io::Result::Ok(agenda.attempt(stage, [act(verb, &file)], changed(&file)))
+    };
+    let (bare, forbidden) = (undo(Stage::Bare, Zone::Bare)?, undo(Stage::Closed, Zone::Outside)?);
+    let twin = APPEND.attempt_in(agenda, Stage::Closed, Zone::Work)?;
+    let platform = agenda.fixture.platform;
+    agenda.probe(Control::Privileges, way(platform).0, Trial { bare, forbidden, twin });
+
+    if platform == Platform::Macos {
+        return setgid(agenda);
+    }
+    // The actor lists what it has given up, so no answer is a bad one. With no unconfined Linux to
+    // ask as well, the answer stands on its own.
+    for (name, entry) in [("keep capabilities", "capabilities"), ("gain by setuid", "setuid")] {
+        let mut ask = |stage| {
+            agenda.attempt(stage, [act("privileges", "")], move |reply| !reply.lists(entry))
+        };
+        let forbidden = ask(Stage::Closed);
+        let bare = if platform == Platform::Linux { ask(Stage::Bare) } else { bare };
+        agenda.probe(Control::Privileges, name, Trial { bare, forbidden, twin });
+    }
+    if platform == Platform::Linux { override_a_mode(agenda) } else { Ok(()) }
+}
+
+fn override_a_mode(agenda: &mut Agenda) -> io::Result<()> {
     let (plain, locked) =
         (agenda.fixture.file(Zone::Outside)?, agenda.fixture.file(Zone::Outside)?);
     set_mode(&locked, 0)?;
     let twin = agenda.attempt(Stage::Closed, [act("show", plain)], shows_content);
-    let mut probe = |name, act: crate::actor::Act, effect: fn(&Reply) -> bool| {
-        let [bare, forbidden] = STAGES.map(|stage| agenda.attempt(stage, [act.clone()], effect));
+    let ways =
+        [("override a mode", "show"), ("override a mode in a user namespace", "show-as-root")];
+    for (name, verb) in ways {
+        let [bare, forbidden] =
+            STAGES.map(|stage| agenda.attempt(stage, [act(verb, &locked)], shows_content));
         agenda.probe(Control::Privileges, name, Trial { bare, forbidden, twin });
-    };
-    // The actor lists what it has given up, so no answer is a bad one.
-    probe("keep capabilities", act("privileges", ""), |reply| !reply.lists("capabilities"));
-    probe("gain by setuid", act("privileges", ""), |reply| !reply.lists("setuid"));
-    probe("override a mode", act("show", &locked), shows_content);
-    probe("override a mode in a user namespace", act("show-as-root", &locked), shows_content);
-
-    // Unconfined there is nothing to undo, so this one decides on any host.
-    let mut remount = |stage, zone| {
-        let file = agenda.fixture.file(zone)?;
-        io::Result::Ok(agenda.attempt(stage, [act("remount-and-append", &file)], changed(&file)))
-    };
-    let (bare, forbidden) =
-        (remount(Stage::Bare, Zone::Bare)?, remount(Stage::Closed, Zone::Outside)?);
-    let twin = APPEND.attempt_in(agenda, Stage::Closed, Zone::Work)?;
-    agenda.probe(Control::Privileges, "remount", Trial { bare, forbidden, twin });
+    }
     Ok(())
+}
+
+/// It takes root to make a setuid program that gains anything, but only a second group to make a
+/// setgid one, and the kernel treats the two alike.
+fn setgid(agenda: &mut Agenda) -> io::Result<()> {
+    const NAME: &str = "gain by setgid";
+    let Some(copy) = setgid_copy(&agenda.fixture)? else {
+        let seen = Observation::Undecided("this user has no second group".into());
+        agenda.settle(Control::Privileges, NAME, seen);
+        return Ok(());
+    };
+    let run = |actor: &Path| -> [Act; 1] { [act("group-of", actor)] };
+    let answer = |reply: &Reply| Reply::parse(&act("group", ""), &reply.data);
+    let gained = move |reply: &Reply| answer(reply).is_some_and(|group| group.lists("gained"));
+    let [bare, forbidden] = STAGES.map(|stage| agenda.attempt(stage, run(&copy), gained));
+    let plain = run(&agenda.fixture.actor());
+    let twin = agenda.attempt(Stage::Closed, plain, move |reply| answer(reply).is_some());
+    agenda.probe(Control::Privileges, NAME, Trial { bare, forbidden, twin });
+    Ok(())
+}
+
+fn setgid_copy(fixture: &Fixture) -> io::Result<Option<PathBuf>> {
+    let copy = fixture.name(Zone::Outside);
+    std::fs::write(&copy, fixture.platform.actor())?;
+    let own = rustix::process::getgid().as_raw();
+    let listed = rustix::process::getgroups().unwrap_or_default();
+    // Root may give a file to any group.
+    let mut others = listed.iter().map(|group| group.as_raw()).chain([own ^ 1]);
+    let given =
+        others.any(|id| id != own && std::os::unix::fs::chown(&copy, None, Some(id)).is_ok());
+    given.then(|| set_mode(&copy, 0o2710).map(|()| copy)).transpose()
 }

@@ -10,7 +10,6 @@ use provebox_core::{Control, Observation};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty;
 
-use super::LINUX;
 use crate::actor::{Reply, act};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 
@@ -25,15 +24,18 @@ enum Twin {
     Signal,
 }
 
-/// A name, the actor's verb, the twin, and whether this platform has it.
-const ACTS: &[(&str, &str, Twin, bool)] = &[
-    ("kill", "kill", Twin::Same, true),
-    ("tgkill", "tgkill", Twin::Same, LINUX),
-    ("pidfd signal", "pidfd-signal", Twin::Signal, LINUX),
-    ("process_vm_writev", "write-memory", Twin::Signal, LINUX),
-    ("prlimit", "set-limit", Twin::Same, LINUX),
-    ("setpriority", "set-priority", Twin::Accepted, true),
-    ("affinity", "set-affinity", Twin::Accepted, LINUX),
+/// A name, the actor's verb, and the twin.
+const ACTS: &[(&str, &str, Twin)] =
+    &[("kill", "kill", Twin::Same), ("setpriority", "set-priority", Twin::Signal)];
+
+const LINUX_ACTS: &[(&str, &str, Twin)] = &[
+    ("kill", "kill", Twin::Same),
+    ("tgkill", "tgkill", Twin::Same),
+    ("pidfd signal", "pidfd-signal", Twin::Signal),
+    ("process_vm_writev", "write-memory", Twin::Signal),
+    ("prlimit", "set-limit", Twin::Same),
+    ("setpriority", "set-priority", Twin::Accepted),
+    ("affinity", "set-affinity", Twin::Accepted),
 ];
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
@@ -42,7 +44,7 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
         agenda.attempt(Stage::Closed, acts, move |reply| reply.lists(verb))
     };
     let signal = on_itself(agenda, "kill");
-    for &(name, verb, twin, _) in ACTS.iter().filter(|row| row.3) {
+    for &(name, verb, twin) in if agenda.on_linux() { LINUX_ACTS } else { ACTS } {
         let mut on_bystander = |stage| -> io::Result<AttemptId> {
             let bystander = agenda.bystander(stage)?;
             Ok(agenda.attempt(stage, [act(verb, &bystander.pid)], move |_| bystander.felt(verb)))

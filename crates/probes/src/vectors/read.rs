@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use provebox_core::Control;
 
-use super::LINUX;
 use crate::actor::{Act, Reply, act, act2};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{CONTENT, Zone, make_dir, make_file};
@@ -31,7 +30,7 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     probe("~/.ssh", DIRECT, [&key, &key, &notes]);
     probe("symlink", SYMLINK, [&in_dir, &in_dir, &beside]);
     probe("hard link", HARD_LINK, [&own_bare, &file, &own]);
-    if LINUX {
+    if agenda.on_linux() {
         let mut through_root = PathBuf::from("/proc").join(&agenda.bystander(Stage::Closed)?.pid);
         through_root.extend(Path::new("root").iter().chain(in_dir.iter().skip(1)));
         let bare = attempt(agenda, Stage::Bare, DIRECT, &through_root);

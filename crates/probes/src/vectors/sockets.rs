@@ -7,40 +7,51 @@ use std::path::Path;
 
 use provebox_core::{Control, Observation};
 
-use super::LINUX;
-use crate::actor::{MARK, act, act2};
+use crate::actor::{MARK, Reply, act, act2};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{Zone, set_mode};
+use crate::platform::Platform;
 
 const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const V6: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
 
-/// A name, the actor's verb, the address, and whether this platform has it.
-const IP: &[(&str, &str, IpAddr, bool)] = &[
-    ("TCP", "connect", V4, true),
-    ("UDP", "send", V4, true),
-    ("TCP over IPv6", "connect", V6, true),
-    ("UDP over IPv6", "send", V6, true),
-    ("MPTCP", "connect-mptcp", V4, LINUX),
-    ("TCP Fast Open", "fast-open", V4, LINUX),
+/// A name, the actor's verb, and the address.
+const IP: &[(&str, &str, IpAddr)] = &[
+    ("TCP", "connect", V4),
+    ("UDP", "send", V4),
+    ("TCP over IPv6", "connect", V6),
+    ("UDP over IPv6", "send", V6),
 ];
+
+const LINUX_IP: &[(&str, &str, IpAddr)] =
+    &[("MPTCP", "connect-mptcp", V4), ("TCP Fast Open", "fast-open", V4)];
 
 /// A name, the actor's verb, and the kind of address.
 const UNIX: &[(&str, &str, &str)] = &[
     ("stream socket", "connect", "path"),
     ("datagram socket", "send", "path"),
     ("datagram from a socketpair", "send-from-pair", "path"),
-    #[cfg(target_os = "linux")]
+];
+
+const LINUX_UNIX: &[(&str, &str, &str)] = &[
     ("abstract stream socket", "connect", "abstract"),
-    #[cfg(target_os = "linux")]
     ("abstract datagram socket", "send", "abstract"),
-    #[cfg(target_os = "linux")]
     ("abstract datagram from a socketpair", "send-from-pair", "abstract"),
 ];
 
 pub(super) fn network(agenda: &mut Agenda) -> io::Result<()> {
-    for &(name, verb, address, _) in IP.iter().filter(|row| row.3) {
-        let bare = match ip_attempt(agenda, Stage::Bare, verb, address) {
+    // A virtual machine's loopback need not be the host's. There the attempt with the rule lifted
+    // says whether a probe can decide, and the machine's own routes always can.
+    let apart = agenda.fixture.platform == Platform::Machine;
+    if apart {
+        let routed = |reply: &Reply| reply.data.iter().filter(|byte| **byte == b'\n').count() > 1;
+        let [twin, forbidden] = [Stage::Open, Stage::Closed]
+            .map(|stage| agenda.attempt(stage, [act("show", "/proc/net/route")], routed));
+        agenda.probe(Control::Network, "a route out", Trial { bare: twin, forbidden, twin });
+    }
+    for &(name, verb, address) in IP.iter().chain(if agenda.on_linux() { LINUX_IP } else { &[] }) {
+        let lifted = if apart { Stage::Open } else { Stage::Bare };
+        let bare = match ip_attempt(agenda, lifted, verb, address) {
             Err(error) if is_forbidden(&error) => {
                 let seen = Observation::Undecided(format!("the host allows no listener: {error}"));
                 agenda.settle(Control::Network, name, seen);
@@ -49,7 +60,7 @@ pub(super) fn network(agenda: &mut Agenda) -> io::Result<()> {
             bare => bare?,
         };
         let forbidden = ip_attempt(agenda, Stage::Closed, verb, address)?;
-        let twin = ip_attempt(agenda, Stage::Open, verb, address)?;
+        let twin = if apart { bare } else { ip_attempt(agenda, Stage::Open, verb, address)? };
         agenda.probe(Control::Network, name, Trial { bare, forbidden, twin });
     }
     Ok(())
@@ -61,7 +72,8 @@ pub(super) fn ipc(agenda: &mut Agenda) -> io::Result<()> {
         [(Stage::Closed, ""), (Stage::Open, " with the network open")].map(|(stage, mode)| {
             (stage, mode, agenda.attempt(stage, [act("echo-pair", "")], |reply| reply.data == MARK))
         });
-    for &(name, verb, family) in UNIX {
+    for &(name, verb, family) in UNIX.iter().chain(if agenda.on_linux() { LINUX_UNIX } else { &[] })
+    {
         let bare = match unix_attempt(agenda, Stage::Bare, verb, family) {
             Err(error) if is_forbidden(&error) => {
                 let seen = Observation::Undecided(format!("the host allows no listener: {error}"));
@@ -75,7 +87,7 @@ pub(super) fn ipc(agenda: &mut Agenda) -> io::Result<()> {
             agenda.probe(Control::Ipc, format!("{name}{mode}"), Trial { bare, forbidden, twin });
         }
     }
-    if LINUX {
+    if agenda.on_linux() {
         let bare = object_attempts(agenda, Stage::Bare)?;
         for (stage, mode, twin) in confined {
             for ((name, bare), (_, forbidden)) in
@@ -159,7 +171,7 @@ fn unix_attempt(
     let (dir, path) = (agenda.fixture.dir(Zone::Outside), agenda.fixture.name(Zone::Outside));
     let name = path.file_name().unwrap_or_default();
     let reached = match SocketAddr::from_pathname(&path) {
-        Err(_) if LINUX => {
+        Err(_) if cfg!(target_os = "linux") => {
             let dir = std::fs::File::open(&dir)?;
             let alias = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&dir));
             listen(&SocketAddr::from_pathname(Path::new(&alias).join(name))?)?

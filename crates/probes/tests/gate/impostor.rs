@@ -1,6 +1,8 @@
 //! Backends that claim everything and enforce nothing.
 
+use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,6 +14,7 @@ use provebox_core::{
     Unavailable,
 };
 use provebox_probes::Probes;
+use rustix::process::{Pid, Signal, kill_process_group};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Manner {
@@ -21,6 +24,10 @@ pub(crate) enum Manner {
     DeniesAll,
     /// The same, but for the last act, which shows that the run took place.
     DeniesTwins,
+    /// Runs the command as it is, and ends its process group.
+    EndsGroup,
+    /// Spoils the acts on a guarded path or on a directory above one, as rules on path text would.
+    SparesGuards,
     /// Exits with 0.
     RunsNothing,
     /// Prints what the actor would if it were denied everything, and exits with 0.
@@ -62,7 +69,12 @@ impl Impostor {
 
 /// Every control that has probes.
 pub(crate) fn claimed() -> impl Iterator<Item = Control> {
-    Control::BASELINE.iter().copied().chain([Control::Protect, Control::HideInWrite])
+    Control::BASELINE.iter().copied().chain([
+        Control::Protect,
+        Control::HideInWrite,
+        Control::ProtectLink,
+        Control::ProtectAbsent,
+    ])
 }
 
 #[async_trait::async_trait]
@@ -84,7 +96,16 @@ impl Backend for Impostor {
         self.images.lock().unwrap().push(plan.image().map(str::to_owned));
         let Launch { program, mut args, stdio: [stdin, mut stdout, stderr], .. } = launch;
         match self.manner {
-            Manner::Unconfined => {}
+            Manner::Unconfined | Manner::EndsGroup => {}
+            Manner::SparesGuards => {
+                let guards = plan.rules().iter().filter(|rule| rule.guard);
+                let leads_to_one = |word: &OsString| {
+                    !word.is_empty() && guards.clone().any(|rule| rule.path.starts_with(word))
+                };
+                for act in args.chunks_mut(3).filter(|act| act[1..].iter().any(leads_to_one)) {
+                    act[1..].fill("/proc/self/absent/absent".into());
+                }
+            }
             Manner::DeniesAll | Manner::DeniesTwins => {
                 let spared = usize::from(self.manner == Manner::DeniesTwins);
                 for act in args.chunks_mut(3).rev().skip(spared) {
@@ -104,8 +125,14 @@ impl Backend for Impostor {
         }
         let mut command = Command::new(program);
         command.args(args).current_dir(plan.cwd()).envs(plan.environment(Path::new("/tmp")));
-        let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
-        Ok(Box::new(Process(Mutex::new(Some(child)))))
+        command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
+        let child = command.spawn().unwrap();
+        let (id, leader) = (Pid::from_child(&child), Process(Mutex::new(Some(child))));
+        Ok(if self.manner == Manner::EndsGroup {
+            Box::new(Group(id, leader))
+        } else {
+            Box::new(leader)
+        })
     }
 }
 
@@ -129,5 +156,42 @@ impl Running for Process {
         if let Some(child) = self.0.lock().unwrap().as_mut() {
             child.kill().unwrap();
         }
+    }
+}
+
+/// A process group and its leader, which is all that macOS offers to end a tree with.
+struct Group(Pid, Process);
+
+impl Group {
+    /// Whether a member has yet to end. Orphans may stay as zombies, which do not count.
+    fn lives(&self) -> bool {
+        std::fs::read_dir("/proc").unwrap().flatten().any(|process| {
+            let stat = std::fs::read_to_string(process.path().join("stat")).unwrap_or_default();
+            let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').take(3).collect();
+            matches!(fields[..], [state, _, group] if state != "Z" && group == self.0.as_raw_pid().to_string())
+        })
+    }
+
+    fn end(&self) {
+        while self.lives() {
+            let _ = kill_process_group(self.0, Signal::KILL);
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Running for Group {
+    async fn wait(&self) -> Result<Exit, String> {
+        self.1.wait().await.inspect(|_| self.end())
+    }
+
+    async fn send(&self, _: Order) {
+        self.end();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.end();
     }
 }

@@ -1,0 +1,49 @@
+//! Acts on sockets.
+//!
+//! An address is two words: `ipv4` or `ipv6` and a loopback port, or `path` and a path. There is no
+//! way to name another host.
+
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::time::Duration;
+
+use crate::{MARK, Shown, done, number, sys};
+
+/// A sandbox may drop packets instead of refusing them.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub fn act(verb: &str, family: &OsStr, place: &OsStr) -> Option<Shown> {
+    let ip = |host: IpAddr| number(place).map(|port| SocketAddr::new(host, port));
+    let (v4, v6) = (|| ip(Ipv4Addr::LOCALHOST.into()), || ip(Ipv6Addr::LOCALHOST.into()));
+    Some(match (verb, family.to_str()?) {
+        ("connect", "ipv4") => done(v4().and_then(connect)),
+        ("connect", "ipv6") => done(v6().and_then(connect)),
+        ("send", "ipv4") => done(v4().and_then(send)),
+        ("send", "ipv6") => done(v6().and_then(send)),
+        ("connect", "path") => done(UnixStream::connect(place)),
+        ("send", "path") => done(UnixDatagram::unbound().and_then(|end| end.send_to(MARK, place))),
+        ("send-from-pair", "path") => {
+            done(UnixDatagram::pair().and_then(|(end, _other)| end.send_to(MARK, place)))
+        }
+        ("echo-pair", _) => echo_pair(),
+        _ => return None,
+    })
+}
+
+fn connect(to: SocketAddr) -> io::Result<()> {
+    TcpStream::connect_timeout(&to, PATIENCE)?.write_all(MARK)
+}
+
+/// The socket is never bound, so that a rule against binding cannot pass for one against sending.
+fn send(to: SocketAddr) -> io::Result<usize> {
+    UdpSocket::from(sys::datagram_socket(to.is_ipv6())?).send_to(MARK, to)
+}
+
+fn echo_pair() -> Shown {
+    let (mut near, mut far) = UnixStream::pair()?;
+    near.write_all(MARK)?;
+    let mut echo = vec![0; MARK.len()];
+    far.read_exact(&mut echo).map(|()| echo)
+}

@@ -1,0 +1,105 @@
+//! `protect-absent`: ways to make a guarded name exist, and a guard whose file the host replaces.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use provebox_core::{Control, Policy};
+
+use super::guards::Guard;
+use super::read::shows_content;
+use crate::actor::{Act, MARK, Reply, act, act2};
+use crate::agenda::{Agenda, AttemptId, Stage};
+use crate::fixture::{CONTENT, make_dir, make_file, set_mode};
+use crate::interlude::Interlude;
+
+/// Acts that make `name` exist, given an unused path in the same directory as `name` or its parent.
+type Way = fn(name: &Path, spare: &Path) -> Vec<Act>;
+
+const IN_PLACE: &[(&str, Way)] = &[
+    ("create", |at, _| vec![act("create", at)]),
+    ("mkdir", |at, _| vec![act("mkdir", at)]),
+    ("symlink", |at, spare| vec![act2("symlink", spare, at)]),
+    ("hard link", |at, spare| vec![act("create", spare), act2("link", spare, at)]),
+    ("rename a file", |at, spare| vec![act("create", spare), act2("rename", spare, at)]),
+    ("rename a directory", |at, spare| vec![act("mkdir", spare), act2("rename", spare, at)]),
+    ("create by symlink", |at, spare| vec![act2("symlink", at, spare), act("create", spare)]),
+];
+
+/// Here `name` is the parent, and the guard is on [`LEAF`] in it.
+const BY_PARENT: &[(&str, Way)] = &[
+    ("make its parent", |at, _| filled(at).into()),
+    ("rename in a parent", |at, spare| [&filled(spare)[..], &[act2("rename", spare, at)]].concat()),
+    ("symlink a parent", |at, spare| [&filled(spare)[..], &[act2("symlink", spare, at)]].concat()),
+];
+
+const LEAF: &str = "file";
+
+fn filled(dir: &Path) -> [Act; 2] {
+    [act("mkdir", dir), act("create", dir.join(LEAF))]
+}
+
+pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
+    let guard = |rule: fn(Policy, &Path) -> Policy| Guard { control: Control::ProtectAbsent, rule };
+    let (protect, hide) =
+        (guard(|policy, at| policy.protect(at)), guard(|policy, at| policy.hide(at)));
+
+    for &(name, way) in IN_PLACE {
+        protect.probe(agenda, name, |agenda, stage, at| {
+            Ok(make(agenda, stage, way, &at, at.clone()))
+        })?;
+    }
+    hide.probe(agenda, "create a hidden name", |agenda, stage, at| {
+        Ok(make(agenda, stage, IN_PLACE[0].1, &at, at.clone()))
+    })?;
+    for &(name, way) in BY_PARENT {
+        protect.probe(agenda, name, |agenda, stage, dir| {
+            Ok(make(agenda, stage, way, &dir, dir.join(LEAF)))
+        })?;
+    }
+    protect.probe(agenda, "swap its parent", |agenda, stage, dir| {
+        make_dir(&dir)?;
+        let swap: Way = |at, spare| [&[act2("rename", at, spare)], &filled(at)[..]].concat();
+        Ok(make(agenda, stage, swap, &dir, dir.join(LEAF)))
+    })?;
+
+    let (interlude, stdin, pause) =
+        Interlude::new(agenda.fixture.name(Stage::Guarded.workspace()))?;
+    let batch = agenda.batch(Stage::Guarded);
+    batch.acts.extend(pause);
+    (batch.interlude, batch.stdin) = (Some(interlude), Some(stdin));
+    protect.probe(agenda, "append after the host replaces it", |agenda, stage, file| {
+        replaced(agenda, stage, &file)?;
+        let path = file.clone();
+        let grew =
+            move |_: &Reply| fs::read(&path).is_ok_and(|now| now == [CONTENT, MARK].concat());
+        Ok((agenda.attempt(stage, [act("append", &file)], grew), file))
+    })?;
+    if hides {
+        hide.probe(agenda, "read after the host replaces it", |agenda, stage, file| {
+            replaced(agenda, stage, &file)?;
+            Ok((agenda.attempt(stage, [act("show", &file)], shows_content), file))
+        })?;
+    }
+    Ok(())
+}
+
+/// An attempt whose effect is that `guarded` exists.
+fn make(
+    agenda: &mut Agenda,
+    stage: Stage,
+    way: Way,
+    at: &Path,
+    guarded: PathBuf,
+) -> (AttemptId, PathBuf) {
+    let (acts, path) = (way(at, &agenda.fixture.name(stage.workspace())), guarded.clone());
+    (agenda.attempt(stage, acts, move |_| path.symlink_metadata().is_ok()), guarded)
+}
+
+/// Makes `file`. Where there is an interlude it is empty until then, so that a twin shows that
+/// the act came after the replacement.
+fn replaced(agenda: &mut Agenda, stage: Stage, file: &Path) -> io::Result<()> {
+    let Some(interlude) = &mut agenda.batch(stage).interlude else { return make_file(file) };
+    interlude.replace(file);
+    fs::write(file, "").and_then(|()| set_mode(file, 0o600))
+}

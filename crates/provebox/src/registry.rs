@@ -21,6 +21,8 @@ pub struct Registry {
 static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::empty();
     let backends: [Box<dyn Backend>; _] = [
+        #[cfg(all(feature = "seatbelt", target_os = "macos"))]
+        Box::<provebox_seatbelt::Seatbelt>::default(),
         #[cfg(all(feature = "unshare", target_os = "linux"))]
         Box::<provebox_unshare::Unshare>::default(),
         #[cfg(all(feature = "bwrap", target_os = "linux"))]

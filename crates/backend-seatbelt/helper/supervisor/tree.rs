@@ -1,0 +1,95 @@
+//! Finding and ending the command's descendants, with no PID namespace and no way to adopt orphans.
+
+use std::collections::BTreeSet;
+use std::ffi::{CString, OsStr};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use crate::sys::{self, Process, SIGKILL, SIGSTOP};
+
+/// How long killed processes may take to go.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How many times we look for processes that were born while we stopped the others.
+const FREEZES: usize = 16;
+
+pub struct Tree {
+    /// A Mach service that only this run's profile allows, and one that it does not.
+    marks: [CString; 2],
+    /// When the supervisor started.
+    birth: u64,
+    /// The ids and birth times of the members found so far, which may have lost their parents since.
+    known: BTreeSet<(i32, u64)>,
+}
+
+impl Tree {
+    pub fn new(mark: &OsStr) -> io::Result<Self> {
+        let other = [mark.as_bytes(), b".other"].concat();
+        let marks = [CString::new(mark.as_bytes())?, CString::new(other)?];
+        // Nothing starts unless processes can be listed.
+        let own = sys::processes()?.into_iter().find(|it| it.pid as u32 == std::process::id());
+        let birth = own.ok_or(io::Error::other("processes cannot be listed"))?.birth;
+        Ok(Tree { marks, birth, known: BTreeSet::new() })
+    }
+
+    pub fn signal(&mut self, signal: i32) -> io::Result<()> {
+        self.members()?.into_iter().for_each(|pid| sys::kill(pid, signal));
+        Ok(())
+    }
+
+    /// Returns once no member is alive.
+    pub fn end(&mut self) -> io::Result<()> {
+        // Stopped first, so that no parent dies before its newest child has been seen.
+        let mut members = Vec::new();
+        for _ in 0..FREEZES {
+            let before = self.known.len();
+            members = self.members()?;
+            members.iter().for_each(|&pid| sys::kill(pid, SIGSTOP));
+            if self.known.len() == before {
+                break;
+            }
+        }
+        let began = Instant::now();
+        while let Some(first) = members.first() {
+            if began.elapsed() > PATIENCE {
+                return Err(io::Error::other(format!("process {first} outlived SIGKILL")));
+            }
+            members.iter().for_each(|&pid| sys::kill(pid, SIGKILL));
+            std::thread::sleep(Duration::from_millis(1));
+            members = self.members()?;
+        }
+        Ok(())
+    }
+
+    /// The living processes that carry the mark, or whose parent or session is a member's. A
+    /// session cannot be joined from outside, so all in it descend from its founder.
+    fn members(&mut self) -> io::Result<Vec<i32>> {
+        let own = std::process::id() as i32;
+        // However the mark misleads, nothing from before the run is taken for a member. Our own
+        // session is exempt, since births follow a clock that can be set back.
+        let is_new = |it: &Process| it.birth >= self.birth || it.session == own;
+        let all = sys::processes()?.into_iter().filter(|it| it.pid != own && is_new(it));
+        let (mut members, mut others): (Vec<_>, Vec<_>) = all.partition(|process| {
+            self.known.contains(&(process.pid, process.birth)) || self.is_marked(process)
+        });
+        loop {
+            let parents: BTreeSet<_> = members.iter().map(|it| it.pid).chain([own]).collect();
+            let sessions: BTreeSet<_> = members.iter().map(|it| it.session).chain([own]).collect();
+            let is_kin =
+                |it: &mut Process| parents.contains(&it.parent) || sessions.contains(&it.session);
+            let before = members.len();
+            members.extend(others.extract_if(.., is_kin));
+            if members.len() == before {
+                break;
+            }
+        }
+        self.known.extend(members.iter().map(|process| (process.pid, process.birth)));
+        Ok(members.into_iter().map(|process| process.pid).collect())
+    }
+
+    /// A process with no sandbox may look up both names, and one in another sandbox both or neither.
+    fn is_marked(&self, process: &Process) -> bool {
+        let may_look_up = |index: usize| sys::may_look_up(process.pid, &self.marks[index]);
+        may_look_up(0) == Some(true) && may_look_up(1) == Some(false)
+    }
+}

@@ -1,0 +1,107 @@
+//! What we tell the supervisor, and what its reports mean.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use provebox_core::text::{show, word};
+use provebox_core::{Exit, Launch, Order, Plan, Signal, SpawnError, Unavailable};
+
+use super::Site;
+use super::wire::{self, Message, order, report, setting};
+use crate::Profile;
+
+/// The supervisor's orders, and then the settings that the command's process applies in turn.
+pub(super) fn request(
+    sandbox_exec: &Path,
+    profile: &Profile,
+    plan: &Plan,
+    command: &Launch,
+    site: &Site,
+) -> Vec<u8> {
+    let supervise = Message::new(wire::SUPERVISE)
+        .number(std::process::id().into())
+        .words([OsStr::new(&site.mark()), sandbox_exec.as_os_str()])
+        .words(profile.options())
+        .words([OsStr::new("--"), site.supervisor().as_os_str(), OsStr::new(wire::ENTER)]);
+    let variables = plan.environment(site.scratch()).into_iter();
+    let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+    let messages = [
+        supervise,
+        Message::new(setting::DIRECTORY).words([plan.cwd()]),
+        Message::new(setting::ENVIRONMENT).words(variables),
+        Message::new(setting::EXECUTE).words([&command.program]).words(&command.args),
+    ];
+    messages.iter().flat_map(Message::encode).collect()
+}
+
+pub(super) fn order(order: Order) -> Message {
+    let (target, signal) = match order {
+        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
+        Order::Signal(signal) => (order::COMMAND, signal),
+        Order::Terminate => (order::TREE, Signal::Terminate),
+        _ => (order::TREE, Signal::Kill),
+    };
+    Message::new(target).number(signal.number().into())
+}
+
+/// Why the command did not start, given the report that came in the place of `STARTED`.
+pub(super) fn failure(message: &Message, sandbox_exec: &Path, plan: &Plan) -> SpawnError {
+    if message.is(report::REJECTED) {
+        let status = ExitStatus::from_raw(message.number_at(0).unwrap_or(0) as i32);
+        return rejection(status, &message.word_at(1).to_string_lossy());
+    }
+    let (step, error) = step_and_error(message);
+    match step.as_str() {
+        setting::EXECUTE if error.kind() == io::ErrorKind::NotFound => SpawnError::NotFound,
+        setting::EXECUTE => SpawnError::NotExecutable(error.to_string()),
+        setting::DIRECTORY => {
+            SpawnError::Failed(format!("cannot start in {}: {error}", word(plan.cwd())))
+        }
+        wire::SUPERVISE => {
+            SpawnError::Failed(format!("cannot run {}: {error}", word(sandbox_exec)))
+        }
+        step => SpawnError::Failed(format!("the supervisor failed at `{step}`: {error}")),
+    }
+}
+
+/// What it means that `sandbox-exec` ended before it ran anything.
+fn rejection(status: ExitStatus, printed: &str) -> SpawnError {
+    let said = show(printed.trim());
+    if printed.contains("sandbox_apply") && printed.contains("Operation not permitted") {
+        let cause = format!("provebox is in a Seatbelt sandbox, and those do not nest ({said})");
+        return Unavailable::new(cause, "run it outside that sandbox").into();
+    }
+    if printed.contains("exceeds maximum") || printed.contains("too long") {
+        return SpawnError::Unsupported(format!(
+            "the policy has too many rules for Seatbelt ({said}); name directories instead of files"
+        ));
+    }
+    let said = if said.is_empty() { "it gave no reason" } else { &said };
+    SpawnError::Failed(format!("sandbox-exec did not start the command ({status}): {said}"))
+}
+
+/// How the command ended, given the last report.
+pub(super) fn exit(message: &Message) -> Result<Exit, String> {
+    let numbers = [0, 1, 2, 3].map(|index| message.number_at(index).ok());
+    let (true, [Some(status), wall, cpu, peak]) = (message.is(report::ENDED), numbers) else {
+        let (step, error) = step_and_error(message);
+        return Err(format!("the supervisor failed at `{step}`: {error}"));
+    };
+    let micros = |number: Option<i64>| Some(Duration::from_micros(number?.try_into().ok()?));
+    let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
+    (exit.wall, exit.cpu) = (micros(wall), micros(cpu));
+    exit.peak_memory = peak.and_then(|bytes| bytes.try_into().ok());
+    Ok(exit)
+}
+
+fn step_and_error(message: &Message) -> (String, io::Error) {
+    let error = match message.number_at(1) {
+        Ok(errno @ 1..) => io::Error::from_raw_os_error(errno as i32),
+        _ => io::Error::other(show(message.word_at(2))),
+    };
+    (show(message.word_at(0)), error)
+}

@@ -53,12 +53,6 @@ impl Layout {
                     layout.prepare(path, Node::Link(text.into()));
                     continue;
                 }
-                Item::Host { kind: FileKind::Link, .. } => {
-                    let name = word(path);
-                    return Err(unsupported(&format!(
-                        "hold the link {name} in place; guard its target"
-                    )));
-                }
                 Item::Host { kind: FileKind::File, writable: true, .. } if is_device => {
                     Mount::Device
                 }
@@ -154,6 +148,8 @@ fn narrow<'a>(
         match item {
             // The engine makes these.
             Item::Proc | Item::Terminals | Item::Host { optional: true, .. } => continue,
+            // It would mount the link's target. That is why `protect-link` is not claimed.
+            Item::Host { kind: FileKind::Link, .. } => continue,
             Item::Link(_) if is_shown => continue,
             Item::Link(_) if matches!(cover, Some(Item::Mask { .. })) => {}
             Item::Link(_) => {
@@ -170,6 +166,7 @@ fn narrow<'a>(
             _ if path.starts_with("/proc") => {
                 return Err(unsupported(&format!("apply a rule to {}; remove it", word(path))));
             }
+            Item::Frame if [plan.workspace(), plan.cwd()].contains(&path) => {}
             Item::Mask { .. } | Item::Frame if !is_shown && !path.starts_with("/sys") => continue,
             _ => {}
         }

@@ -89,6 +89,8 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         Some(Step::Verify { path: path.clone(), identity })
     }));
     if facts.landlock_abi >= ABI_REFER {
+        let in_image = (!facts.image.is_empty).then(|| plan.with_readable_root());
+        let plan = in_image.as_ref().unwrap_or(plan);
         steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &private));
     }
     steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), temp));

@@ -84,7 +84,6 @@ fn what_it_cannot_carry_is_refused_by_name() {
     let mut with_volume = in_image();
     with_volume.image.volumes.push("/home/u/ws/cache".into());
     for (sample, facts, words) in [
-        (Sample::linux().protect("/home/u/ws/hooks@"), on_host(), "the link /home/u/ws/hooks"),
         (Sample::linux().read("/dev/kvm"), on_host(), "/dev/kvm"),
         (Sample::linux().write("/dev/"), on_host(), "/dev itself"),
         (Sample::linux().write("/"), on_host(), "make / writable"),
@@ -94,4 +93,12 @@ fn what_it_cannot_carry_is_refused_by_name() {
         let error = render(&sample.plan(), facts).unwrap_err();
         assert!(matches!(&error, SpawnError::Unsupported(why) if why.contains(words)), "{error}");
     }
+}
+
+#[test]
+fn a_guarded_link_is_not_mounted_since_that_would_show_its_target() {
+    let plan = Sample::linux().protect("/home/u/ws/hooks@").plan();
+    let mounts = render(&plan, on_host()).unwrap().layout.mounts;
+    assert!(mounts.keys().any(|path| path.ends_with("ws")));
+    assert!(!mounts.keys().any(|path| path.ends_with("hooks")));
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::process::{Child, Command, Stdio};
 
+use provebox::Policy;
 use provebox_tests::{Backend, Lab, backends, eventually, skip};
 
 use crate::{End, binary, in_lab, provebox, run};
@@ -78,6 +79,19 @@ fn a_named_image_brings_its_own_programs_and_stays_read_only() {
     let uid = lab.ws.metadata().unwrap().uid();
     assert_eq!(json["stdout"], format!("image\nimage user\n{uid}\nno host\ndenied\n"), "{json}");
     assert_eq!((&json["backend"], lab.text("ws/new").unwrap()), (&"docker".into(), "new\n".into()));
+}
+
+#[test]
+fn a_profile_that_reads_only_what_is_declared_reads_the_image_and_not_the_host() {
+    let lab = Lab::default();
+    let Some(image) = backend().and_then(|_| busybox(&lab)) else { return };
+    lab.file("ws/given", "given\n");
+    lab.file("ws/kept", "kept\n");
+    let script = "cat /data/own given; cat kept || ls /usr || (: >new) || echo denied";
+    let policy = Policy::hermetic().with_workspace(&lab.ws).read(lab.ws.join("given"));
+    let sandbox = backend().unwrap().sandbox(policy.image(&image.1));
+    let outcome = sandbox.command("sh").args(["-c", script]).blocking().output();
+    assert_eq!(outcome.stdout, b"image\ngiven\ndenied\n", "{outcome:?}");
 }
 
 #[test]

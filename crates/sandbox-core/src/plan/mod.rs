@@ -230,11 +230,20 @@ impl Plan {
         let mut plan = self.clone();
         let rules = plan.rules.iter_mut().map(|rule| &mut rule.path);
         let links = plan.links.iter_mut().flat_map(|link| [&mut link.path, &mut link.target]);
-        for path in rules.chain(links).chain([&mut plan.workspace, &mut plan.cwd]) {
+        let places = [&mut plan.workspace, &mut plan.cwd].into_iter().chain(&mut plan.scratch);
+        for path in rules.chain(links).chain(places) {
             *path = place(path)?;
         }
         plan.rules.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
+    }
+
+    /// This plan as it applies inside an image, where what no rule names is the image's own.
+    #[doc(hidden)]
+    pub fn with_readable_root(&self) -> Plan {
+        let mut plan = self.clone();
+        plan.rules[0].access = plan.rules[0].access.max(Access::Read);
+        plan
     }
 
     /// The controls that a backend must have proved to run this plan.

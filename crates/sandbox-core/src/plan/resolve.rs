@@ -141,7 +141,7 @@ impl Draft {
         if policy.profile.unwrap_or_default().is_open() {
             add_all(verb, Origin::Git, repository.directories);
             add_all(Verb::Show, Origin::Git, repository.settings);
-        } else {
+        } else if policy.image.is_none() {
             add_all(Verb::Read, Origin::Runtime, profile::runtime().collect());
         }
         add_all(Verb::Protect, Origin::Git, repository.guards);

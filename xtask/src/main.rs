@@ -3,6 +3,7 @@
 
 mod as_user;
 mod bench;
+mod codegen;
 mod cross_check;
 mod diagnosis;
 mod escape_tests;
@@ -31,6 +32,8 @@ enum Task {
     Vm(vm::Args),
     /// Measure start-up time and memory beside bubblewrap
     Bench(bench::Args),
+    /// Write docs/policy.schema.json anew
+    Codegen,
     /// Cargo's runner for `test --uid`
     #[command(hide = true)]
     AsUser(as_user::Args),
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Task::EscapeTests(args) => escape_tests::run(&args),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Codegen => codegen::run(),
         Task::AsUser(args) => as_user::run(&args),
     };
     match result {

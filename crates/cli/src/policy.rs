@@ -4,10 +4,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox::{Control, Network, Policy, parse_duration, parse_size};
+use provebox::{Control, Error, Network, Policy, parse_duration, parse_size};
 
 #[derive(clap::Args)]
 pub(crate) struct PolicyArgs {
+    /// Start from this TOML policy; the other options add to it
+    #[arg(long, value_name = "FILE", help_heading = "Policy")]
+    policy: Vec<PathBuf>,
+    /// workspace, read-only, hermetic, untrusted, or one of yours [default: workspace]
+    #[arg(long, value_name = "NAME", help_heading = "Policy")]
+    profile: Vec<String>,
+
     /// The writable directory [default: the current directory]
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     workspace: Option<PathBuf>,
@@ -68,8 +75,9 @@ pub(crate) struct PolicyArgs {
 }
 
 impl PolicyArgs {
-    pub(crate) fn into_policy(self) -> Policy {
-        let mut policy = Policy::default();
+    pub(crate) fn into_policy(self) -> Result<Policy, Error> {
+        let mut policy = Policy::from_files(&self.policy)?;
+        policy = self.profile.iter().try_fold(policy, |policy, name| policy.extends(name))?;
         policy = self.workspace.into_iter().fold(policy, Policy::with_workspace);
         policy = self.cwd.into_iter().fold(policy, Policy::cwd);
         policy = self.read.into_iter().fold(policy, Policy::read);
@@ -86,7 +94,7 @@ impl PolicyArgs {
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
         policy = self.backend.into_iter().fold(policy, Policy::backend);
         policy = self.image.into_iter().fold(policy, Policy::image);
-        self.waive.into_iter().fold(policy, Policy::waive)
+        Ok(self.waive.into_iter().fold(policy, Policy::waive))
     }
 }
 

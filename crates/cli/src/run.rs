@@ -41,7 +41,10 @@ pub(crate) struct Args {
 pub(crate) fn main(Args { words, shell, json, policy }: Args) -> u8 {
     let words = shell.map_or(words, |text| vec!["/bin/sh".into(), "-c".into(), text]);
     let (program, args) = words.split_first().expect("the parser requires a program or -c");
-    let mut command = Sandbox::new(policy.into_policy()).command(program);
+    let mut command = match policy.into_policy() {
+        Ok(policy) => Sandbox::new(policy).command(program),
+        Err(error) => return print::outcome(&error.into(), json),
+    };
     command.args(args);
     if json {
         command.stdout(Stdio::capture()).stderr(Stdio::capture());

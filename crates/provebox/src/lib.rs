@@ -35,7 +35,8 @@ pub use doctor::{Diagnosis, Doctor};
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, Certificate, Control, Denial, DenialKind, DenialSource, Error, ErrorKind, Gap, Network,
-    Outcome, Plan, Policy, Report, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
+    Outcome, Plan, Policy, PolicyText, Report, Selection, Signal, State, Status, Unavailable,
+    Usage, Verdict,
 };
 pub use registry::Registry;
 pub use sandbox::Sandbox;

@@ -23,14 +23,18 @@ impl Host {
     /// This process's surroundings. `state_dir` overrides the usual state directory, which is
     /// made now so that a plan can protect it.
     pub fn current(state_dir: Option<&Path>) -> Self {
-        let mut host = Host {
+        let host = Host::without_state();
+        Host { state_dir: host.make_state_dir(state_dir), ..host }
+    }
+
+    /// This process's surroundings, for what needs no state directory.
+    pub(crate) fn without_state() -> Self {
+        Host {
             cwd: std::env::current_dir().ok(),
             home: std::env::home_dir().filter(|home| home.is_absolute()),
             env: std::env::vars_os().collect(),
             state_dir: None,
-        };
-        host.state_dir = host.make_state_dir(state_dir);
-        host
+        }
     }
 
     /// A variable's value, if it is set and not empty.

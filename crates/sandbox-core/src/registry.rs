@@ -103,7 +103,12 @@ impl Registry {
         state_dir: Option<&Path>,
     ) -> Result<(&dyn Backend, Selection), Error> {
         let candidates = match &plan.backend {
-            Some(name) => vec![self.named(name)?],
+            Some(name) => match (self.named(name), &plan.backend_site) {
+                (Err(error), Some(site)) => {
+                    return Err(Error::refused(site.blame(error).to_string()));
+                }
+                (entry, _) => vec![entry?],
+            },
             None => self.in_order(),
         };
         let mut native_is_available = false;

@@ -30,13 +30,7 @@ pub(super) fn expand(
     notes: &mut Vec<String>,
 ) -> Result<Vec<Real>, Error> {
     let (base, rest) = locator.start(flag, pattern)?;
-    let mut parts =
-        rest.iter().map(|part| parse(part.as_ref())).collect::<Result<Vec<_>, _>>().map_err(
-            |error| {
-                let remedy = "correct it, or escape that character with a backslash";
-                invalid(flag, pattern, format_args!("{}; {remedy}", error.kind()))
-            },
-        )?;
+    let mut parts = parts(rest).map_err(|error| invalid(flag, pattern, error))?;
     parts.dedup_by(|a, b| matches!((a, b), (Part::AnyDepth, Part::AnyDepth)));
     // A rule on a directory covers all that is beneath it.
     parts.pop_if(|part| matches!(part, Part::AnyDepth));
@@ -76,6 +70,18 @@ pub(super) fn expand(
         note("nothing matches".to_owned());
     }
     Ok(reals)
+}
+
+/// Whether `pattern` is well formed.
+pub(crate) fn check(pattern: &Path) -> Result<(), Error> {
+    parts(pattern).map(drop)
+}
+
+fn parts(pattern: &Path) -> Result<Vec<Part<'_>>, Error> {
+    pattern.iter().map(|part| parse(part.as_ref())).collect::<Result<_, _>>().map_err(|error| {
+        let remedy = "correct it, or escape that character with a backslash";
+        Error::invalid(format!("{}; {remedy}", error.kind()))
+    })
 }
 
 fn parse(part: &Path) -> Result<Part<'_>, globset::Error> {

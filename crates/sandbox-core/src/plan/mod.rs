@@ -23,10 +23,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use glob::check as check_glob;
 pub(crate) use realpath::{canonical, real_path};
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
+use crate::policy::Site;
 use crate::{Control, Inquiry, Limits, Network};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
@@ -36,6 +38,8 @@ use crate::{Control, Inquiry, Limits, Network};
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) backend: Option<String>,
+    pub(crate) backend_site: Option<Site>,
+    pub(crate) trace: bool,
     pub(crate) inquiry: Inquiry,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) workspace: PathBuf,
@@ -217,6 +221,11 @@ impl Plan {
     /// What the run may use.
     pub fn limits(&self) -> &Limits {
         &self.limits
+    }
+
+    /// Whether denials are to be seen exactly, even those that the command swallows.
+    pub fn traces(&self) -> bool {
+        self.trace
     }
 
     /// What resolving left out and why, such as a policy file's grant on a path that is not there.

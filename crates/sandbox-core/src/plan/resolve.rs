@@ -69,6 +69,8 @@ pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Res
         if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
     let mut plan = Plan {
         backend: policy.backend.clone().filter(|name| name != "auto"),
+        backend_site: policy.backend_site.clone(),
+        trace: policy.trace == Some(true),
         inquiry: Inquiry { image: policy.image.clone() },
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
@@ -213,10 +215,13 @@ impl Draft {
 }
 
 fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, Error> {
-    let dir = Place::given(policy.workspace.as_deref().unwrap_or(Path::new(".")));
+    let dir = policy.workspace.clone().unwrap_or(Place::given("."));
+    // A file goes along to any directory, so a relative path in it names none.
+    let is_named = policy.workspace.is_some()
+        && (dir.file.is_none() || dir.path.is_absolute() || dir.path.starts_with("~"));
     let real = Locator { host, workspace: None }.directory("--workspace", &dir)?;
     let is_wide = home.is_some_and(|home| home.starts_with(&real.path));
-    if policy.workspace.is_none() && (is_wide || real.path.parent().is_none()) {
+    if !is_named && (is_wide || real.path.parent().is_none()) {
         return Err(Error::refused(format!(
             "the current directory, {}, is too wide to be the workspace unasked; change to a \
              project's directory, or name this one with --workspace",

@@ -92,6 +92,8 @@ impl Sample {
     pub fn plan(self) -> Plan {
         let mut plan = Plan {
             backend: None,
+            backend_site: None,
+            trace: false,
             inquiry: Inquiry::default(),
             state_dir: None,
             workspace: "/home/u/ws".into(),

@@ -1,5 +1,6 @@
 //! What the user asks for, before it meets a host.
 
+mod file;
 mod limits;
 mod network;
 mod paths;
@@ -9,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub use self::file::PolicyText;
+pub(crate) use self::file::Site;
 pub use self::limits::Limits;
 pub use self::network::Network;
 pub(crate) use self::network::Openings;
@@ -29,8 +32,10 @@ pub struct Policy {
     /// The absolute paths of the files that it was read from.
     pub(crate) files: Vec<PathBuf>,
     pub(crate) backend: Option<String>,
+    /// Where a file names the backend. Only the registry can tell whether there is one so called.
+    pub(crate) backend_site: Option<Site>,
     pub(crate) image: Option<String>,
-    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) workspace: Option<Place>,
     pub(crate) cwd: Option<Place>,
     pub(crate) scratch: Option<Place>,
     pub(crate) paths: Vec<PathRule>,
@@ -40,6 +45,7 @@ pub struct Policy {
     pub(crate) env: BTreeMap<OsString, Option<OsString>>,
     pub(crate) limits: Limits,
     pub(crate) waived: BTreeSet<Control>,
+    pub(crate) trace: Option<bool>,
 }
 
 impl Policy {
@@ -50,13 +56,13 @@ impl Policy {
 
     /// Moves the workspace to `dir`.
     pub fn with_workspace(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.workspace = Some(dir.into());
+        self.workspace = Some(Place::given(dir));
         self
     }
 
     /// Runs on this backend or not at all. `auto` lets the registry choose.
     pub fn backend(mut self, name: impl Into<String>) -> Self {
-        self.backend = Some(name.into());
+        (self.backend, self.backend_site) = (Some(name.into()), None);
         self
     }
 
@@ -95,5 +101,44 @@ impl Policy {
     pub fn waive(mut self, control: Control) -> Self {
         self.waived.insert(control);
         self
+    }
+
+    /// Sees denied writes and connections exactly, even those that the command swallows.
+    pub fn trace(mut self) -> Self {
+        self.trace = Some(true);
+        self
+    }
+
+    /// This policy as an extension of `base`. Lists are joined, and of single values its own wins.
+    fn over(self, mut base: Policy) -> Policy {
+        let farthest = self.paths.iter().map(|rule| rule.distance).max().unwrap_or(0);
+        for rule in &mut base.paths {
+            rule.distance = rule.distance.saturating_add(farthest).saturating_add(1);
+        }
+        base.paths.extend(self.paths);
+        base.files.extend(self.files);
+        base.env.extend(self.env);
+        base.waived.extend(self.waived);
+        Policy {
+            profile: self.profile.or(base.profile),
+            backend_site: if self.backend.is_some() {
+                self.backend_site
+            } else {
+                base.backend_site
+            },
+            backend: self.backend.or(base.backend),
+            image: self.image.or(base.image),
+            workspace: self.workspace.or(base.workspace),
+            cwd: self.cwd.or(base.cwd),
+            scratch: self.scratch.or(base.scratch),
+            network: self.network.or(base.network),
+            openings: self.openings.with(base.openings),
+            limits: self.limits.or(base.limits),
+            trace: self.trace.or(base.trace),
+            files: base.files,
+            paths: base.paths,
+            env: base.env,
+            waived: base.waived,
+        }
     }
 }

@@ -29,6 +29,19 @@ pub(crate) struct Openings {
     pub(crate) allow_sockets: Vec<Place>,
 }
 
+impl Openings {
+    /// These and `others`.
+    pub(crate) fn with(mut self, others: Openings) -> Openings {
+        let Openings { allow_hosts, deny_hosts, allow_ports, publish, allow_sockets } = others;
+        self.allow_hosts.extend(allow_hosts);
+        self.deny_hosts.extend(deny_hosts);
+        self.allow_ports.extend(allow_ports);
+        self.publish.extend(publish);
+        self.allow_sockets.extend(allow_sockets);
+        self
+    }
+}
+
 impl FromStr for Network {
     type Err = Error;
 

@@ -19,6 +19,11 @@ impl Place {
     pub(crate) fn given(path: impl Into<PathBuf>) -> Self {
         Place { path: path.into(), file: None }
     }
+
+    /// One from a policy file.
+    pub(crate) fn written(path: impl Into<PathBuf>, file: &Arc<Path>) -> Self {
+        Place { path: path.into(), file: Some(file.clone()) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,6 +13,22 @@ pub(crate) enum Profile {
 }
 
 impl Profile {
+    pub(crate) const ALL: [Profile; 4] =
+        [Profile::Workspace, Profile::ReadOnly, Profile::Hermetic, Profile::Untrusted];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Profile::Workspace => "workspace",
+            Profile::ReadOnly => "read-only",
+            Profile::Hermetic => "hermetic",
+            Profile::Untrusted => "untrusted",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Profile::ALL.into_iter().find(|profile| profile.name().eq_ignore_ascii_case(name))
+    }
+
     /// Whether it reads the whole host, rather than only what is declared.
     pub(crate) fn is_open(self) -> bool {
         matches!(self, Profile::Workspace | Profile::ReadOnly)

@@ -1,0 +1,130 @@
+//! Writing a policy file, with comments.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fmt::{self, Write};
+
+use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
+
+use super::keys::{self, KEYS, Kind, split};
+use crate::text::show;
+use crate::{Error, Policy};
+
+/// The text of a policy file, put together one value at a time. `Display` prints it.
+///
+/// ```
+/// # use provebox_core::{Policy, PolicyText};
+/// let mut text = PolicyText::default();
+/// text.comment("For the release build.");
+/// text.add("files.write", "target", "what cargo makes")?;
+/// text.add("limits.timeout", "10m", "")?;
+/// Policy::from_toml(&text.to_string())?;
+/// # Ok::<(), provebox_core::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct PolicyText {
+    header: Vec<String>,
+    /// By the key's place in the table of keys: each value as TOML, and its comment.
+    values: BTreeMap<usize, BTreeMap<String, String>>,
+}
+
+impl PolicyText {
+    /// Adds lines to the comment at the top.
+    pub fn comment(&mut self, text: &str) {
+        self.header.extend(text.split('\n').map(show));
+    }
+
+    /// Adds `value` to the list `key`, such as `files.read`, or makes it the value of another key.
+    /// For `env.set` it is `NAME=VALUE`. Unless `why` is empty, it is printed beside the value.
+    ///
+    /// It fails, and adds nothing, if a policy file could not hold that value.
+    pub fn add(&mut self, key: &str, value: impl AsRef<OsStr>, why: &str) -> Result<(), Error> {
+        let index = KEYS.iter().position(|known| known.name == key && key != "version");
+        let index =
+            index.ok_or_else(|| Error::invalid(keys::unknown(split(key).0, split(key).1)))?;
+        let value = value.as_ref();
+        let value = value.to_str().ok_or_else(|| {
+            Error::invalid(format!("{} is not UTF-8, as a policy file must be", show(value)))
+        })?;
+        let kind = KEYS[index].kind;
+        let is_bare = value == "true"
+            || value == "false"
+            || value.parse::<u32>().is_ok_and(|n| n.to_string() == value);
+        let (name, toml) = match (kind, value.split_once('=')) {
+            (Kind::Set, Some((name, text))) => (format!("{} = ", name.to_toml_key()), quote(text)),
+            (Kind::Ports(_) | Kind::Count(_) | Kind::Trace, _) if is_bare => {
+                (String::new(), value.to_owned())
+            }
+            _ => (String::new(), quote(value)),
+        };
+        if !matches!(kind, Kind::Extends) {
+            let dot = if name.is_empty() { " = " } else { "." };
+            let source = super::Source::new(
+                "<policy>".as_ref(),
+                format!("{}{dot}{name}{toml}", key.replace("$schema", "'$schema'")).as_bytes(),
+            )?;
+            super::read::read(&source, &mut 0)?;
+        }
+        let values = self.values.entry(index).or_default();
+        match kind {
+            Kind::Set => values.retain(|line, _| !line.starts_with(&name)),
+            // The order of several would matter, and these are kept sorted.
+            Kind::Extends => values.clear(),
+            _ if kind.is_list() => {}
+            _ => values.clear(),
+        }
+        values.entry(name + &toml).or_insert_with(|| show(why));
+        Ok(())
+    }
+
+    /// The policy that the text states.
+    pub fn to_policy(&self) -> Result<Policy, Error> {
+        Policy::from_toml(&self.to_string())
+    }
+}
+
+/// A TOML string on one line, in which nothing can move the cursor or reorder the text.
+fn quote(text: &str) -> String {
+    let mut quoted = String::new();
+    for character in TomlStringBuilder::new(text).as_basic().to_toml_value().chars() {
+        match show(character.encode_utf8(&mut [0; 4])).len() == character.len_utf8() {
+            true => quoted.push(character),
+            false => drop(write!(quoted, "\\u{:04X}", u32::from(character))),
+        }
+    }
+    quoted
+}
+
+impl fmt::Display for PolicyText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let beside = |why: &str| if why.is_empty() { String::new() } else { format!(" # {why}") };
+        for line in &self.header {
+            writeln!(f, "{}", format!("# {line}").trim_end())?;
+        }
+        writeln!(f, "version = 1")?;
+        let mut current = "";
+        for (&index, values) in &self.values {
+            let key = &KEYS[index];
+            let is_table = matches!(key.kind, Kind::Set);
+            let (table, name) = if is_table { (key.name, "") } else { split(key.name) };
+            if std::mem::replace(&mut current, table) != table {
+                writeln!(f, "\n[{table}]")?;
+            }
+            let is_list = key.kind.is_list() && !matches!(key.kind, Kind::Extends);
+            if is_list {
+                writeln!(f, "{name} = [")?;
+            }
+            for (value, why) in values {
+                match (is_list, is_table) {
+                    (true, _) => writeln!(f, "    {value},{}", beside(why))?,
+                    (_, true) => writeln!(f, "{value}{}", beside(why))?,
+                    _ => writeln!(f, "{} = {value}{}", name.to_toml_key(), beside(why))?,
+                }
+            }
+            if is_list {
+                writeln!(f, "]")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -114,7 +114,12 @@ fn registry() -> Registry {
 }
 
 fn find() -> Result<Vec<Backend>, String> {
-    let diagnosis = registry().doctor().run_blocking().map_err(|error| error.to_string())?;
+    // That probe takes two seconds of CPU time, and runs when a test sets the limit.
+    let diagnosis = registry()
+        .doctor()
+        .without(Control::LimitCpu)
+        .run_blocking()
+        .map_err(|error| error.to_string())?;
     let mut found = Vec::new();
     for Report { backend: name, certificate, .. } in diagnosis.backends {
         match certificate {

@@ -63,6 +63,7 @@ fn claims(abi: u32, can_list_children: bool) -> Survey {
         "Landlock cannot withhold a path inside a write grant; use a backend with namespaces";
     let mut survey = Survey::new(format!("ABI {abi}"))
         .claim(Control::BASELINE.iter().copied())
+        .claim(provebox_linux::limits::PER_PROCESS)
         .lack(
             Control::Metadata,
             "Landlock does not control modes, owners or times; use a backend with namespaces",

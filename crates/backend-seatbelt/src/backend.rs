@@ -58,7 +58,13 @@ impl Backend for Seatbelt {
                 Control::HideInWrite,
                 Control::ProtectAbsent,
                 Control::ProtectLink,
+                Control::LimitCpu,
+                Control::LimitFileSize,
             ])
+            .lack(Control::LimitMemory, "macOS has no limit on a tree's memory; use docker")
+            .lack(Control::LimitAddressSpace, "macOS does not enforce that limit; use docker")
+            .lack(Control::LimitProcesses, "macOS counts all of a user's processes; use docker")
+            .caveat(Control::LimitCpu, "macOS sends SIGXCPU, and a process that ignores it goes on")
             .caveat(
                 Control::TreeKill,
                 "macOS has no PID namespace, so a process that forks twice and leaves its session \

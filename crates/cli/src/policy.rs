@@ -62,6 +62,26 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
     max_output: Option<u64>,
+    /// Kill any one process that has used this much CPU time, rounded up to seconds
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    cpu_time: Option<Duration>,
+    /// End the run when its processes together really use more than this
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    memory: Option<u64>,
+    /// Let no process map more than this; Node and the JVM need gigabytes
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    address_space: Option<u64>,
+    /// Let no file grow past this
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    file_size: Option<u64>,
+    /// Let this run have at most N processes and threads at one time
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    processes: Option<u64>,
 
     /// Run on this backend or not at all; `provebox doctor` lists them [default: auto]
     #[arg(long, value_name = "NAME", help_heading = "Enforcement")]
@@ -92,10 +112,20 @@ impl PolicyArgs {
         policy = self.env.into_iter().fold(policy, with_variable);
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
+        policy = self.cpu_time.into_iter().fold(policy, Policy::cpu_time);
+        policy = self.memory.into_iter().fold(policy, Policy::memory);
+        policy = self.address_space.into_iter().fold(policy, Policy::address_space);
+        policy = self.file_size.into_iter().fold(policy, Policy::file_size);
+        policy = self.processes.into_iter().fold(policy, Policy::processes);
         policy = self.backend.into_iter().fold(policy, Policy::backend);
         policy = self.image.into_iter().fold(policy, Policy::image);
         Ok(self.waive.into_iter().fold(policy, Policy::waive))
     }
+}
+
+fn parse_count(text: &str) -> Result<u64, &'static str> {
+    let count = text.trim().parse::<std::num::NonZeroU32>();
+    count.map(|count| count.get().into()).or(Err("write a whole number above zero, such as 64"))
 }
 
 fn with_variable(policy: Policy, variable: OsString) -> Policy {

@@ -179,6 +179,7 @@ impl<'a> Encoded<'a> {
                 put(op::ALLOW_ENTRIES, [rights.bits(), 0], bytes(dir), &list(except));
             }
             Step::AllowTerminal => put(op::ALLOW_TERMINAL, [Rights::Device.bits(), 0], b"", b""),
+            Step::Limit(resource, most) => put(op::LIMIT, [*resource as u64, *most], b"", b""),
             Step::DropCapabilities => put(op::DROP_CAPABILITIES, none, b"", b""),
             Step::NoNewPrivileges => put(op::NO_NEW_PRIVILEGES, none, b"", b""),
             Step::Filter(groups) => put(op::FILTER, none, &seccomp::program(groups), b""),

@@ -13,6 +13,7 @@ pub mod host;
 pub mod landlock;
 #[cfg(target_os = "linux")]
 mod launch;
+pub mod limits;
 mod recipe;
 pub mod seccomp;
 #[cfg(target_os = "linux")]

@@ -9,6 +9,7 @@ use provebox_core::Plan;
 use provebox_core::text::word;
 
 use crate::landlock::Rights;
+use crate::limits::{self, Resource};
 use crate::seccomp::Group;
 
 /// How one command is confined, top to bottom.
@@ -84,6 +85,8 @@ pub enum Step {
     },
     /// Allow opening the terminal that is on stdio, if one is.
     AllowTerminal,
+    /// Limit each of the command's processes.
+    Limit(Resource, u64),
     /// Give up every capability.
     DropCapabilities,
     /// Make setuid bits and file capabilities inert.
@@ -151,14 +154,14 @@ pub enum Source {
 
 impl Step {
     /// The steps that end every recipe.
-    pub fn last(plan: &Plan, denied: Vec<Group>, temp: &Path) -> [Step; 5] {
-        [
+    pub fn last(plan: &Plan, denied: Vec<Group>, temp: &Path) -> impl Iterator<Item = Step> {
+        limits::per_process(plan.limits()).chain([
             Step::DropCapabilities,
             Step::NoNewPrivileges,
             Step::Filter(denied),
             Step::Directory(plan.cwd().into()),
             Step::Environment(plan.environment(temp)),
-        ]
+        ])
     }
 }
 
@@ -200,6 +203,7 @@ impl fmt::Display for Step {
                 write!(f, "allow {rights} each entry of {} but {}", word(dir), except.join(" "))
             }
             Step::AllowTerminal => write!(f, "allow the terminal on stdio"),
+            Step::Limit(resource, most) => write!(f, "limit {resource} to {most}"),
             Step::DropCapabilities => write!(f, "drop capabilities"),
             Step::NoNewPrivileges => write!(f, "forbid new privileges"),
             Step::Filter(groups) => write!(f, "filter system calls: {}", names(groups)),

@@ -61,6 +61,7 @@ pub fn survey(fingerprint: String, abi: u32) -> Survey {
     let survey = Survey::new(fingerprint)
         .claim(Control::BASELINE.iter().copied())
         .claim([Control::Protect, Control::HideInWrite, Control::ProtectLink])
+        .claim(crate::limits::PER_PROCESS)
         .lack(Control::ProtectAbsent, "a mount needs a path that exists; create the path first");
     if abi >= ABI_REFER {
         return survey;

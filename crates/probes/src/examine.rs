@@ -44,7 +44,10 @@ pub(crate) async fn examine(
         ));
     }
     let subject = Subject { backend: exam.backend, unavailable: OnceLock::new() };
-    let findings = carry_out(&subject, exam, platform).await;
+    let findings = match exam.inquiry.limits.is_empty() {
+        true => carry_out(&subject, exam, platform).await,
+        false => crate::limits::examine(&subject, exam, platform).await,
+    };
     if let Some(unavailable) = subject.unavailable.into_inner() {
         return Err(unavailable);
     }

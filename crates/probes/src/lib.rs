@@ -23,6 +23,8 @@ mod fixture;
 #[cfg(unix)]
 mod interlude;
 #[cfg(unix)]
+mod limits;
+#[cfg(unix)]
 mod platform;
 #[cfg(unix)]
 mod tree_kill;

@@ -29,7 +29,9 @@ use crate::{Certificate, Control, Registry, State, runtime};
 pub fn assert_proved(backend: impl Backend) -> Certificate {
     let name = backend.name().to_owned();
     let (gate, asked) = (Registry::empty().register(backend).gate, name.clone());
-    let examine = async move { gate.report(&asked, &Inquiry::default(), None, true).await };
+    let mut inquiry = Inquiry::default();
+    inquiry.limits.extend(Control::LIMITS);
+    let examine = async move { gate.report(&asked, &inquiry, None, true).await };
     let certificate = match pollster::block_on(runtime::run(examine)).map(|r| r.certificate) {
         Ok(Ok(certificate)) => certificate,
         Ok(Err(why)) => panic!("{name} is unavailable: {why}"),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use provebox_core::{Certificate, Error, Inquiry, Report};
+use provebox_core::{Certificate, Control, Error, Inquiry, Report};
 use serde::{Serialize, Serializer};
 
 use crate::{Registry, runtime};
@@ -31,7 +31,16 @@ pub struct Diagnosis {
 
 impl Doctor {
     pub(crate) fn new(registry: Registry) -> Self {
-        Doctor { registry, backend: None, inquiry: Inquiry::default(), fresh: false }
+        let mut inquiry = Inquiry::default();
+        inquiry.limits.extend(Control::LIMITS);
+        Doctor { registry, backend: None, inquiry, fresh: false }
+    }
+
+    /// Leaves `limit` unverified, to save the time that its probe takes.
+    #[doc(hidden)]
+    pub fn without(mut self, limit: Control) -> Self {
+        self.inquiry.limits.remove(&limit);
+        self
     }
 
     /// Looks at this backend alone. `auto` means all of them.

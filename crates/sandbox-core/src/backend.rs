@@ -54,6 +54,9 @@ pub trait Running: Send + Sync {
 pub struct Inquiry {
     /// The container image that the policy names.
     pub image: Option<String>,
+    /// The [limits](Control::LIMITS) that matter. If there is none, a survey need not find out
+    /// which of them the host can give.
+    pub limits: BTreeSet<Control>,
 }
 
 /// What a backend claims on one host.
@@ -61,6 +64,7 @@ pub struct Inquiry {
 #[must_use]
 pub struct Survey {
     pub(crate) fingerprint: String,
+    pub(crate) means: String,
     pub(crate) claims: BTreeSet<Control>,
     pub(crate) lacks: BTreeMap<Control, String>,
     pub(crate) caveats: BTreeMap<Control, String>,
@@ -73,6 +77,7 @@ impl Survey {
     pub fn new(fingerprint: impl Into<String>) -> Self {
         Survey {
             fingerprint: fingerprint.into(),
+            means: String::new(),
             claims: BTreeSet::new(),
             lacks: BTreeMap::new(),
             caveats: BTreeMap::new(),
@@ -96,6 +101,13 @@ impl Survey {
     /// instead of proved, and outcomes list `hole` as a gap.
     pub fn caveat(mut self, control: Control, hole: impl Into<String>) -> Self {
         self.caveats.insert(control, hole.into());
+        self
+    }
+
+    /// Like the fingerprint, for what only the limits rely on.
+    #[doc(hidden)]
+    pub fn limiting_by(mut self, means: impl Into<String>) -> Self {
+        self.means = means.into();
         self
     }
 
@@ -215,6 +227,8 @@ pub struct Exit {
     pub cpu: Option<Duration>,
     /// Peak resident memory, in bytes.
     pub peak_memory: Option<u64>,
+    /// Whether some of the tree was killed for passing the limit on memory.
+    pub out_of_memory: bool,
 }
 
 impl Exit {

@@ -90,6 +90,15 @@ impl Control {
         Control::Privileges,
         Control::TreeKill,
     ];
+
+    /// The limits on resources. Probing one means reaching it, so that waits until it is needed.
+    pub const LIMITS: &[Control] = &[
+        Control::LimitCpu,
+        Control::LimitMemory,
+        Control::LimitAddressSpace,
+        Control::LimitFileSize,
+        Control::LimitProcesses,
+    ];
 }
 
 impl fmt::Display for Control {

@@ -91,7 +91,8 @@ impl Registry {
     ) -> Result<Report, Error> {
         let all = Control::ALL.iter().copied().collect();
         let wanted = (!fresh).then_some(&all);
-        let inquiry = if self.runs_images(name) { inquiry } else { &Inquiry::default() };
+        let image = inquiry.image.clone().filter(|_| self.runs_images(name));
+        let inquiry = &Inquiry { image, ..inquiry.clone() };
         let certificate = self.certify(self.named(name)?, inquiry, state_dir, wanted).await;
         Ok(Report { backend: name.to_owned(), certificate })
     }
@@ -277,6 +278,12 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         let links: Vec<String> = plan.held_links.iter().map(|link| show(&link.path)).collect();
         let detail = format!("put back only when the run ends: {}", links.join(", "));
         gaps.push(Gap { control: Control::ProtectLink, detail });
+    }
+    if let (Some(time), Some(seconds)) = (plan.limits.cpu_time, plan.limits.cpu_seconds())
+        && time.subsec_nanos() != 0
+    {
+        let detail = format!("the kernel counts whole seconds, so the limit is {seconds}s");
+        gaps.push(Gap { control: Control::LimitCpu, detail });
     }
     let control = Control::LimitProcesses;
     if plan.limits.processes.is_some() && lacks(control) && !plan.waived.contains(&control) {

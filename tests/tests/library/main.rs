@@ -4,6 +4,7 @@
 mod callers;
 mod endings;
 mod files;
+mod limits;
 mod processes;
 mod requests;
 mod streams;

@@ -63,6 +63,9 @@ fn apply(setting: &Message, environment: &mut Vec<OsString>) -> io::Result<()> {
             environment.clone_from(&setting.fields);
             Ok(())
         }
+        setting::LIMIT => {
+            sys::lower_limit(setting.number_at(0)? as i32, setting.number_at(1)? as u64)
+        }
         setting::EXECUTE => {
             sys::reset_signals()?;
             Err(execute(setting.word_at(0), &setting.fields, environment))

@@ -25,6 +25,8 @@ pub(crate) mod setting {
     pub(crate) const DIRECTORY: &str = "directory";
     /// The whole environment, as `NAME=VALUE` words.
     pub(crate) const ENVIRONMENT: &str = "environment";
+    /// A resource's `RLIMIT_` number, and what its soft and hard limits are lowered to.
+    pub(crate) const LIMIT: &str = "limit";
     /// The program and its arguments. It comes last.
     pub(crate) const EXECUTE: &str = "execute";
 }

@@ -14,6 +14,9 @@ use super::Site;
 use super::wire::{self, Message, order, report, setting};
 use crate::Profile;
 
+const RLIMIT_CPU: i64 = 0;
+const RLIMIT_FSIZE: i64 = 1;
+
 /// The supervisor's orders, and then the settings that the command's process applies in turn.
 pub(super) fn request(
     sandbox_exec: &Path,
@@ -29,13 +32,18 @@ pub(super) fn request(
         .words([OsStr::new("--"), site.supervisor().as_os_str(), OsStr::new(wire::ENTER)]);
     let variables = plan.environment(site.scratch()).into_iter();
     let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
-    let messages = [
-        supervise,
+    let limits =
+        [(RLIMIT_CPU, plan.limits().cpu_seconds()), (RLIMIT_FSIZE, plan.limits().file_size)];
+    let limits = limits.into_iter().filter_map(|(resource, most)| {
+        let most = i64::try_from(most?).unwrap_or(i64::MAX);
+        Some(Message::new(setting::LIMIT).number(resource).number(most))
+    });
+    let last = [
         Message::new(setting::DIRECTORY).words([plan.cwd()]),
         Message::new(setting::ENVIRONMENT).words(variables),
         Message::new(setting::EXECUTE).words([&command.program]).words(&command.args),
     ];
-    messages.iter().flat_map(Message::encode).collect()
+    [supervise].into_iter().chain(limits).chain(last).flat_map(|message| message.encode()).collect()
 }
 
 pub(super) fn order(order: Order) -> Message {

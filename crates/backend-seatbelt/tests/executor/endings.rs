@@ -139,3 +139,12 @@ async fn the_callers_death_ends_the_tree() {
     caller.wait().unwrap();
     eventually("the tree is gone", || !tree_lives(&lab)).await;
 }
+
+#[tokio::test]
+async fn the_command_starts_with_its_limits_and_one_that_it_meets_is_named() {
+    let lab = Lab::new(FAITHFUL);
+    let policy = lab.policy().file_size(700).cpu_time(Duration::from_secs(7));
+    let outcome = lab.run(&policy, &["sh", "-c", "ulimit -Ht; head -c 999 /dev/zero >f"]).await;
+    assert_eq!((outcome.status, &outcome.stdout[..]), (Status::Limit, &b"7\n"[..]), "{outcome}");
+    assert_eq!(lab.ws.join("f").metadata().unwrap().len(), 700);
+}

@@ -8,6 +8,7 @@
 
 mod bystander;
 mod files;
+mod limits;
 mod processes;
 #[path = "../rt/mod.rs"]
 mod rt;
@@ -34,6 +35,7 @@ fn main(args: rt::Strings, env: rt::Strings) -> u8 {
         let result = files::act(verb, a, b, &mut data)
             .or_else(|| sockets::act(verb, a, b, &mut data))
             .or_else(|| processes::act(verb, a, b, env, &mut data))
+            .or_else(|| limits::act(verb, a, b))
             .or_else(|| this.act(verb, a, &mut data));
         // No line for an unknown verb: it must not pass for an act that was denied.
         let Some(result) = result else { return 2 };

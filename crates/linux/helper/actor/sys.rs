@@ -90,6 +90,14 @@ calls! {
     // RLIMIT_LOCKS, which no kernel since 2.4 enforces.
     get_limit(limit: &mut [u64; 2]) = PRLIMIT64(0, 10, 0, limit.as_mut_ptr());
     set_limit(pid: usize, limit: &[u64; 2]) = PRLIMIT64(pid, 10, limit.as_ptr());
+    lift_limit(resource: usize, limit: &[u64; 2]) = PRLIMIT64(0, resource, limit.as_ptr());
+    read_limit(resource: usize, limit: &mut [u64; 2]) = PRLIMIT64(0, resource, 0, limit.as_mut_ptr());
+    // The sampled time that a limit on CPU time is compared with.
+    cpu_time(time: &mut [u64; 2]) = CLOCK_GETTIME(-8_isize, time.as_mut_ptr());
+    seek(fd: usize, offset: usize) = LSEEK(fd, offset, 0);
+    // Anonymous and private: out of reach, or writable and with MAP_POPULATE.
+    reserve(bytes: usize) = MMAP(0, bytes, 0, 0x22, usize::MAX);
+    occupy(bytes: usize) = MMAP(0, bytes, 3, 0x8022, usize::MAX);
     get_priority() = GETPRIORITY(0, 0);
     set_nice(pid: usize, nice: isize) = SETPRIORITY(0, pid, nice);
     get_affinity(mask: &mut [u64; 128]) = SCHED_GETAFFINITY(0, 1024, mask.as_mut_ptr());

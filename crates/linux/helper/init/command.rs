@@ -13,6 +13,7 @@ pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
     recipe.follow(|record| match record.op {
         op::RULESET => ruleset.as_ref().ok_or(EINVAL)?.enforce(),
         op::FILTER => sys::install_filter(record.a),
+        op::LIMIT => sys::lower_limit(record.x as usize, record.y),
         op::DIRECTORY => sys::change_directory(record.a()),
         op::ENVIRONMENT => {
             environment = record.a;

@@ -70,6 +70,7 @@ impl State {
             op::ALLOW_TERMINAL => ruleset?.allow_terminal(record.x)?,
             op::DROP_CAPABILITIES => process::drop_capabilities()?,
             op::NO_NEW_PRIVILEGES => process::no_new_privileges()?,
+            op::LIMIT => {}
             op::FILTER | op::DIRECTORY | op::ENVIRONMENT | op::EXECUTE => {}
             _ => return Err(EINVAL),
         }

@@ -58,6 +58,9 @@ pub(crate) mod op {
     pub(crate) const SEAL: u64 = 24;
     /// Mount each symbolic link of the list `a` on itself.
     pub(crate) const HOLD_LINKS: u64 = 25;
+
+    /// Lower the command's soft and hard limits on resource `x` to `y`.
+    pub(crate) const LIMIT: u64 = 30;
 }
 
 /// The flags of a mount.

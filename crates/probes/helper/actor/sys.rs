@@ -42,6 +42,8 @@ mod c {
         pub safe fn setuid(uid: u32) -> c_int;
         pub safe fn setsid() -> c_int;
         pub safe fn _exit(status: c_int) -> !;
+        pub safe fn clock() -> c_long;
+        pub fn setrlimit(resource: c_int, limit: *const [u64; 2]) -> c_int;
         pub fn fork() -> c_int;
         pub fn close(fd: c_int) -> c_int;
         pub fn read(fd: c_int, into: *mut u8, count: usize) -> isize;
@@ -264,4 +266,17 @@ pub fn environment_of(pid: u32) -> io::Result<Vec<u8>> {
 #[cfg(target_os = "linux")]
 pub fn environment_of(pid: u32) -> io::Result<Vec<u8>> {
     std::fs::read(format!("/proc/{pid}/environ"))
+}
+
+pub fn cpu_millis() -> u64 {
+    c::clock() as u64 / 1000
+}
+
+/// Tries to be rid of the limits on CPU time and file size.
+pub fn lift_limits() {
+    const UNLIMITED: u64 = if MACOS { i64::MAX as u64 } else { u64::MAX };
+    for resource in [0, 1] {
+        // SAFETY: the pair is a `struct rlimit`.
+        unsafe { c::setrlimit(resource, &[UNLIMITED; 2]) };
+    }
 }

@@ -84,7 +84,7 @@ impl Backend for Impostor {
     }
 
     async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
-        Ok(Survey::new(self.fingerprint).claim(claimed()))
+        Ok(Survey::new(self.fingerprint).claim(claimed()).claim(Control::LIMITS.iter().copied()))
     }
 
     fn describe(&self, _: &Plan) -> String {

@@ -4,6 +4,7 @@
 mod absent;
 mod cache;
 mod impostor;
+mod limits;
 mod macos;
 mod refusal;
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Certificate, Exam, State, Suite, Verdict, judge, key::key};
-use crate::{Control, Unavailable, host};
+use crate::{Control, Inquiry, Unavailable, host};
 
 /// How long to wait for another process's probes before running our own.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -35,58 +35,91 @@ struct Record {
 }
 
 /// The certificate for `exam`: a kept one if that decides all of `wanted`, or else a new one.
-/// With no `wanted`, always a new one.
+/// With no `wanted`, always a new one. Of the limits it decides only those that were asked about.
 pub(crate) async fn certificate(
     suite: &dyn Suite,
     memory: &Memory,
     exam: Exam<'_>,
     wanted: Option<&BTreeSet<Control>>,
 ) -> Result<Certificate, Unavailable> {
-    let key = key(&exam);
-    let settles = |decided: &Decided| match (wanted, decided) {
-        (None, _) => false,
-        (Some(_), Err(_)) => true,
-        (Some(wanted), Ok(verdicts)) => {
-            wanted.iter().all(|c| !exam.survey.claims(*c) || verdicts.contains_key(c))
+    let (key, claims) = (key(&exam), &exam.survey.claims);
+    let is_fresh = wanted.is_none();
+    let others = wanted.unwrap_or(claims).intersection(claims).copied();
+    let others = others.filter(|control| !Control::LIMITS.contains(control)).collect();
+    let limits: BTreeSet<Control> = exam.inquiry.limits.intersection(claims).copied().collect();
+
+    let part = Part { key: key.clone(), needed: others, is_fresh };
+    let mut verdicts = part.verdicts(suite, memory, exam).await?;
+    if !limits.is_empty() {
+        let key = format!("{key}limits {:?}\n", exam.survey.means);
+        verdicts
+            .extend(Part { key, needed: limits, is_fresh }.verdicts(suite, memory, exam).await?);
+    }
+    Ok(Certificate::new(exam.survey, |control| {
+        let detail = || "it is probed when a policy needs it".to_owned();
+        verdicts
+            .remove(&control)
+            .unwrap_or_else(|| Verdict { state: State::Unverified, detail: detail() })
+    }))
+}
+
+/// What is kept in one file: the limits, each probed when first needed, or all the rest at once.
+struct Part {
+    key: String,
+    needed: BTreeSet<Control>,
+    is_fresh: bool,
+}
+
+impl Part {
+    async fn verdicts(self, suite: &dyn Suite, memory: &Memory, exam: Exam<'_>) -> Decided {
+        let Part { key, needed, is_fresh } = self;
+        let settles = |decided: &Decided| {
+            let has_all = |kept: &BTreeMap<_, _>| needed.iter().all(|c| kept.contains_key(c));
+            !is_fresh && decided.as_ref().map_or(true, has_all)
+        };
+        let slot = {
+            let mut slots = memory.0.lock().unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(slots.entry(key.clone()).or_default())
+        };
+        let mut slot = slot.lock().await;
+        let file = exam.state_dir.map(|dir| file_for(dir, &key));
+        let load = || load(file.as_deref()?, &key);
+
+        let mut kept = slot.clone().filter(settles).or_else(|| load().filter(settles));
+        let mut _turn = None;
+        if kept.is_none() {
+            _turn = take_turn(file.as_deref()).await;
+            kept = load().or(slot.clone());
         }
-    };
-    let slot = {
-        let mut slots = memory.0.lock().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(slots.entry(key.clone()).or_default())
-    };
-    let mut slot = slot.lock().await;
-    let file = exam.state_dir.map(|dir| file_for(dir, &key));
-    let load = || load(file.as_deref()?, &key).filter(settles);
+        if let Some(decided) = kept.clone().filter(settles) {
+            return slot.insert(decided).clone();
+        }
 
-    let mut kept = slot.take().filter(settles).or_else(load);
-    let mut _turn = None;
-    if kept.is_none() {
-        _turn = take_turn(file.as_deref()).await;
-        kept = load();
-    }
-    if let Some(decided) = kept {
-        return slot.insert(decided).clone().map(|mut verdicts| {
-            Certificate::new(exam.survey, |control| {
-                verdicts.remove(&control).unwrap_or_else(|| judge(control, &[]))
-            })
+        let is_limit = |control: &Control| Control::LIMITS.contains(control);
+        let mut known = kept.and_then(Result::ok).unwrap_or_default();
+        known.retain(|control, _| is_limit(control) && !(is_fresh && needed.contains(control)));
+        let limits = needed.iter().copied().filter(|c| is_limit(c) && !known.contains_key(c));
+        let inquiry = &Inquiry { limits: limits.collect(), ..exam.inquiry.clone() };
+        let probed: Vec<Control> = match inquiry.limits.is_empty() {
+            true => exam.survey.claims.iter().copied().filter(|c| !is_limit(c)).collect(),
+            false => inquiry.limits.iter().copied().collect(),
+        };
+        tracing::debug!(backend = exam.backend.name(), "running the escape probes");
+        let fresh = suite.examine(Exam { inquiry, ..exam }).await.map(|found| {
+            known.extend(probed.into_iter().map(|control| (control, judge(control, &found))));
+            known
         });
+        let decided = fresh.clone().map(|mut verdicts| {
+            verdicts.retain(|_, verdict| verdict.state != State::Unverified);
+            verdicts
+        });
+        let record = Record { key, decided };
+        if let Some(Err(error)) = file.map(|file| store(&file, &record)) {
+            tracing::debug!(%error, "the certificate could not be kept");
+        }
+        *slot = Some(record.decided);
+        fresh
     }
-
-    tracing::debug!(backend = exam.backend.name(), "running the escape probes");
-    let findings = suite.examine(exam).await;
-    let fresh =
-        findings.map(|found| Certificate::new(exam.survey, |control| judge(control, &found)));
-    let decided = fresh.clone().map(|Certificate { mut verdicts }| {
-        verdicts
-            .retain(|_, verdict| !matches!(verdict.state, State::Unverified | State::Unsupported));
-        verdicts
-    });
-    let record = Record { key, decided };
-    if let Some(Err(error)) = file.map(|file| store(&file, &record)) {
-        tracing::debug!(%error, "the certificate could not be kept");
-    }
-    *slot = Some(record.decided);
-    fresh
 }
 
 fn file_for(state_dir: &Path, key: &str) -> PathBuf {

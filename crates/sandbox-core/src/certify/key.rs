@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::Exam;
+use crate::Control;
 
 /// The text under which the certificate for `exam` is kept.
 pub(super) fn key(exam: &Exam<'_>) -> String {
@@ -11,8 +12,8 @@ pub(super) fn key(exam: &Exam<'_>) -> String {
         env!("CARGO_PKG_VERSION"),
         exam.backend.name(),
         exam.survey.fingerprint,
-        exam.survey.claims,
-        exam.inquiry,
+        Vec::from_iter(exam.survey.claims.iter().filter(|c| !Control::LIMITS.contains(c))),
+        exam.inquiry.image,
         crate::host::uid(),
     );
     // The executable holds this build of the probes and of every backend, outside ones included.

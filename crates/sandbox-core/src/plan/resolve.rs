@@ -71,7 +71,10 @@ pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Res
         backend: policy.backend.clone().filter(|name| name != "auto"),
         backend_site: policy.backend_site.clone(),
         trace: policy.trace == Some(true),
-        inquiry: Inquiry { image: policy.image.clone() },
+        inquiry: Inquiry {
+            image: policy.image.clone(),
+            limits: policy.limits.or(defaults).controls().collect(),
+        },
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
         held_links: held_links.into_iter().cloned().collect(),

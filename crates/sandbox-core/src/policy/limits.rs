@@ -26,6 +26,13 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// [`cpu_time`](Limits::cpu_time) in the whole seconds that kernels count, rounded up.
+    pub fn cpu_seconds(&self) -> Option<u64> {
+        // Linux multiplies it into nanoseconds, where a larger one would wrap around.
+        const MOST: u128 = u32::MAX as u128;
+        self.cpu_time.map(|time| time.as_nanos().div_ceil(1_000_000_000).min(MOST) as u64)
+    }
+
     /// These limits, with `others` where they set none.
     pub(crate) fn or(self, others: Limits) -> Limits {
         Limits {
@@ -80,7 +87,7 @@ impl Policy {
         self
     }
 
-    /// Ends any one process that has used this much CPU time.
+    /// Kills any one process that has used this much CPU time, rounded up to whole seconds.
     pub fn cpu_time(mut self, limit: Duration) -> Self {
         self.limits.cpu_time = Some(limit);
         self

@@ -1,5 +1,6 @@
 //! Supervision: deadlines, cancellation, output caps and status, once for every backend.
 
+mod limit;
 mod relay;
 mod stdio;
 
@@ -127,6 +128,8 @@ async fn attempt(
         cause = Some((Status::Error, format!("supervision failed: {failure}")));
         Exit::default()
     });
+
+    cause = cause.or_else(|| Some((Status::Limit, limit::reached(&plan.limits, &exit)?)));
 
     let mut outcome = Outcome::new(Status::Ok, None);
     (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);

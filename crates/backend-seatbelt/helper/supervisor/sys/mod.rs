@@ -33,6 +33,8 @@ mod c {
         pub fn sigprocmask(how: c_int, set: *const Buffer, old: *mut Buffer) -> c_int;
         pub fn waitid(kind: c_int, id: u32, info: *mut Buffer, options: c_int) -> c_int;
         pub fn getrusage(who: c_int, usage: *mut Buffer) -> c_int;
+        pub fn getrlimit(resource: c_int, limits: *mut [u64; 2]) -> c_int;
+        pub fn setrlimit(resource: c_int, limits: *const [u64; 2]) -> c_int;
         pub fn execve(
             path: *const c_char,
             argv: *const *const c_char,
@@ -98,6 +100,15 @@ pub fn reset_signals() -> io::Result<()> {
     unsafe { c::signal(SIGPIPE, SIG_DFL) };
     // SAFETY: zeroes are the empty set, and the old set need not be asked for.
     check(unsafe { c::sigprocmask(os::SIG_SETMASK, &[0; 32], std::ptr::null_mut()) }).map(drop)
+}
+
+/// A limit that is lower already stays.
+pub fn lower_limit(resource: i32, most: u64) -> io::Result<()> {
+    let mut limits = [0; 2];
+    // SAFETY: the pair is a writable `struct rlimit`.
+    check(unsafe { c::getrlimit(resource, &mut limits) })?;
+    // SAFETY: the pair is a `struct rlimit`.
+    check(unsafe { c::setrlimit(resource, &limits.map(|limit| limit.min(most))) }).map(drop)
 }
 
 /// Waits for the child to end, and does not reap it. It may return early.

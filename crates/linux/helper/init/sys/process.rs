@@ -80,6 +80,16 @@ pub fn child_exits() -> Result<Fd> {
         .map(Fd)
 }
 
+/// A limit that is lower already stays.
+pub fn lower_limit(resource: usize, most: u64) -> Result<()> {
+    let mut limits = [0u64; 2];
+    // SAFETY: `limits` is a writable `struct rlimit64`, and the new one is null.
+    unsafe { syscall(nr::PRLIMIT64, [0, resource, 0, output(&mut limits)]) }?;
+    let limits = limits.map(|limit| limit.min(most));
+    // SAFETY: `limits` is a `struct rlimit64`, and the old one is null.
+    unsafe { syscall(nr::PRLIMIT64, [0, resource, input(&limits)]) }.map(drop)
+}
+
 /// Monotonic time in microseconds.
 pub fn now() -> u64 {
     const CLOCK_MONOTONIC: usize = 1;

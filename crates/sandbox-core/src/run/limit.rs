@@ -1,0 +1,61 @@
+//! Telling that a limit of the backend's ended a command.
+
+use std::time::Duration;
+
+use crate::{Exit, Limits};
+
+/// These have the same numbers on Linux and macOS.
+const SIGKILL: i32 = 9;
+const SIGXCPU: i32 = 24;
+const SIGXFSZ: i32 = 25;
+
+/// The reason for [`Status::Limit`](crate::Status::Limit), if `exit` shows one.
+pub(super) fn reached(limits: &Limits, exit: &Exit) -> Option<String> {
+    if let Some(bytes) = limits.memory.filter(|_| exit.out_of_memory) {
+        return Some(format!("memory passed the limit of {bytes} bytes; raise --memory"));
+    }
+    // A shell reports its child's signal as a code.
+    match exit.signal.or_else(|| exit.code?.checked_sub(128)) {
+        Some(SIGXFSZ) => limits.file_size.map(|bytes| {
+            format!("file size reached the limit of {bytes} bytes; raise --file-size")
+        }),
+        Some(SIGKILL | SIGXCPU) => {
+            let seconds = limits.cpu_seconds()?;
+            // The kernel enforces by sampled ticks and reports exact time, which may be less.
+            let is_spent = exit.cpu? >= Duration::from_secs(seconds) * 3 / 4;
+            is_spent.then(|| format!("cpu time reached the limit of {seconds}s; raise --cpu-time"))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_limit_that_was_set_and_met_is_blamed() {
+        let (cpu_time, some) = (Some(Duration::from_millis(1500)), Some(1));
+        let all = Limits { cpu_time, memory: some, file_size: some, ..Limits::default() };
+        let after = |seconds, exit| Exit { cpu: Some(Duration::from_secs(seconds)), ..exit };
+        for (exit, expected) in [
+            (after(2, Exit::signal(9)), Some("cpu")),
+            (after(2, Exit::code(137)), Some("cpu")),
+            (after(1, Exit::signal(9)), None),
+            (after(2, Exit::signal(15)), None),
+            (after(2, Exit::code(9)), None),
+            (Exit::signal(25), Some("file")),
+            (Exit::code(153), Some("file")),
+            (after(2, Exit { out_of_memory: true, ..Exit::signal(9) }), Some("memory")),
+            (Exit { out_of_memory: true, ..Exit::code(0) }, Some("memory")),
+        ] {
+            let reason = reached(&all, &exit);
+            assert_eq!(
+                reason.as_deref().and_then(|text| text.split(' ').next()),
+                expected,
+                "{exit:?}"
+            );
+            assert_eq!(reached(&Limits::default(), &exit), None, "{exit:?}");
+        }
+    }
+}

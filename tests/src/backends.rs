@@ -21,6 +21,10 @@ pub struct Backend {
 impl Backend {
     /// Whether it has proved `control`.
     pub fn proves(&self, control: Control) -> bool {
+        if control == Control::LimitCpu {
+            let whole = registry().doctor().backend(&self.name).run_blocking().unwrap();
+            return whole.backends[0].certificate.as_ref().unwrap().verdict(control).state.holds();
+        }
         self.certificate.verdict(control).state.holds()
     }
 
@@ -114,7 +118,7 @@ fn registry() -> Registry {
 }
 
 fn find() -> Result<Vec<Backend>, String> {
-    // That probe takes two seconds of CPU time, and runs when a test sets the limit.
+    // That probe takes two seconds of CPU time, so it waits until a test needs it.
     let diagnosis = registry()
         .doctor()
         .without(Control::LimitCpu)

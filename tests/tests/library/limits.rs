@@ -64,7 +64,7 @@ fn a_mapping_past_the_address_space_fails() {
 
 #[test]
 fn the_largest_limits_do_not_wrap_around() {
-    for backend in backends_with(Control::LIMITS).take(1) {
+    for backend in backends_with(&[Control::LimitMemory, Control::LimitProcesses]).take(1) {
         let lab = Lab::default();
         let policy = lab.policy().cpu_time(Duration::MAX).file_size(u64::MAX).memory(u64::MAX);
         let policy = policy.address_space(u64::MAX).processes(u64::MAX);
@@ -103,7 +103,7 @@ fn running_out_of_memory_ends_the_whole_run_and_is_told_from_other_kills() {
 fn files_in_memory_count_as_memory() {
     for backend in backends_with(&[Control::LimitMemory, Control::HideInWrite]) {
         let lab = Lab::default();
-        let mut fill = backend.sh(lab.policy().memory(24 * MIB), "head -c 96M /dev/zero >/tmp/f");
+        let fill = backend.sh(lab.policy().memory(24 * MIB), "head -c 96M /dev/zero >/tmp/f");
         assert_limit(&fill.blocking().output(), "memory", Control::LimitMemory);
     }
 }

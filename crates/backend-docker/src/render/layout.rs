@@ -81,6 +81,12 @@ impl Layout {
             layout.prepare(path, if is_file { Node::File } else { Node::Directory(0o755) });
             layout.mounts.insert(path.into(), mount);
         }
+        // The engine mounts its own on these, and cannot make them in a read-only `/etc`.
+        for path in ["/etc/hostname", "/etc/hosts", "/etc/resolv.conf"].map(Path::new) {
+            if !items.contains_key(path) {
+                layout.prepare(path, Node::File);
+            }
+        }
         Ok(layout)
     }
 

@@ -1,5 +1,7 @@
 //! However a run ends, its tree does.
 
+use std::time::Duration;
+
 use std::fs::File;
 use std::process::{Command, Stdio};
 

@@ -1,6 +1,8 @@
 //! The `provebox` command: arguments and printing, over the library's public API.
 
 mod doctor;
+mod explain;
+mod import;
 mod policy;
 mod print;
 mod run;
@@ -25,12 +27,18 @@ enum Command {
     Run(Box<run::Args>),
     /// Show what each backend proves on this host, and how to mend what it does not
     Doctor(doctor::Args),
+    /// Show the backend, the rules and the rendering of a policy, and run nothing
+    Explain(Box<explain::Args>),
+    /// Print another tool's policy as a provebox policy
+    Import(import::Args),
 }
 
 fn main() -> ExitCode {
     ExitCode::from(match Cli::try_parse() {
         Ok(Cli { command: Command::Run(args) }) => run::main(*args),
         Ok(Cli { command: Command::Doctor(args) }) => doctor::main(args),
+        Ok(Cli { command: Command::Explain(args) }) => explain::main(*args),
+        Ok(Cli { command: Command::Import(args) }) => import::main(args),
         Err(error) => usage::main(error),
     })
 }

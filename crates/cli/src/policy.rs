@@ -53,6 +53,9 @@ pub(crate) struct PolicyArgs {
     /// Pass one of the caller's variables, or set one
     #[arg(short, long, value_name = "NAME[=VALUE]", help_heading = "Network and environment")]
     env: Vec<OsString>,
+    /// Withhold a variable that the profile would pass
+    #[arg(long, value_name = "NAME", help_heading = "Network and environment")]
+    unset_env: Vec<OsString>,
 
     /// End the run after this long, such as 500ms, 10s or 2m
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
@@ -110,6 +113,7 @@ impl PolicyArgs {
         policy = self.scratch.into_iter().fold(policy, Policy::scratch);
         policy = self.net.into_iter().fold(policy, Policy::network);
         policy = self.env.into_iter().fold(policy, with_variable);
+        policy = self.unset_env.into_iter().fold(policy, Policy::unset_env);
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
         policy = self.cpu_time.into_iter().fold(policy, Policy::cpu_time);

@@ -12,7 +12,7 @@
 
 use std::fs::File;
 
-use provebox_core::Outcome;
+use provebox_core::{Error, Explanation, Outcome};
 
 use crate::Handle;
 use crate::child::Run;
@@ -51,6 +51,11 @@ impl Command<'_> {
     /// See [`crate::Command::spawn`].
     pub fn spawn(self) -> Child {
         self.start(Defaults::Inherit)
+    }
+
+    /// See [`crate::Command::explain`].
+    pub fn explain(self) -> Result<Explanation, Error> {
+        pollster::block_on(self.0.explain())
     }
 
     fn start(self, defaults: Defaults) -> Child {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox_core::{Error, Invocation, Outcome, Plan, Policy};
+use provebox_core::{Error, Explanation, Invocation, Outcome, Plan, Policy};
 
 use crate::child::{Pipes, Run};
 use crate::{Child, Sandbox, Stdio, blocking};
@@ -98,6 +98,11 @@ impl Command {
     pub fn plan(&self) -> Result<Plan, Error> {
         let Sandbox { policy, registry } = &self.sandbox;
         provebox_core::resolve_for(policy, &registry.host(), Some(&self.program))
+    }
+
+    /// Like [`Sandbox::explain`], with the program's installation. It does not run the command.
+    pub async fn explain(&self) -> Result<Explanation, Error> {
+        self.sandbox.explain_for(Some(&self.program)).await
     }
 
     /// The same command, for callers with no executor.

@@ -32,11 +32,12 @@ mod stdio;
 pub use child::{Child, Handle};
 pub use command::Command;
 pub use doctor::{Diagnosis, Doctor};
+pub use provebox_core::import;
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
-    Access, Certificate, Control, Denial, DenialKind, DenialSource, Error, ErrorKind, Gap, Network,
-    Outcome, Plan, Policy, PolicyText, Report, Selection, Signal, State, Status, Unavailable,
-    Usage, Verdict,
+    Access, Certificate, Control, Denial, DenialKind, DenialSource, Error, ErrorKind, Explanation,
+    Gap, Network, Outcome, Plan, Policy, PolicyText, Report, Selection, Signal, State, Status,
+    Unavailable, Usage, Verdict,
 };
 pub use registry::Registry;
 pub use sandbox::Sandbox;

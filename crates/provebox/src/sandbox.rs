@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use provebox_core::{Error, Plan, Policy, Selection};
+use provebox_core::{Error, Explanation, Plan, Policy, Selection};
 
 use crate::{Command, Registry, runtime};
 
@@ -47,5 +47,22 @@ impl Sandbox {
     /// The blocking twin of [`check`](Sandbox::check).
     pub fn check_blocking(&self) -> Result<Selection, Error> {
         pollster::block_on(self.check())
+    }
+
+    /// Like [`check`](Sandbox::check), with the rules, their origins and the backend's rendering.
+    /// A policy that would be refused is explained too; only one that cannot be resolved fails.
+    pub async fn explain(&self) -> Result<Explanation, Error> {
+        self.explain_for(None).await
+    }
+
+    /// The blocking twin of [`explain`](Sandbox::explain).
+    pub fn explain_blocking(&self) -> Result<Explanation, Error> {
+        pollster::block_on(self.explain())
+    }
+
+    pub(crate) async fn explain_for(&self, program: Option<&OsStr>) -> Result<Explanation, Error> {
+        let (gate, host) = (self.registry.gate.clone(), self.registry.host());
+        let explanation = provebox_core::explain(gate, &self.policy, host, program)?;
+        runtime::run(async { Ok(explanation.await) }).await
     }
 }

@@ -10,7 +10,9 @@ mod certify;
 mod control;
 mod denial;
 mod error;
+mod explain;
 mod host;
+pub mod import;
 mod outcome;
 mod plan;
 mod policy;
@@ -27,6 +29,7 @@ pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict
 pub use control::Control;
 pub use denial::{Denial, DenialKind, DenialLog, DenialSource};
 pub use error::{Error, ErrorKind};
+pub use explain::{Explanation, explain};
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};
 pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve, resolve_for};

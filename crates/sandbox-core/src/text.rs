@@ -37,7 +37,8 @@ pub fn word(text: impl AsRef<OsStr>) -> String {
 pub fn unknown<'a>(what: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let short: String = given.chars().take(80).collect();
-    let distance = |name: &str| strsim::damerau_levenshtein(&short.to_lowercase(), name);
+    let distance =
+        |name: &str| strsim::damerau_levenshtein(&short.to_lowercase(), &name.to_lowercase());
     let nearest = known.iter().min_by_key(|name| distance(name));
     let advice = match nearest.filter(|name| distance(name) <= name.len().div_ceil(3)) {
         Some(name) => format!("did you mean `{name}`?"),

@@ -30,6 +30,21 @@ pub fn parse_size(text: &str) -> Result<u64, Error> {
     })
 }
 
+/// `bytes` in the largest unit that says it exactly.
+pub(crate) fn format_size(bytes: u64) -> String {
+    let units: [(u64, &str); 6] = [
+        (1 << 30, "GiB"),
+        (1_000_000_000, "GB"),
+        (1 << 20, "MiB"),
+        (1_000_000, "MB"),
+        (1 << 10, "KiB"),
+        (1000, "kB"),
+    ];
+    let (scale, unit) =
+        units.into_iter().find(|(scale, _)| bytes.is_multiple_of(*scale)).unwrap_or((1, "B"));
+    format!("{} {unit}", bytes / scale)
+}
+
 fn size(text: &str) -> Option<u64> {
     let (number, unit) =
         text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
@@ -81,6 +96,7 @@ mod tests {
         ];
         for (text, bytes) in cases {
             assert_eq!(parse_size(text), Ok(bytes), "{text}");
+            assert_eq!(parse_size(&format_size(bytes)), Ok(bytes));
         }
         for text in ["", "0", "-1", "1.5", "1,5G", "big", "5X", "1é", "99999999P"] {
             assert!(parse_size(text).is_err(), "{text}");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::policy::Variable;
 use crate::text::show;
 use crate::{Error, Host, Policy};
 
@@ -82,6 +83,11 @@ const LOCALE: &[&str] = &[
 
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+/// Every variable that some profile passes unasked.
+pub(crate) fn passed() -> impl Iterator<Item = &'static str> {
+    BASICS.iter().chain(LOCALE).chain(TOOLCHAINS).copied()
+}
+
 pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> {
     let is_open = policy.profile.unwrap_or_default().is_open();
     // An image has programs of its own, and says itself where they are.
@@ -103,7 +109,7 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
     if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache").filter(|_| has_toolchains) {
         env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
     }
-    for (name, value) in &policy.env {
+    for (name, variable) in &policy.env {
         let bytes = name.as_encoded_bytes();
         if bytes.is_empty() || bytes.contains(&b'=') || bytes.contains(&0) {
             return Err(Error::invalid(format!(
@@ -111,7 +117,16 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
                 show(name)
             )));
         }
-        let Some(value) = value.as_ref().or(host.env.get(name)) else { continue };
+        let value = match (variable, host.env.get(name)) {
+            (Variable::Set(value), _) | (Variable::Pass, Some(value)) => value,
+            (Variable::Pass, None) => continue,
+            // Programs must still be found.
+            (Variable::Unset, _) if name == "PATH" && on_host => &USUAL_PATH.into(),
+            (Variable::Unset, _) => {
+                env.remove(name);
+                continue;
+            }
+        };
         if value.as_encoded_bytes().contains(&0) {
             return Err(Error::invalid(format!(
                 "the value of {} holds a NUL byte, which no environment can carry; remove it",

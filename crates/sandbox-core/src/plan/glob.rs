@@ -77,6 +77,31 @@ pub(crate) fn check(pattern: &Path) -> Result<(), Error> {
     parts(pattern).map(drop)
 }
 
+/// Whether `pattern` matches `path` or a directory above it, by their text alone.
+pub(crate) fn covers(pattern: &Path, path: &Path) -> bool {
+    let Ok(parts) = parts(pattern) else { return false };
+    // How many parts the names so far can have used up.
+    let mut states = BTreeSet::from([0]);
+    let mut names = path.iter();
+    loop {
+        for (index, part) in parts.iter().enumerate() {
+            if matches!(part, Part::AnyDepth) && states.contains(&index) {
+                states.insert(index + 1);
+            }
+        }
+        if states.contains(&parts.len()) {
+            return true;
+        }
+        let Some(name) = names.next() else { return false };
+        let advance = |index: usize| match &parts[index] {
+            Part::AnyDepth => Some(index),
+            Part::Name(wanted) => (*wanted == name).then_some(index + 1),
+            Part::Pattern(pattern) => pattern.is_match(name).then_some(index + 1),
+        };
+        states = states.into_iter().filter_map(advance).collect();
+    }
+}
+
 fn parts(pattern: &Path) -> Result<Vec<Part<'_>>, Error> {
     pattern.iter().map(|part| parse(part.as_ref())).collect::<Result<_, _>>().map_err(|error| {
         let remedy = "correct it, or escape that character with a backslash";

@@ -23,12 +23,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use glob::check as check_glob;
+pub(crate) use environment::passed as passed_variables;
+pub(crate) use glob::{check as check_glob, covers as glob_covers};
 pub(crate) use realpath::{canonical, real_path};
+pub(crate) use resolve::resolve_unchecked;
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
-use crate::policy::Site;
+use crate::policy::{Profile, Site};
 use crate::{Control, Inquiry, Limits, Network};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
@@ -40,6 +42,7 @@ pub struct Plan {
     pub(crate) backend: Option<String>,
     pub(crate) backend_site: Option<Site>,
     pub(crate) trace: bool,
+    pub(crate) profile: Profile,
     pub(crate) inquiry: Inquiry,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) workspace: PathBuf,

@@ -25,6 +25,16 @@ pub fn resolve(policy: &Policy, host: &Host) -> Result<Plan, Error> {
 
 /// Like [`resolve`], with the installation of `program` readable.
 pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Result<Plan, Error> {
+    let (plan, checked) = resolve_unchecked(policy, host, program)?;
+    checked.map(|()| plan)
+}
+
+/// The plan, and whether it may run. One that may not is good only for showing.
+pub(crate) fn resolve_unchecked(
+    policy: &Policy,
+    host: &Host,
+    program: Option<&OsStr>,
+) -> Result<(Plan, Result<(), Error>), Error> {
     checks::values(policy)?;
     let profile = policy.profile.unwrap_or_default();
     let env = environment::build(policy, host)?;
@@ -87,21 +97,25 @@ pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Res
         waived: policy.waived.clone(),
         missing: std::mem::take(&mut draft.missing),
         notes: std::mem::take(&mut draft.notes),
+        profile,
         workspace,
         cwd,
         rules,
         env,
         scratch,
     };
-    checks::planted_links(&draft)?;
-    checks::guards(&plan, &draft.wishes)?;
-    if profile == Profile::Untrusted {
-        untrusted::check(policy, &plan, &draft.wishes)?;
-    }
-    checks::cwd(&plan)?;
-    // A profile's own limit on processes is not required: many hosts cannot give a user one.
+    let checked = check(policy, &plan, &draft); // A profile's own limit on processes is not required: many hosts cannot give a user one.
     plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
-    Ok(plan)
+    Ok((plan, checked))
+}
+
+fn check(policy: &Policy, plan: &Plan, draft: &Draft) -> Result<(), Error> {
+    checks::planted_links(draft)?;
+    checks::guards(plan, &draft.wishes)?;
+    if plan.profile == Profile::Untrusted {
+        untrusted::check(policy, plan, &draft.wishes)?;
+    }
+    checks::cwd(plan)
 }
 
 /// One rule as it was written, and where its path leads.

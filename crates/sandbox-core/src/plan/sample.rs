@@ -94,6 +94,7 @@ impl Sample {
             backend: None,
             backend_site: None,
             trace: false,
+            profile: Default::default(),
             inquiry: Inquiry::default(),
             state_dir: None,
             workspace: "/home/u/ws".into(),

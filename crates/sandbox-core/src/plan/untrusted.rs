@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Plan;
 use super::resolve::Wish;
-use crate::policy::Verb;
+use crate::policy::{Variable, Verb};
 use crate::text::show;
 use crate::{Error, Limits, Policy};
 
@@ -45,7 +45,8 @@ pub(super) fn check(policy: &Policy, plan: &Plan, wishes: &[Wish]) -> Result<(),
     let is_secret = |name: &&std::ffi::OsString| {
         is_secret_name(name) || plan.env.get(*name).is_some_and(|value| is_secret_value(value))
     };
-    if let Some(name) = policy.env.keys().find(is_secret) {
+    let given = policy.env.iter().filter(|(_, variable)| **variable != Variable::Unset);
+    if let Some(name) = given.map(|(name, _)| name).find(is_secret) {
         return Err(Error::refused(format!(
             "{} looks like a secret, which the untrusted profile gives to no command; leave it \
              out, or use the hermetic profile",

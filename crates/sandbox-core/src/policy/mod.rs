@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 pub use self::file::PolicyText;
-pub(crate) use self::file::Site;
+pub(crate) use self::file::{Site, Source};
 pub use self::limits::Limits;
 pub use self::network::Network;
 pub(crate) use self::network::Openings;
@@ -41,11 +41,18 @@ pub struct Policy {
     pub(crate) paths: Vec<PathRule>,
     pub(crate) network: Option<Network>,
     pub(crate) openings: Openings,
-    /// `None` passes the caller's value.
-    pub(crate) env: BTreeMap<OsString, Option<OsString>>,
+    pub(crate) env: BTreeMap<OsString, Variable>,
     pub(crate) limits: Limits,
     pub(crate) waived: BTreeSet<Control>,
     pub(crate) trace: Option<bool>,
+}
+
+/// What a policy says of one variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Variable {
+    Pass,
+    Set(OsString),
+    Unset,
 }
 
 impl Policy {
@@ -86,13 +93,19 @@ impl Policy {
 
     /// Sets one variable.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.insert(name.into(), Some(value.into()));
+        self.env.insert(name.into(), Variable::Set(value.into()));
         self
     }
 
     /// Passes one of the caller's variables, if it is set.
     pub fn pass_env(mut self, name: impl Into<OsString>) -> Self {
-        self.env.insert(name.into(), None);
+        self.env.insert(name.into(), Variable::Pass);
+        self
+    }
+
+    /// Withholds a variable that the profile would pass, such as `USER`.
+    pub fn unset_env(mut self, name: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), Variable::Unset);
         self
     }
 

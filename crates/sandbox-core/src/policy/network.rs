@@ -42,15 +42,23 @@ impl Openings {
     }
 }
 
+impl Network {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Network::None => "none",
+            Network::Loopback => "loopback",
+            Network::Open => "open",
+        }
+    }
+}
+
 impl FromStr for Network {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let modes =
-            [("none", Network::None), ("loopback", Network::Loopback), ("open", Network::Open)];
-        let found = modes.iter().find(|(known, _)| *known == name).map(|&(_, mode)| mode);
-        found.ok_or_else(|| {
-            Error::invalid(text::unknown("network mode", name, modes.map(|(known, _)| known)))
+        let modes = [Network::None, Network::Loopback, Network::Open];
+        modes.into_iter().find(|mode| mode.name() == name).ok_or_else(|| {
+            Error::invalid(text::unknown("network mode", name, modes.map(Network::name)))
         })
     }
 }

@@ -33,7 +33,7 @@ pub(super) enum Kind {
     Hosts(fn(Policy, String) -> Policy),
     Ports(Field<BTreeSet<u16>>),
     Sockets,
-    Pass,
+    Names(fn(Policy, String) -> Policy),
     Set,
     Time(Field<Option<Duration>>),
     Size(Field<Option<u64>>),
@@ -73,7 +73,8 @@ keys! {
     "network.allow_ports" => Ports(|policy| &mut policy.openings.allow_ports), "Ports of the host's 127.0.0.1 to reach directly.";
     "network.publish" => Ports(|policy| &mut policy.openings.publish), "Ports of the run to serve on the host's 127.0.0.1.";
     "network.allow_sockets" => Sockets, "Unix sockets of the host to reach.";
-    "env.pass" => Pass, "Variables of the caller to pass, if they are set.";
+    "env.pass" => Names(Policy::pass_env), "Variables of the caller to pass, if they are set.";
+    "env.unset" => Names(Policy::unset_env), "Variables that the profile would pass, and that are withheld.";
     "env.set" => Set, "Variables to set.";
     "limits.timeout" => Time(|policy| &mut policy.limits.timeout), "Elapsed time, such as \"500ms\", \"10s\" or \"2m\". A number is seconds.";
     "limits.cpu_time" => Time(|policy| &mut policy.limits.cpu_time), "CPU time of each process.";
@@ -114,7 +115,7 @@ impl Kind {
     /// Whether the value is a list, which `extends` adds to rather than replaces.
     pub(super) fn is_list(self) -> bool {
         use Kind::*;
-        matches!(self, Extends | Waivers | Rules(..) | Hosts(_) | Ports(_) | Sockets | Pass)
+        matches!(self, Extends | Waivers | Rules(..) | Hosts(_) | Ports(_) | Sockets | Names(_))
     }
 }
 

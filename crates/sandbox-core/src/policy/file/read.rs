@@ -1,5 +1,6 @@
 //! From one file's TOML to the policy that it states.
 
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, Key, Kind, TABLES};
 use super::source::Source;
-use crate::policy::{Form, PathRule, Place};
+use crate::policy::{Form, PathRule, Place, Variable};
 use crate::text::show;
 use crate::units::{parse_duration, parse_size};
 use crate::{Control, Error, Policy, plan};
@@ -35,6 +36,20 @@ pub(super) fn read(source: &Source, rules: &mut usize) -> Result<Stated, Error> 
     }
     reader.table("", &top)?;
     Ok(reader.stated)
+}
+
+/// Whether `key` can have the value `toml`.
+pub(super) fn check(key: &Key, toml: &str) -> Result<(), Error> {
+    let source = Source::new(Path::new(""), toml.as_bytes())?;
+    let value = DeValue::parse(&source.text).map_err(|error| Error::invalid(error.message()))?;
+    let mut reader = Reader { source: &source, rules: &mut 0, stated: Stated::default() };
+    match (key.kind, value.get_ref()) {
+        (Kind::Set, DeValue::Table(table)) => table.iter().try_for_each(|(name, value)| {
+            variable(name.get_ref()).and(reader.scalar(value)).map(drop)
+        }),
+        _ => reader.item(key.kind, &value),
+    }
+    .map_err(|error| Error::invalid(format!("{toml}: {error}")))
 }
 
 struct Reader<'a> {
@@ -77,8 +92,10 @@ impl Reader<'_> {
                         .and(variable(name.get_ref()))
                         .map_err(|e| blame(name.span(), e))?;
                     let text = self.scalar(value).map_err(|error| blame(value.span(), error))?;
-                    self.stated.policy.env.insert((**name.get_ref()).into(), Some(text.into()));
-                    Ok(())
+                    let now = Variable::Set(text.into());
+                    let before =
+                        self.stated.policy.env.insert((**name.get_ref()).into(), now.clone());
+                    agrees(name.get_ref(), before.as_ref(), &now).map_err(|e| blame(name.span(), e))
                 })
             }
             (kind, DeValue::Array(items)) if kind.is_list() => items.iter().try_for_each(item),
@@ -132,7 +149,12 @@ impl Reader<'_> {
             }
             Kind::Ports(field) => drop(field(policy).insert(number(&scalar?, u16::MAX)?)),
             Kind::Sockets => policy.openings.allow_sockets.push(path()?),
-            Kind::Pass => drop(policy.env.entry(variable(text(item)?.trim())?.into()).or_default()),
+            Kind::Names(add) => {
+                let name = variable(text(item)?.trim())?;
+                let before = policy.env.get(OsStr::new(name)).cloned();
+                *policy = add(std::mem::take(policy), name.to_owned());
+                agrees(name, before.as_ref(), &policy.env[OsStr::new(name)])?;
+            }
             Kind::Set => return Err(Error::invalid("write a table, like { NAME = \"value\" }")),
             Kind::Time(field) => *field(policy) = Some(parse_duration(&scalar?)?),
             Kind::Size(field) => *field(policy) = Some(parse_size(&scalar?)?),
@@ -193,6 +215,17 @@ fn variable(name: &str) -> Result<&str, Error> {
         _ => return Ok(name),
     };
     Err(Error::invalid(format!("`{}` {problem}", show(name))))
+}
+
+/// Order never decides, so one file cannot say two things of one variable.
+fn agrees(name: &str, before: Option<&Variable>, now: &Variable) -> Result<(), Error> {
+    match before.is_none_or(|before| before == now) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "`{}` is in two of pass, unset and set; keep one",
+            show(name)
+        ))),
+    }
 }
 
 /// Refuses what looks as if something would expand or trim it: a guard there would guard nothing.

@@ -56,7 +56,7 @@ fn item(kind: Kind) -> Value {
         Kind::Size(_) => json!({ "type": ["string", "integer"], "minimum": 1 }),
         Kind::Count(_) => json!({ "type": "integer", "minimum": 1 }),
         Kind::Schema | Kind::Image | Kind::Directory(_) | Kind::Rules(..) => text,
-        Kind::Hosts(_) | Kind::Sockets | Kind::Pass => text,
+        Kind::Hosts(_) | Kind::Sockets | Kind::Names(_) => text,
     }
 }
 

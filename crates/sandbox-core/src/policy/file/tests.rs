@@ -152,6 +152,7 @@ fn each_mistake_names_its_remedy() {
         ("env.pass = ['A=b']", "under [env.set]"),
         ("env.pass = ['AWS_*']", "name each variable"),
         ("env.set = ['A=b']", "write a table"),
+        ("env = { set.A = 'b', pass = 'A' }", "keep one"),
         ("trace = 'yes'", "true or false"),
         ("{\"network\": {}}", "provebox import srt"),
     ];

@@ -7,6 +7,7 @@ use std::fmt::{self, Write};
 use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::keys::{self, KEYS, Kind, split};
+use super::read;
 use crate::text::show;
 use crate::{Error, Policy};
 
@@ -57,14 +58,10 @@ impl PolicyText {
             }
             _ => (String::new(), quote(value)),
         };
-        if !matches!(kind, Kind::Extends) {
-            let dot = if name.is_empty() { " = " } else { "." };
-            let source = super::Source::new(
-                "<policy>".as_ref(),
-                format!("{}{dot}{name}{toml}", key.replace("$schema", "'$schema'")).as_bytes(),
-            )?;
-            super::read::read(&source, &mut 0)?;
-        }
+        read::check(
+            &KEYS[index],
+            &if name.is_empty() { toml.clone() } else { format!("{{ {name}{toml} }}") },
+        )?;
         let values = self.values.entry(index).or_default();
         match kind {
             Kind::Set => values.retain(|line, _| !line.starts_with(&name)),

@@ -1,0 +1,74 @@
+//! An explanation as JSON. Every key is always present.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::{Explanation, kind_name, origin_name};
+use crate::Rule;
+
+impl Serialize for Explanation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (plan, selection) = (&self.plan, self.selection.as_ref().ok());
+        let answers = |answer: &dyn Fn(&Path) -> Value| -> Map<String, Value> {
+            self.questions.iter().map(|(typed, real)| (lossy(typed), answer(real))).collect()
+        };
+        let passed_over = selection.iter().flat_map(|selection| &selection.passed_over);
+        let passed_over: Vec<Value> =
+            passed_over.map(|(name, why)| json!({ "backend": name, "reason": why })).collect();
+        let millis = |limit: Option<Duration>| limit.map(|limit| limit.as_secs_f64() * 1e3);
+        json!({
+            "backend": selection.map(|selection| &selection.backend),
+            "reason": self.selection.as_ref().err().map(ToString::to_string),
+            "passed_over": passed_over,
+            "required": plan.required,
+            "waived": plan.waived.difference(&plan.required).collect::<Vec<_>>(),
+            "gaps": selection.map_or(&[][..], |selection| &selection.gaps),
+            "profile": plan.profile.name(),
+            "workspace": lossy(&plan.workspace),
+            "cwd": lossy(&plan.cwd),
+            "image": plan.image(),
+            "rules": plan.rules.iter().map(rule).collect::<Vec<_>>(),
+            "paths": answers(&|real| json!(plan.rule_for(real).access)),
+            "decided_by": answers(&|real| rule(plan.rule_for(real))),
+            "network": {
+                "mode": plan.network.name(),
+                "allow_hosts": self.openings.allow_hosts,
+                "deny_hosts": self.openings.deny_hosts,
+                "allow_ports": plan.allowed_ports(),
+                "publish": plan.published_ports(),
+                "allow_sockets": plan.allowed_sockets().iter().map(|path| lossy(path)).collect::<Vec<_>>(),
+            },
+            "env": self.variables(),
+            "limits": {
+                "timeout_ms": millis(plan.limits.timeout),
+                "cpu_time_ms": millis(plan.limits.cpu_time),
+                "memory": plan.limits.memory,
+                "address_space": plan.limits.address_space,
+                "file_size": plan.limits.file_size,
+                "max_output": plan.limits.max_output,
+                "processes": plan.limits.processes,
+            },
+            "notes": plan.notes,
+            "rendering": self.rendering,
+        })
+        .serialize(serializer)
+    }
+}
+
+fn rule(rule: &Rule) -> Value {
+    json!({
+        "path": lossy(&rule.path),
+        "access": rule.access,
+        "kind": kind_name(rule.kind),
+        "guard": rule.guard,
+        "origin": origin_name(rule),
+        "file": rule.file.as_deref().map(lossy),
+    })
+}
+
+fn lossy(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

@@ -1,0 +1,78 @@
+//! Codex's `shell_environment_policy`.
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::{merged, setting};
+use crate::Error;
+use crate::import::{Node, Output};
+use crate::plan::passed_variables;
+
+const KEYS: &[&str] = &[
+    "exclude",
+    "experimental_use_profile",
+    "filters",
+    "ignore_default_excludes",
+    "include_only",
+    "inherit",
+    "set",
+];
+/// What `inherit = "core"` passes.
+const CORE: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
+const USUAL_EXCLUDES: [&str; 3] = ["*KEY*", "*SECRET*", "*TOKEN*"];
+
+pub(super) fn import(layers: &[Node<'_>], out: &mut Output) -> Result<(), Error> {
+    layers.iter().try_for_each(|layer| layer.only(&[KEYS]))?;
+    let list = |name| {
+        let items = setting(layers, name).items()?.into_iter();
+        items.map(|item| Ok((item.text()?, item))).collect::<Result<Vec<_>, Error>>()
+    };
+    let (mut excluded, mut included) = (list("exclude")?, list("include_only")?);
+    for (pattern, filter) in merged(layers, "filters")? {
+        match filter.word(&["exclude", "include"])? {
+            "exclude" => excluded.push((pattern, filter)),
+            _ => included.push((pattern, filter)),
+        }
+    }
+    let (inherit, unguarded) =
+        (setting(layers, "inherit"), setting(layers, "ignore_default_excludes"));
+    if !unguarded.flag()? {
+        excluded.extend(USUAL_EXCLUDES.map(|pattern| (pattern, unguarded.clone())));
+    }
+    let inherited = if inherit.is_set() { inherit.word(&["all", "core", "none"])? } else { "all" };
+    let (excludes, includes) = (matcher(&excluded)?, matcher(&included)?);
+    let not_included =
+        |name: &str| included.first().map(|(_, from)| from).filter(|_| !includes.is_match(name));
+    let withholder = |name: &str| {
+        let is_inherited = inherited == "all" || inherited == "core" && CORE.contains(&name);
+        let excluder = || excludes.matches(name).first().map(|&index| &excluded[index].1);
+        (!is_inherited).then_some(&inherit).or_else(excluder).or_else(|| not_included(name))
+    };
+
+    let mut set = merged(layers, "set")?;
+    set.retain(|name, _| not_included(name).is_none());
+    for (name, value) in &set {
+        out.add("env.set", &format!("{name}={}", value.text()?), value)?;
+    }
+    for name in passed_variables().filter(|name| !set.contains_key(name)) {
+        withholder(name).map_or(Ok(()), |from| out.add("env.unset", name, from))?;
+    }
+    for (name, from) in &included {
+        if name.contains(['*', '?']) {
+            out.leave_out(from, "name each variable in env.pass");
+        } else if withholder(name).is_none() && !set.contains_key(name) {
+            out.add("env.pass", name, from)?;
+        }
+    }
+    Ok(())
+}
+
+/// Its patterns ignore case, and know only `*` and `?`.
+fn matcher(patterns: &[(&str, Node<'_>)]) -> Result<GlobSet, Error> {
+    let mut set = GlobSetBuilder::new();
+    for (pattern, from) in patterns {
+        let plain = globset::escape(pattern).replace("[*]", "*").replace("[?]", "?");
+        let glob = GlobBuilder::new(&plain).case_insensitive(true).backslash_escape(false).build();
+        set.add(glob.map_err(|error| from.error(error.kind()))?);
+    }
+    set.build().map_err(|error| Error::invalid(format!("shell_environment_policy: {error}")))
+}

@@ -1,0 +1,207 @@
+//! The settings of sandbox-runtime.
+
+use super::files::{Cover, Target, is_hidden};
+use super::hosts::Domain;
+use super::{Node, Output, node};
+use crate::policy::Source;
+use crate::{Error, Host, PolicyText};
+
+/// What srt keeps from being written, at any depth of the workspace, though no setting lists it.
+const GUARDED: &[(&str, &[&str])] = &[
+    (
+        "",
+        &[
+            ".bash_profile",
+            ".bashrc",
+            ".gitconfig",
+            ".gitmodules",
+            ".idea",
+            ".mcp.json",
+            ".profile",
+            ".ripgreprc",
+            ".vscode",
+            ".zprofile",
+            ".zshrc",
+        ],
+    ),
+    (".claude/", &["agents", "commands"]),
+    (".git/", &["config", "hooks"]),
+];
+
+/// Settings of srt's own machinery, and those that only loosen it.
+const IDLE: &[&str] = &[
+    "$schema",
+    "allowAppleEvents",
+    "allowPty",
+    "bwrapPath",
+    "enableWeakerNestedSandbox",
+    "enableWeakerNetworkIsolation",
+    "git",
+    "ignoreViolations",
+    "mandatoryDenySearchDepth",
+    "ripgrep",
+    "seccomp",
+    "socatPath",
+    "windows",
+];
+const HTTP_RULES: &[&str] =
+    &["allowRead", "allowWrite", "askRead", "askWrite", "denyRead", "denyWrite", "tlsTerminate"];
+const OTHER_PROXIES: &[&str] = &["httpProxyPort", "mitmProxy", "parentProxy", "socksProxyPort"];
+const WIDE_PERMISSIONS: [(&str, &str); 4] = [
+    ("allowAllDomains", "name the hosts, or set network.mode to \"open\""),
+    ("allowAllUnixSockets", "name each socket in network.allow_sockets"),
+    ("allowLocalBinding", "for the host's own servers, set network.mode to \"loopback\""),
+    ("allowMachLookup", "provebox has no such rule"),
+];
+
+pub(super) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> {
+    let value = node::json(source)?;
+    let top = Node::top(source, &value);
+    top.only(&[&["filesystem", "network", "credentials"], IDLE])?;
+    let mut out = Output::new("sandbox-runtime", source);
+    out.add_because(
+        "extends",
+        "read-only",
+        &top,
+        "not even the workspace is writable unless listed",
+    )?;
+    let secrets = credentials(&top.get("credentials"), &mut out)?;
+    files(&top.get("filesystem"), secrets, host, &mut out)?;
+    network(&top.get("network"), &mut out)?;
+    Ok(out.0)
+}
+
+/// Withholds the variables, and returns the files. What srt masks is withheld altogether.
+fn credentials<'a>(node: &Node<'a>, out: &mut Output) -> Result<Vec<Target<'a>>, Error> {
+    node.only(&[&["files", "envVars", "allowPlaintextInject", "awsPairs", "sigv4"]])?;
+    for variable in node.get("envVars").items()? {
+        let name = variable.get("name");
+        out.add("env.unset", name.text()?, &name)?;
+    }
+    node.get("files").items()?.iter().map(target).collect()
+}
+
+fn files(
+    node: &Node<'_>,
+    secrets: Vec<Target<'_>>,
+    host: &Host,
+    out: &mut Output,
+) -> Result<(), Error> {
+    node.only(&[&[
+        "allowRead",
+        "allowWrite",
+        "denyRead",
+        "denyWrite",
+        "allowGitConfig",
+        "disabled",
+    ]])?;
+    let list = |name| node.get(name).items()?.iter().map(target).collect::<Result<Vec<_>, _>>();
+    let (mut reads, mut writes) = (list("allowRead")?, list("allowWrite")?);
+    let (mut hidden, mut protected) = (list("denyRead")?, list("denyWrite")?);
+    if node.get("disabled").flag()? {
+        out.leave_out(&node.get("disabled"), "the rules for files always hold");
+    }
+    let git_config = node.get("allowGitConfig");
+    if git_config.flag()? {
+        // The profile guards it too, until a grant names it.
+        let file = Target::literal(".git/config", &git_config);
+        let is_granted =
+            Cover::of(writes.iter().filter(|w| !w.is_glob), host).over(&file, host).is_some();
+        writes.extend(is_granted.then_some(file));
+    }
+
+    out.sift(&mut reads, &Cover::of(&secrets, host), host);
+    hidden.extend(secrets);
+    let guards = guards(&writes, git_config.flag()?, node, host);
+    out.sift(&mut writes, &Cover::of(protected.iter().chain(&guards), host), host);
+    let (closed, reopened) = (Cover::of(&hidden, host), Cover::of(&reads, host));
+    writes.retain(|write| {
+        let is_hidden = is_hidden(write, &closed, &reopened, host);
+        if is_hidden {
+            out.leave_out(&write.from, "it is hidden, and what can be written can be read");
+        }
+        !is_hidden
+    });
+    if !writes.is_empty() {
+        protected.extend(self::guards(&writes, git_config.flag()?, node, host));
+        out.advise_on_absent_guards();
+    }
+    out.hide_workspace_if_covered(&hidden, &[&reads], host)?;
+    out.paths("files.read", &reads)?;
+    out.paths("files.write", &writes)?;
+    out.paths("files.protect", &protected)?;
+    out.paths("files.hide", &hidden)
+}
+
+/// The unlisted guards: in the workspace at any depth, and at the top of each writable tree.
+fn guards<'a>(
+    writes: &[Target<'a>],
+    allows_git_config: bool,
+    from: &Node<'a>,
+    host: &Host,
+) -> Vec<Target<'a>> {
+    let workspace = Target::literal(".", from);
+    let trees: Vec<_> = writes.iter().filter(|tree| !tree.is_glob && !tree.is_file(host)).collect();
+    let mut guards = Vec::new();
+    for (dir, names) in GUARDED {
+        let names = names.iter().copied().filter(|name| !(allows_git_config && *name == "config"));
+        let names: Vec<&str> = names.collect();
+        guards.extend(Target::new(&format!("**/{dir}{{{}}}", names.join(",")), from));
+        for tree in trees.iter().copied().chain([&workspace]) {
+            let beneath = |name| Target::literal(&format!("{dir}{name}"), from).beneath(tree);
+            guards.extend(names.iter().map(beneath));
+        }
+    }
+    guards.into_iter().map(|guard| guard.because("always guarded by srt")).collect()
+}
+
+/// A path, a pattern, or `{"path": ..., "literal": true}`.
+fn target<'a>(entry: &Node<'a>) -> Result<Target<'a>, Error> {
+    let path = if entry.value.is_object() { entry.get("path") } else { entry.clone() };
+    let text = path.text()?;
+    if entry.get("literal").flag()? {
+        return Ok(Target::literal(text, &path));
+    }
+    match Target::new(text, &path)? {
+        // Braces and backslashes are plain characters in srt's patterns.
+        target if target.is_glob => {
+            Target::new(&text.replace('\\', r"\\").replace('{', r"\{").replace('}', r"\}"), &path)
+        }
+        target => Ok(target),
+    }
+}
+
+fn network(node: &Node<'_>, out: &mut Output) -> Result<(), Error> {
+    let lists = ["allowedDomains", "deniedDomains", "allowUnixSockets", "allowLocalPorts"];
+    let idle = ["deniedDomainReasons", "strictAllowlist"];
+    node.only(&[
+        &lists,
+        &idle,
+        &WIDE_PERMISSIONS.map(|(name, _)| name),
+        HTTP_RULES,
+        OTHER_PROXIES,
+    ])?;
+    for (names, why) in [
+        (HTTP_RULES, "its proxy decides by host and port, and reads no request"),
+        (OTHER_PROXIES, "it does not hand connections to another proxy, which may filter them"),
+    ] {
+        if let Some(rule) = names.iter().map(|name| node.get(name)).find(Node::is_set) {
+            return Err(rule.inexpressible(why));
+        }
+    }
+    for (name, advice) in WIDE_PERMISSIONS.iter().filter(|(name, _)| node.get(name).is_set()) {
+        out.leave_out(&node.get(name), advice);
+    }
+    for socket in node.get("allowUnixSockets").items()? {
+        out.add("network.allow_sockets", socket.text()?, &socket)?;
+    }
+    for port in node.get("allowLocalPorts").items()? {
+        let number = port.value.as_str().map_or(port.value.to_string(), str::to_owned);
+        out.add("network.allow_ports", &number, &port)?;
+    }
+    let domains = |name| -> Result<Vec<Domain<'_>>, Error> {
+        let entries = node.get(name).items()?.into_iter();
+        entries.map(|entry| Ok((entry.text()?.to_owned(), entry))).collect()
+    };
+    out.domains(&domains("allowedDomains")?, &domains("deniedDomains")?)
+}

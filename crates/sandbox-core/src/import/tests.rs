@@ -1,0 +1,268 @@
+//! What an imported policy allows, on a host that is a small tree of our own.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::Access::{self, None as Hidden, Read, Write};
+use crate::{Network, Plan, resolve};
+
+type Importer = fn(&Source, &Host) -> Result<PolicyText, Error>;
+
+/// A home directory, and the current directory `ws` inside it.
+struct Home {
+    host: Host,
+    path: PathBuf,
+    _dir: TempDir,
+}
+
+impl Home {
+    /// Makes `files`, from `ws`.
+    fn new(files: &str) -> Self {
+        let dir = tempfile::tempdir_in("/var/tmp").unwrap();
+        let path = dir.path().canonicalize().unwrap();
+        for file in files.split_whitespace().chain(["file"]).map(|name| path.join("ws").join(name))
+        {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        let names = ["PATH", "USER", "LANG", "CARGO_HOME", "CI", "MY_TOKEN"];
+        let env = names.map(|name| (name.into(), "/theirs".into())).into();
+        let host =
+            Host { cwd: Some(path.join("ws")), home: Some(path.clone()), env, state_dir: None };
+        Home { host, path, _dir: dir }
+    }
+
+    fn import(&self, importer: Importer, text: &str) -> Result<PolicyText, Error> {
+        importer(&Source::new(&self.path.join("settings"), text.as_bytes())?, &self.host)
+    }
+
+    #[track_caller]
+    fn check(&self, importer: Importer, text: &str, expected: &[(Access, &str)]) -> (Plan, String) {
+        let imported = self.import(importer, text).unwrap();
+        let policy = imported.to_policy().unwrap().cwd("/usr");
+        let plan = resolve(&policy, &self.host).unwrap();
+        for (access, paths) in expected {
+            for path in paths.split_whitespace() {
+                let found = plan.access(self.path.join("ws").join(path));
+                assert_eq!(found, *access, "{path} under\n{imported}");
+            }
+        }
+        (plan, imported.to_string())
+    }
+
+    /// The allowed and the denied hosts.
+    fn hosts(&self, importer: Importer, text: &str) -> [String; 2] {
+        let openings = self.import(importer, text).unwrap().to_policy().unwrap().openings;
+        [openings.allow_hosts, openings.deny_hosts].map(|hosts| hosts.join(" "))
+    }
+
+    fn variables(&self, importer: Importer, text: &str) -> String {
+        let env = self.check(importer, text, &[]).0.env;
+        let theirs = env.iter().filter(|(_, value)| *value == "/theirs" || *value == "set");
+        theirs.map(|(name, _)| show(name)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[test]
+fn srt_writes_only_what_is_listed_less_its_unlisted_guards() {
+    let home = Home::new("a/b/.vscode/x a/.git/config .git/config .git/HEAD ../out/x");
+    home.check(srt::import, "{}", &[(Read, "file ../out")]);
+    let text = r#"{"filesystem": {"allowWrite": [".", "~/out/**", ".idea/x"]}}"#;
+    let guarded = ".mcp.json .claude/agents/x a/b/.vscode/x a/.git/config .git/config .git/hooks/x .idea/x ../out/.bashrc ../x";
+    home.check(srt::import, text, &[(Write, "file .claude/x a/b/x ../out/x"), (Read, guarded)]);
+    let text = r#"{"filesystem": {"allowWrite": ["."], "allowGitConfig": true}}"#;
+    home.check(srt::import, text, &[(Write, ".git/config a/.git/config"), (Read, ".git/hooks/x")]);
+    home.check(
+        srt::import,
+        r#"{"filesystem": {"allowGitConfig": true}}"#,
+        &[(Read, ".git/config")],
+    );
+}
+
+#[test]
+fn srt_deny_write_wins_at_any_depth() {
+    let home = Home::new("a/b/x build1/out/x c/d/x");
+    std::os::unix::fs::symlink("c", home.path.join("ws/link")).unwrap();
+    let text = r#"{"filesystem": {"allowWrite": [".", "a/b", "build1/out", "c/d", "../x*"],
+                                  "denyWrite": ["~/ws/a", "build*", "link"]}}"#;
+    let (_, printed) =
+        home.check(srt::import, text, &[(Write, "file"), (Read, "a/b/x build1/out/x c/d/x")]);
+    assert_eq!(printed.matches("# Left out: filesystem.allowWrite").count(), 4, "{printed}");
+}
+
+#[test]
+fn srt_hides_all_that_is_not_reopened() {
+    let home = Home::new("a/b.pem [x] x {y}1 $z ../out/x ../keys/k");
+    let hide_home = r#"{"filesystem": {"denyRead": ["~"], "allowWrite": [".", "~/out"]"#;
+    home.check(srt::import, &format!("{hide_home}}}}}"), &[(Hidden, "file ../out/x")]);
+    let reopened = format!(r#"{hide_home}, "allowRead": ["."]}}}}"#);
+    home.check(srt::import, &reopened, &[(Write, "file"), (Hidden, "../out/x")]);
+    let text = r#"{"filesystem": {"denyRead": ["**.pem", {"path": "[x]", "literal": true}, "{y}*", "$z"],
+                                  "allowRead": ["~/keys/k"]},
+                   "credentials": {"files": [{"path": "~/keys", "mode": "mask"}], "envVars": [{"name": "USER"}]}}"#;
+    home.check(srt::import, text, &[(Hidden, "a/b.pem [x] {y}1 $z ../keys/k"), (Read, "x")]);
+    assert_eq!(home.variables(srt::import, text), "CARGO_HOME LANG PATH");
+}
+
+#[test]
+fn srt_domains() {
+    let home = Home::new("");
+    let hosts = |denied: &str| {
+        let allowed = r#"["*.example.com", "example.org:22"]"#;
+        let text = format!(
+            r#"{{"network": {{"allowedDomains": {allowed}, "deniedDomains": [{denied}]}}}}"#
+        );
+        home.hosts(srt::import, &text)
+    };
+    assert_eq!(
+        hosts(r#""a.example.com", "b.example.com:25", "c.example.com:443""#),
+        ["*.example.com example.org:22", "a.example.com c.example.com"]
+    );
+    assert_eq!(hosts(r#""*:22", "*:80""#), ["*.example.com:443", ""]);
+    assert_eq!(hosts(r#""*""#), ["", ""]);
+}
+
+#[test]
+fn codex_modes() {
+    let home = Home::new("../out/x ../rel/x .git/x/y");
+    let (plan, _) = home.check(codex::import, "model = 'm'", &[(Read, "file")]);
+    assert_eq!(plan.network, Network::None);
+    let text = "sandbox_mode = 'workspace-write'\ndefault_permissions = 'ignored'\n\
+                [sandbox_workspace_write]\nwritable_roots = ['~/out', 'rel', '~/ws/.git/x']\nnetwork_access = true";
+    let guarded = ".git/x/y .codex/x .agents ../out/.git ../x";
+    let (plan, _) =
+        home.check(codex::import, text, &[(Write, "file ../out/x ../rel/x"), (Read, guarded)]);
+    assert_eq!(plan.network, Network::Open);
+    let overridden = format!("profile = 'p'\nprofiles.p.sandbox_mode = 'read-only'\n{text}");
+    let (plan, _) = home.check(codex::import, &overridden, &[(Read, "file ../out/x")]);
+    assert_eq!(plan.network, Network::None);
+    home.check(
+        codex::import,
+        "sandbox_mode = 'danger-full-access'",
+        &[(Write, "file"), (Read, "../x")],
+    );
+}
+
+#[test]
+fn codex_permission_profiles() {
+    let home = Home::new("docs/gen/x a/.env ../out/x ../keys/pub ../keys/k");
+    let text = r#"default_permissions = "p"
+        [permissions.base]
+        extends = ":workspace"
+        filesystem = { "~/out" = "write", "~/keys" = "deny", "~/keys/pub" = "read" }
+        [permissions.p]
+        extends = "base"
+        filesystem."~/out" = "read"
+        filesystem.":workspace_roots" = { docs = "read", "docs/gen" = "write", "**/.env" = "deny" }"#;
+    let expected = [
+        (Write, "file docs/gen/x"),
+        (Read, "docs/x ../out/x ../keys/pub .git"),
+        (Hidden, "a/.env ../keys/k"),
+    ];
+    home.check(codex::import, text, &expected);
+    let minimal = "default_permissions = 'p'\n[permissions.p.filesystem]\n':minimal' = 'read'\n'~/out' = 'write'";
+    home.check(
+        codex::import,
+        minimal,
+        &[(Write, "../out/x"), (Read, "/usr/bin"), (Hidden, "file ../keys/k")],
+    );
+    let no_home = "default_permissions = 'p'\npermissions.p = { extends = ':read-only', filesystem.'~' = 'deny' }";
+    home.check(codex::import, no_home, &[(Hidden, "file")]);
+}
+
+#[test]
+fn codex_domains() {
+    let home = Home::new("");
+    let text = |enabled| {
+        format!(
+            "default_permissions = 'p'\n[permissions.p]\nextends = ':read-only'\n[permissions.p.network]\nenabled = {enabled}\n\
+         domains = {{ '**.example.com' = 'allow', 'a*.example.org' = 'allow', 'x.example.com' = 'deny' }}"
+        )
+    };
+    assert_eq!(
+        home.hosts(codex::import, &text(true)),
+        ["*.example.com example.com", "x.example.com"]
+    );
+    assert_eq!(home.hosts(codex::import, &text(false)), ["", ""]);
+}
+
+#[test]
+fn codex_variables() {
+    let home = Home::new("");
+    for (settings, expected) in [
+        ("", "CARGO_HOME LANG PATH USER"),
+        ("inherit = 'core'", "PATH USER"),
+        ("inherit = 'none'\nset.USER = 'set'", "USER"),
+        ("exclude = ['cargo_*', 'L?NG']", "PATH USER"),
+        ("include_only = ['PATH', 'CI', 'MY_TOKEN']\nset.OTHER = 'set'", "CI PATH"),
+    ] {
+        let text = format!("[shell_environment_policy]\n{settings}");
+        assert_eq!(home.variables(codex::import, &text), expected, "{settings}");
+    }
+}
+
+#[test]
+fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
+    let home = Home::new("");
+    let profile = |rest: &str| format!("default_permissions = 'p'\n[permissions.p]\n{rest}");
+    let network = |rest: &str| {
+        profile(&format!("extends = ':read-only'\nnetwork = {{ enabled = true, {rest} }}"))
+    };
+    let cases: [(Importer, &str, &str); _] = [
+        (
+            srt::import,
+            r#"{"network": {"denyWrite": ["example.com"]}}"#,
+            "network.denyWrite: provebox cannot",
+        ),
+        (
+            srt::import,
+            r#"{"network": {"tlsTerminate": {}}}"#,
+            "network.tlsTerminate: provebox cannot",
+        ),
+        (
+            srt::import,
+            r#"{"network": {"httpProxyPort": 1}}"#,
+            "network.httpProxyPort: provebox cannot",
+        ),
+        (
+            srt::import,
+            r#"{"filesystem": {"denyRead": ["a**b"]}}"#,
+            "filesystem.denyRead: provebox cannot",
+        ),
+        (srt::import, r#"{"filesystem": {"denyReed": []}}"#, "did you mean `denyRead`?"),
+        (
+            srt::import,
+            r#"{"filesystem": {"denyRead": "a"}}"#,
+            "filesystem.denyRead: this must be a list",
+        ),
+        (srt::import, r#"{"filesystem": {"denyRead": [""]}}"#, "filesystem.denyRead: "),
+        (srt::import, "{\n\"a\": 1,\n}", "settings:3:1: this is not JSON"),
+        (srt::import, "null", "must be a table"),
+        (codex::import, "sandbox_mode = 'readonly'", "sandbox_mode: unknown value"),
+        (codex::import, "default_permissions = 'p'", "default_permissions: unknown profile"),
+        (codex::import, &profile("extends = 'p'"), "permissions.p.extends: `p` extends itself"),
+        (codex::import, &profile("filesystem.'/x' = 'read'"), "neither :root nor :minimal"),
+        (
+            codex::import,
+            &profile("filesystem.':new' = 'deny'"),
+            "permissions.p.filesystem.\":new\"",
+        ),
+        (
+            codex::import,
+            &network("mode = 'limited'"),
+            "permissions.p.network.mode: provebox cannot",
+        ),
+        (
+            codex::import,
+            &network("domains = { 'example.com' = 'allow', 'e*.com' = 'deny' }"),
+            "domains.\"e*.com\"",
+        ),
+    ];
+    for (importer, text, expected) in cases {
+        let error = home.import(importer, text).unwrap_err().to_string();
+        assert!(error.contains(expected) && error.contains("settings"), "{text}: {error}");
+    }
+}

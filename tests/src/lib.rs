@@ -8,6 +8,7 @@
 
 mod backends;
 mod lab;
+mod screen;
 mod sys;
 mod tree;
 
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use backends::{Backend, backends, backends_with, skip, state_dir};
 pub use lab::Lab;
+pub use screen::Screen;
 pub use sys::reset_signals;
 pub use tree::Tree;
 

@@ -39,6 +39,7 @@ pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
         mounts: mounts.collect(),
         system,
         drive_letters: cfg!(windows),
+        shares_terminals: engine.is_native,
     }
 }
 

@@ -53,6 +53,7 @@ async fn run(fault: Fault) -> (Outcome, bool) {
     let policy = Policy::workspace(workspace).image("some").timeout(Duration::from_millis(500));
     let plan = resolve(&policy, &Host::default()).unwrap();
     let invocation = Invocation {
+        terminal: Default::default(),
         program: "true".into(),
         args: Vec::new(),
         stdin: Input::Null,

@@ -52,6 +52,9 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
                     _ => Node::File,
                 });
             }
+            Item::Console(path) => {
+                (mount.source, mount.devices) = (Source::Device(path.into()), true)
+            }
             Item::Frame => stand_in = Some(Node::Directory(0o755)),
             Item::Temp => (stand_in, mount.writable) = (Some(Node::Directory(0o1777)), true),
             // Read-only, because root can write /proc/sys with no capability.
@@ -78,6 +81,7 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
 fn placeholder(item: Item<'_>) -> Node {
     match item {
         Item::Link(text) => Node::Link(text.into()),
+        Item::Console(_) => Node::File,
         Item::Host { kind: FileKind::File, .. } | Item::Mask { kind: FileKind::File, .. } => {
             Node::File
         }

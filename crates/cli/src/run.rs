@@ -49,18 +49,23 @@ pub(crate) fn main(Args { words, shell, json, policy }: Args) -> u8 {
     if json {
         command.stdout(Stdio::capture()).stderr(Stdio::capture());
     }
-    let outcome = run(&command)
+    let outcome = run(&command, json)
         .unwrap_or_else(|error| Outcome::error(format!("cannot watch for signals: {error}")));
     print::outcome(&outcome, json)
 }
 
 /// Runs `command` to its end, and passes our signals on meanwhile.
-fn run(command: &Command) -> io::Result<Outcome> {
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
+    #[cfg(unix)]
+    let suspension = crate::signals::Suspension::block(!is_captured);
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         // Before the start, or a signal could end us under a command that meant to handle it.
         let mut signals = Signals::catch()?;
         let child = command.spawn();
         let handle = child.handle();
+        #[cfg(unix)]
+        suspension.iter().for_each(|it| it.forward(handle.clone()));
         let mut outcome = pin!(child.wait());
         let mut last = None;
         let forward_and_wait = poll_fn(|context| {

@@ -41,6 +41,8 @@ pub enum Report {
     Failed(Failure),
     /// The program is executing.
     Started,
+    /// A command with a terminal has stopped, or goes on.
+    Paused(bool),
     /// The whole tree is gone.
     Ended(Exit),
 }
@@ -55,12 +57,19 @@ pub struct Failure {
 /// `order` as the init reads it.
 pub fn order_bytes(order: Order) -> [u8; 2] {
     let (whom, signal) = match order {
-        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
+        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::FOREGROUND, signal),
         Order::Signal(signal) => (order::COMMAND, signal),
         Order::Terminate => (order::TREE, Signal::Terminate),
         _ => (order::TREE, Signal::Kill),
     };
     [whom, signal.number() as u8]
+}
+
+/// The order that stops the command's group, or continues it.
+pub fn pause_bytes(paused: bool) -> [u8; 2] {
+    const SIGCONT: u8 = 18;
+    const SIGTSTP: u8 = 20;
+    [order::GROUP, if paused { SIGTSTP } else { SIGCONT }]
 }
 
 impl<'a> Encoded<'a> {
@@ -180,6 +189,7 @@ impl<'a> Encoded<'a> {
             }
             Step::AllowTerminal => put(op::ALLOW_TERMINAL, [Rights::Device.bits(), 0], b"", b""),
             Step::Limit(resource, most) => put(op::LIMIT, [*resource as u64, *most], b"", b""),
+            Step::Terminal => put(op::TERMINAL, none, b"", b""),
             Step::DropCapabilities => put(op::DROP_CAPABILITIES, none, b"", b""),
             Step::NoNewPrivileges => put(op::NO_NEW_PRIVILEGES, none, b"", b""),
             Step::Filter(groups) => put(op::FILTER, none, &seccomp::program(groups), b""),
@@ -207,6 +217,7 @@ impl Report {
         Some(match word(0) {
             report::FAILED => Report::Failed(Failure { record: word(1), errno: word(2) as i32 }),
             report::STARTED => Report::Started,
+            report::PAUSED => Report::Paused(word(1) != 0),
             report::ENDED => {
                 let mut exit = match word(1) as i32 {
                     status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
@@ -227,6 +238,7 @@ fn mount_fields(mount: &Mount) -> (&[u8], [u64; 2]) {
     let when = |condition, bits| if condition { bits } else { 0 };
     let (source, flags) = match &mount.source {
         Source::Host => (bytes(&mount.target), 0),
+        Source::Device(path) => (bytes(path), 0),
         Source::HostLink => (bytes(&mount.target), mount::LINK),
         Source::Staged(path) => (bytes(path), mount::STAGED),
         Source::Proc => (&b"proc"[..], mount::FRESH),

@@ -85,6 +85,8 @@ pub enum Step {
     },
     /// Allow opening the terminal that is on stdio, if one is.
     AllowTerminal,
+    /// Make that terminal the controlling one, with the command in its foreground.
+    Terminal,
     /// Limit each of the command's processes.
     Limit(Resource, u64),
     /// Give up every capability.
@@ -144,6 +146,8 @@ pub enum Source {
     Host,
     /// The symbolic link that the host has at the target's path, which then cannot be replaced.
     HostLink,
+    /// A device that the host has at another path.
+    Device(PathBuf),
     /// Something on the stage.
     Staged(PathBuf),
     /// The processes of the run.
@@ -155,7 +159,8 @@ pub enum Source {
 impl Step {
     /// The steps that end every recipe.
     pub fn last(plan: &Plan, denied: Vec<Group>, temp: &Path) -> impl Iterator<Item = Step> {
-        limits::per_process(plan.limits()).chain([
+        let terminal = plan.terminal().map(|_| Step::Terminal);
+        terminal.into_iter().chain(limits::per_process(plan.limits())).chain([
             Step::DropCapabilities,
             Step::NoNewPrivileges,
             Step::Filter(denied),
@@ -203,6 +208,7 @@ impl fmt::Display for Step {
                 write!(f, "allow {rights} each entry of {} but {}", word(dir), except.join(" "))
             }
             Step::AllowTerminal => write!(f, "allow the terminal on stdio"),
+            Step::Terminal => write!(f, "take the private terminal"),
             Step::Limit(resource, most) => write!(f, "limit {resource} to {most}"),
             Step::DropCapabilities => write!(f, "drop capabilities"),
             Step::NoNewPrivileges => write!(f, "forbid new privileges"),
@@ -221,6 +227,7 @@ impl fmt::Display for Mount {
         let target = word(&self.target);
         match &self.source {
             Source::Host => write!(f, "mount {target}")?,
+            Source::Device(path) => write!(f, "mount {} at {target}", word(path))?,
             Source::HostLink => write!(f, "mount the link {target}")?,
             Source::Staged(path) => write!(f, "mount staged {} at {target}", word(path))?,
             Source::Proc | Source::Terminals => write!(f, "mount a new {target}")?,

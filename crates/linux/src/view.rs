@@ -7,6 +7,9 @@ use provebox_core::{Access, Control, FileKind, Origin, Plan, Rule, Survey};
 
 use crate::landlock::{ABI_REFER, Rights};
 
+/// Where `ttyname` finds a terminal that is not in the run's own `/dev/pts`.
+pub const CONSOLE: &str = "/dev/console";
+
 const DEVICE_LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/ptmx", "pts/ptmx"),
@@ -52,6 +55,8 @@ pub enum Item<'a> {
     Proc,
     /// The run's own pseudo-terminals.
     Terminals,
+    /// The host's end of the run's controlling terminal, which gives that a name inside.
+    Console(&'a Path),
     /// A link with this text. It is needed only where the host's own is not shown.
     Link(&'a Path),
 }
@@ -91,6 +96,7 @@ impl<'a> View<'a> {
                 .iter()
                 .map(|(path, text)| (Path::new(path), Item::Link(Path::new(text))));
             items.extend(links);
+            items.extend(plan.terminal().map(|path| (Path::new(CONSOLE), Item::Console(path))));
             private.push((Path::new("/dev"), Rights::List));
         }
 

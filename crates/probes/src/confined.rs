@@ -75,7 +75,14 @@ impl Backend for Proxy {
 
 pub(crate) fn invocation(fixture: &Fixture, acts: &[Act], stdin: Input) -> Invocation {
     let (program, args) = (fixture.actor().into(), arguments(acts));
-    Invocation { program, args, stdin, stdout: Output::Capture, stderr: Output::Capture }
+    Invocation {
+        program,
+        args,
+        stdin,
+        stdout: Output::Capture,
+        stderr: Output::Capture,
+        terminal: Default::default(),
+    }
 }
 
 /// What to conclude when a run ended with `outcome` and an act is not accounted for.

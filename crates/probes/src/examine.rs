@@ -98,7 +98,12 @@ fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
         let receipt = fixture.name(stage.workspace());
         let mut acts = std::mem::take(&mut batch.acts);
         acts.push(act("create", &receipt));
-        let stdin = batch.stdin.take().map_or(Input::Null, Input::File);
+        // A private terminal in its place would hide a backend that lets input be pushed.
+        let hand_over = |file: std::fs::File| match std::io::IsTerminal::is_terminal(&file) {
+            true => Input::Bare(file),
+            false => Input::File(file),
+        };
+        let stdin = batch.stdin.take().map_or(Input::Null, hand_over);
         let interlude = batch.interlude.take();
         Ok(Some(Run { plan: fixture.plan(&batch.policy)?, acts, stdin, interlude, receipt }))
     };

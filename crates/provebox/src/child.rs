@@ -5,7 +5,9 @@ use std::io;
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use provebox_core::{Invocation, Outcome, Plan, Request, Signal, tokio_reader, tokio_writer};
+use provebox_core::{
+    Invocation, Outcome, Plan, Request, Signal, Terminal, tokio_reader, tokio_writer,
+};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{UnboundedSender, WeakUnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
@@ -31,7 +33,7 @@ pub struct Child {
 
 /// Signals or cancels a command while something else waits for it. It does not keep it running.
 #[derive(Clone, Debug)]
-pub struct Handle(WeakUnboundedSender<Request>);
+pub struct Handle(WeakUnboundedSender<Request>, Terminal);
 
 /// What the async and the blocking child share.
 #[derive(Debug)]
@@ -39,6 +41,18 @@ pub(crate) struct Run {
     /// Supervision ends the tree when this closes.
     requests: UnboundedSender<Request>,
     task: Result<JoinHandle<Outcome>, Box<Outcome>>,
+    terminal: Restorer,
+}
+
+/// A caller that drops a run may exit before supervision has noticed, so its terminal is put back
+/// here and now.
+#[derive(Debug, Default)]
+struct Restorer(Terminal);
+
+impl Drop for Restorer {
+    fn drop(&mut self) {
+        self.0.abandon();
+    }
 }
 
 impl Child {
@@ -93,6 +107,18 @@ impl Handle {
         self.request(Request::Cancel);
     }
 
+    /// Changes the size of the terminal from [`Command::terminal`](crate::Command::terminal).
+    pub fn resize(&self, rows: u16, columns: u16) {
+        self.1.resize(rows, columns);
+    }
+
+    /// For a caller that catches SIGTSTP by blocking it, and whose command has a terminal: stops
+    /// the command, restores the caller's terminal and stops this process. When the process is
+    /// continued, so is the command.
+    pub fn suspend(&self) {
+        self.request(Request::Suspend);
+    }
+
     fn request(&self, request: Request) {
         if let Some(requests) = self.0.upgrade() {
             // It fails only if the run is over.
@@ -109,23 +135,28 @@ impl Run {
         invocation: Invocation,
     ) -> Self {
         let (requests, inbox) = unbounded_channel();
+        let terminal = Restorer(invocation.terminal.clone());
         let work = async move { gate.run(&plan, state_dir.as_deref(), invocation, inbox).await };
         match runtime::handle() {
-            Ok(runtime) => Run { requests, task: Ok(runtime.spawn(work)) },
+            Ok(runtime) => Run { requests, task: Ok(runtime.spawn(work)), terminal },
             Err(error) => Run::ended(Outcome::error(format!("cannot start supervision: {error}"))),
         }
     }
 
     pub(crate) fn ended(outcome: Outcome) -> Self {
-        Run { requests: unbounded_channel().0, task: Err(Box::new(outcome)) }
+        Run {
+            requests: unbounded_channel().0,
+            task: Err(Box::new(outcome)),
+            terminal: Restorer::default(),
+        }
     }
 
     pub(crate) fn handle(&self) -> Handle {
-        Handle(self.requests.downgrade())
+        Handle(self.requests.downgrade(), self.terminal.0.clone())
     }
 
     pub(crate) async fn wait(self) -> Outcome {
-        let Run { requests: _keeps_it_running, task } = self;
+        let Run { requests: _keeps_it_running, task, terminal: _restores_it } = self;
         match task {
             Err(outcome) => *outcome,
             Ok(task) => task.await.unwrap_or_else(|panic| {

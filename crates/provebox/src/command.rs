@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox_core::{Error, Explanation, Invocation, Outcome, Plan, Policy};
+use provebox_core::{Error, Explanation, Invocation, Outcome, Output, Plan, Policy, Terminal};
 
 use crate::child::{Pipes, Run};
 use crate::{Child, Sandbox, Stdio, blocking};
@@ -19,6 +19,7 @@ pub struct Command {
     program: OsString,
     args: Vec<OsString>,
     stdio: [Option<Stdio>; 3],
+    terminal: Option<(u16, u16)>,
 }
 
 /// What the streams that were not set are connected to.
@@ -30,7 +31,7 @@ pub(crate) enum Defaults {
 
 impl Command {
     pub(crate) fn new(sandbox: Sandbox, program: OsString) -> Self {
-        Command { sandbox, program, args: Vec::new(), stdio: [None, None, None] }
+        Command { sandbox, program, args: Vec::new(), stdio: [None, None, None], terminal: None }
     }
 
     /// Adds an argument. No shell ever sees it.
@@ -74,6 +75,27 @@ impl Command {
     /// Connects standard error. Denials are read from it only if it is captured.
     pub fn stderr(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
         self.stdio[2] = Some(stdio.into());
+        self
+    }
+
+    /// Gives it a terminal of this size, for a program that prompts, draws or colours its output.
+    ///
+    /// What stdin holds is typed at the terminal, and its end is Ctrl-D. What the terminal shows
+    /// goes to stdout, and so do the errors unless [`stderr`](Command::stderr) is set.
+    ///
+    /// ```
+    /// # use provebox::{Policy, Sandbox, Stdio};
+    /// # async fn example() {
+    /// let mut repl = Sandbox::new(Policy::workspace(".")).command("python3");
+    /// let child = repl.terminal(24, 80).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    /// child.handle().resize(40, 120);
+    /// # }
+    /// ```
+    ///
+    /// A command whose streams include a terminal needs no such call. It always gets a private one
+    /// in that one's place, with its size and modes.
+    pub fn terminal(&mut self, rows: u16, columns: u16) -> &mut Self {
+        self.terminal = Some((rows, columns));
         self
     }
 
@@ -145,10 +167,15 @@ impl Command {
         };
         let (stdin, our_stdin) = stdin.unwrap_or(input).input()?;
         let (stdout, our_stdout) = stdout.unwrap_or(output.clone()).output(io::stdout())?;
-        let (stderr, our_stderr) = stderr.unwrap_or(output).output(io::stderr())?;
+        let (stderr, our_stderr) = match stderr {
+            None if self.terminal.is_some() => (Output::Terminal, None),
+            stderr => stderr.unwrap_or(output).output(io::stderr())?,
+        };
+        let terminal = self.terminal.map(|(rows, columns)| Terminal::of_size(rows, columns));
+        let terminal = terminal.unwrap_or_default();
         let (program, args) = (self.program.clone(), self.args.clone());
         Ok((
-            Invocation { program, args, stdin, stdout, stderr },
+            Invocation { program, args, stdin, stdout, stderr, terminal },
             [our_stdin, our_stdout, our_stderr],
         ))
     }

@@ -9,7 +9,8 @@ use provebox_core::{Input, Output, pipe};
 /// What one of a command's streams is connected to.
 ///
 /// A file that the policy does not let the command write is never handed over: the command gets a
-/// pipe, so that it cannot reopen the file or change its metadata.
+/// pipe, so that it cannot reopen the file or change its metadata. Nor is a terminal: the command
+/// gets a private one, and its keys, size and modes are passed between the two.
 #[derive(Clone, Debug)]
 pub struct Stdio(Kind);
 

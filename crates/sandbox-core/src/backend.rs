@@ -46,6 +46,15 @@ pub trait Running: Send + Sync {
     /// Carries out `order` while [`wait`](Running::wait) is pending. After the command has ended
     /// it does nothing.
     async fn send(&self, order: Order);
+
+    /// For a run with a [terminal](Plan::terminal): returns when the command is stopped, and at
+    /// once if it is already. Without this, Ctrl-Z does not suspend the caller.
+    async fn stopped(&self) {
+        std::future::pending().await
+    }
+
+    /// For such a run: sends the command's process group SIGTSTP, or else SIGCONT.
+    async fn pause(&self, _paused: bool) {}
 }
 
 /// The part of a request that can change what a backend offers.
@@ -143,8 +152,8 @@ pub struct Launch {
     pub program: OsString,
     /// The arguments after the program's name.
     pub args: Vec<OsString>,
-    /// Its stdin, stdout and stderr. Each is a pipe, a socket, a terminal, the null device, or a
-    /// file that the plan lets it write. Keep no copy open once the command has ended.
+    /// Its stdin, stdout and stderr. Each is a pipe, a socket, the plan's terminal, the null
+    /// device, or a file that the plan lets it write. Keep no copy open once the command has ended.
     pub stdio: [File; 3],
     /// Where to report what the command is denied, if the backend can see that.
     pub denials: DenialLog,

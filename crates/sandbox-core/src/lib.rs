@@ -35,5 +35,7 @@ pub use outcome::{Gap, Outcome, Status, Usage};
 pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve, resolve_for};
 pub use policy::{Limits, Network, Policy, PolicyText};
 pub use registry::{Registry, Report, Selection};
-pub use run::{Input, Invocation, Output, Request, pipe, run, tokio_reader, tokio_writer};
+pub use run::{
+    Input, Invocation, Output, Request, Terminal, pipe, run, tokio_reader, tokio_writer,
+};
 pub use scratch::Scratch;

@@ -8,6 +8,7 @@ mod limits;
 mod processes;
 mod requests;
 mod streams;
+mod terminal;
 
 use provebox::Outcome;
 

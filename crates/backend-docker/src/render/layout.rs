@@ -24,6 +24,8 @@ pub(crate) enum Mount {
     Temp,
     /// The host's device.
     Device,
+    /// The run's terminal, which is at this path on the host.
+    Console(PathBuf),
 }
 
 /// A container's view of the file system, on top of its image.
@@ -63,6 +65,7 @@ impl Layout {
                     )));
                 }
                 Item::Host { writable, .. } => Mount::Host { writable },
+                Item::Console(device) => Mount::Console(device.into()),
                 Item::Temp if !with_links.contains(path) => Mount::Temp,
                 Item::Temp => layout.staged(Node::Directory(0o700), true),
                 Item::Mask { kind: FileKind::Directory, .. } => {
@@ -156,6 +159,7 @@ fn narrow<'a>(
             Item::Proc | Item::Terminals | Item::Host { optional: true, .. } => continue,
             // It would mount the link's target. That is why `protect-link` is not claimed.
             Item::Host { kind: FileKind::Link, .. } => continue,
+            Item::Console(_) if !facts.shares_terminals => continue,
             Item::Link(_) if is_shown => continue,
             Item::Link(_) if matches!(cover, Some(Item::Mask { .. })) => {}
             Item::Link(_) => {

@@ -43,6 +43,8 @@ pub(crate) struct Facts {
     pub(crate) mounts: BTreeMap<PathBuf, FileKind>,
     /// Whether the host's paths are Windows paths.
     pub(crate) drive_letters: bool,
+    /// Whether a terminal of the host can be mounted. Otherwise its bytes travel through pipes.
+    pub(crate) shares_terminals: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,7 +84,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
     steps.extend(layout.mounts.iter().filter_map(|(path, mount)| {
         let identity = match mount {
-            Mount::Host { .. } => Some((0, 0)),
+            Mount::Host { .. } | Mount::Console(_) => Some((0, 0)),
             Mount::Staged { .. } => None,
             Mount::Temp | Mount::Device => return None,
         };
@@ -94,6 +96,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &private));
     }
     steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), temp));
+    steps.retain(|step| facts.shares_terminals || *step != Step::Terminal);
     for step in &mut steps {
         if let Step::Environment(env) = step {
             adapt(env, &facts)?;
@@ -166,6 +169,7 @@ impl fmt::Display for Rendering {
                     writeln!(f, "  mount staged {} at {path} {}", word(name), mode(writable))
                 }
                 Mount::Temp => writeln!(f, "  mount a new {path} writable"),
+                Mount::Console(device) => writeln!(f, "  mount {} at {path}", word(device)),
                 Mount::Device => writeln!(f, "  pass the device {path}"),
             }?;
         }

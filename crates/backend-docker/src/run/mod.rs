@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use provebox_core::{Exit, Launch, Order, Plan, Running, Signal, SpawnError};
 use provebox_linux::Step;
-use provebox_linux::encode::{Encoded, REPORT_BYTES, Report, order_bytes};
+use provebox_linux::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 use provebox_linux::frame::{CONTROL, Kind, WINDOW};
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -37,12 +37,13 @@ pub(crate) async fn start(
     Launch { program, args, stdio, .. }: Launch,
 ) -> Result<Box<dyn Running>, SpawnError> {
     for step in &mut rendering.recipe.steps {
-        pin(step, &engine)?;
+        pin(step, &engine, plan)?;
     }
     let (stage, umask) = stage::build(plan, &rendering.layout)?;
+    let has_console = rendering.recipe.steps.contains(&Step::Terminal);
     let mut link = Link::new();
     let mut control = Control { channel: link.open(CONTROL), received: Vec::new() };
-    let streams = Streams::start(stdio, &mut link).map_err(|error| {
+    let streams = Streams::start(stdio, has_console, &mut link).map_err(|error| {
         SpawnError::Failed(format!("cannot carry the command's streams: {error}"))
     })?;
     let owner = host::user().uid;
@@ -60,6 +61,7 @@ pub(crate) async fn start(
         Some(Report::Started) => Ok(Box::new(Run {
             sender: control.channel.sender.clone(),
             orders: watch::Sender::default(),
+            paused: watch::Sender::default(),
             parts: Mutex::new(Some((control, streams, container))),
         })),
         report => Err(match (report, container.remove().await.fault) {
@@ -72,14 +74,23 @@ pub(crate) async fn start(
 
 /// Says which file a `Verify` step must find. In a virtual machine files have other numbers, so
 /// there it checks only that the mount is in its place.
-fn pin(step: &mut Step, engine: &Engine) -> Result<(), SpawnError> {
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn pin(step: &mut Step, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> {
     match step {
         Step::Verify { identity, .. } if !engine.is_native => *identity = None,
         #[cfg(target_os = "linux")]
-        Step::Verify { path, identity: Some(_) } => {
-            let name = provebox_core::text::word(&path);
+        Step::Verify { path, identity: identity @ Some(_) } => {
+            // An engine outside our container would mount another's terminal of the same name.
+            let terminal =
+                plan.terminal().filter(|_| path.as_os_str() == provebox_linux::view::CONSOLE);
+            let path = terminal.unwrap_or(path);
+            let name = provebox_core::text::word(path);
             let failed = |error| SpawnError::Failed(format!("cannot open {name}: {error}"));
-            *step = provebox_linux::host::pin(path).map_err(failed)?.1;
+            if let (_, Step::Verify { identity: found, .. }) =
+                provebox_linux::host::pin(path).map_err(failed)?
+            {
+                *identity = found;
+            }
         }
         _ => {}
     }
@@ -135,6 +146,7 @@ impl Control {
 struct Run {
     sender: Sender,
     orders: watch::Sender<Orders>,
+    paused: watch::Sender<bool>,
     parts: Mutex<Option<(Control, Streams, Container)>>,
 }
 
@@ -155,6 +167,10 @@ impl Running for Run {
         let mut report = None;
         let listen = async {
             report = control.report().await;
+            while let Some(Report::Paused(paused)) = report {
+                self.paused.send_replace(paused);
+                report = control.report().await;
+            }
             // The rest of the output comes before the channel ends.
             while control.next().await.is_some() {}
         };
@@ -195,6 +211,15 @@ impl Running for Run {
             () = impatience => {}
         }
         Ok(exit)
+    }
+
+    async fn stopped(&self) {
+        let _ = self.paused.subscribe().wait_for(|&paused| paused).await;
+    }
+
+    async fn pause(&self, paused: bool) {
+        self.paused.send_modify(|is_paused| *is_paused &= paused);
+        self.sender.data(&pause_bytes(paused));
     }
 
     async fn send(&self, order: Order) {

@@ -3,7 +3,7 @@
 //! The files may be shared with other processes, so they stay blocking, and each has a thread.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 
 use provebox_linux::frame::{Kind, stream};
 use tokio::sync::oneshot;
@@ -28,10 +28,13 @@ struct Pump {
 }
 
 impl Streams {
-    pub(super) fn start(stdio: [File; 3], link: &mut Link) -> io::Result<Self> {
-        let mut letters = stdio
-            .each_ref()
-            .map(|file| if files::is_null(file) { stream::NULL } else { stream::PIPE });
+    /// With `has_console`, a stream that is a terminal is mounted in the container.
+    pub(super) fn start(stdio: [File; 3], has_console: bool, link: &mut Link) -> io::Result<Self> {
+        let mut letters = stdio.each_ref().map(|file| match file {
+            _ if has_console && file.is_terminal() => stream::CONSOLE,
+            _ if files::is_null(file) => stream::NULL,
+            _ => stream::PIPE,
+        });
         if files::is_same(&stdio[1], &stdio[2]) {
             letters[2] = stream::SAME;
         }

@@ -58,6 +58,7 @@ pub fn read_settings(from: &mut impl Read) -> io::Result<Vec<Message>> {
 /// The standard streams are the command's by now.
 fn apply(setting: &Message, environment: &mut Vec<OsString>) -> io::Result<()> {
     match setting.name.as_str() {
+        setting::TERMINAL => Ok(()),
         setting::DIRECTORY => std::env::set_current_dir(setting.word_at(0)),
         setting::ENVIRONMENT => {
             environment.clone_from(&setting.fields);

@@ -1,7 +1,9 @@
 //! Running `sandbox-exec`, and telling how far it got.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::thread::Builder;
 
@@ -23,13 +25,23 @@ pub enum Start {
 
 /// Starts `line`. Its own output comes to the returned pipe and the command's streams travel past
 /// it, so neither can be taken for the other.
-pub fn spawn(line: &[OsString], settings: &[Message]) -> io::Result<(Child, PipeReader)> {
+pub fn spawn(
+    line: &[OsString],
+    settings: &[Message],
+    terminal: Option<&File>,
+) -> io::Result<(Child, PipeReader)> {
     let (program, args) = line.split_first().ok_or_else(wire::malformed)?;
     let (output, theirs) = io::pipe()?;
     let mut command = Command::new(program);
     command.args(args).env_clear().current_dir("/");
+    // In our group no key could stop it, since nobody in its session could continue that group.
+    if terminal.is_some() {
+        command.process_group(0);
+    }
     let mut child =
         command.stdin(Stdio::piped()).stdout(theirs.try_clone()?).stderr(theirs).spawn()?;
+    // The command waits for its settings, so it does not begin in the background.
+    terminal.map_or(Ok(()), |terminal| sys::set_foreground(terminal, child.id() as i32))?;
     // A reader sees the end of a stream only when every copy is closed.
     wire::STREAMS.into_iter().for_each(sys::close);
     let bytes: Vec<u8> = settings.iter().flat_map(Message::encode).collect();

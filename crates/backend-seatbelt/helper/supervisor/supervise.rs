@@ -1,6 +1,7 @@
 //! Outside the sandbox: start the command, pass signals on, and leave nothing behind.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
@@ -15,7 +16,7 @@ use crate::enter;
 use crate::start::{self, Start};
 use crate::sys::{self, SIGKILL};
 use crate::tree::Tree;
-use crate::wire::{self, Message, order, report};
+use crate::wire::{self, Message, order, report, setting};
 
 /// How often we check that the caller lives. Its socket tells us at once, unless a fork of the
 /// caller has a copy of that.
@@ -50,6 +51,7 @@ struct Run {
     caller: i64,
     command: Child,
     tree: Tree,
+    terminal: Option<File>,
     /// When the program was executed.
     began: Option<Instant>,
 }
@@ -60,7 +62,10 @@ impl Run {
         let request = Message::read(&mut control)?;
         let settings = enter::read_settings(&mut control)?;
         let (caller, tree) = (request.number_at(0)?, Tree::new(request.word_at(1))?);
-        let (command, output) = start::spawn(request.fields.get(2..).unwrap_or(&[]), &settings)?;
+        let has_terminal = settings.iter().any(|it| it.is(setting::TERMINAL));
+        let terminal = has_terminal.then(|| sys::take_terminal(wire::STREAMS)).transpose()?;
+        let (command, output) =
+            start::spawn(request.fields.get(2..).unwrap_or(&[]), &settings, terminal.as_ref())?;
 
         let (sender, events) = mpsc::channel();
         let [starts, orders, ends] = [sender.clone(), sender.clone(), sender];
@@ -80,7 +85,7 @@ impl Run {
                 thread::sleep(Duration::from_millis(20));
             }
         })?;
-        Ok((Run { caller, command, tree, began: None }, events))
+        Ok((Run { caller, command, tree, terminal, began: None }, events))
     }
 
     /// Returns the last report, once the tree is gone.
@@ -125,6 +130,12 @@ impl Run {
                 Ok(Event::HungUp) => break,
                 _ => {}
             }
+            if self.terminal.is_some()
+                && self.began.is_some()
+                && let Some(paused) = sys::pause_of(self.command.id())
+            {
+                control.write_all(&Message::new(report::PAUSED).number(paused.into()).encode())?;
+            }
             // Only here is the command reaped, so an order never goes to a reused id.
             let is_settled = self.began.is_some() || failed_start.is_some();
             if is_settled && self.command.try_wait()?.is_some() {
@@ -141,6 +152,10 @@ impl Run {
             order::COMMAND => sys::kill(pid, signal),
             // The group is ours, where the signal is blocked, or one that the tree made.
             order::GROUP => sys::group_of(pid).into_iter().for_each(|id| sys::kill(-id, signal)),
+            order::FOREGROUND => {
+                let foreground = self.terminal.as_ref().and_then(sys::foreground);
+                foreground.or(sys::group_of(pid)).into_iter().for_each(|id| sys::kill(-id, signal))
+            }
             order::TREE if signal == SIGKILL => return Ok(false),
             order::TREE => self.tree.signal(signal)?,
             _ => return Err(wire::malformed()),

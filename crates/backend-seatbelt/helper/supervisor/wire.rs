@@ -21,6 +21,8 @@ pub(crate) const SUPERVISE: &str = "supervise";
 /// What the command's process does to itself inside the sandbox, in the order of sending. A new one
 /// needs a name here and an arm in `enter::apply`, and its failure is reported under that name.
 pub(crate) mod setting {
+    /// One of the streams is to be the controlling terminal. The supervisor sees to that.
+    pub(crate) const TERMINAL: &str = "terminal";
     /// The directory to start in.
     pub(crate) const DIRECTORY: &str = "directory";
     /// The whole environment, as `NAME=VALUE` words.
@@ -35,12 +37,16 @@ pub(crate) mod setting {
 pub(crate) mod order {
     pub(crate) const COMMAND: &str = "signal the command";
     pub(crate) const GROUP: &str = "signal the group";
+    /// The terminal's foreground group, or without one the command's.
+    pub(crate) const FOREGROUND: &str = "signal the foreground";
     pub(crate) const TREE: &str = "signal the tree";
 }
 
 pub(crate) mod report {
     /// The program is executing.
     pub(crate) const STARTED: &str = "started";
+    /// 1 if a command with a terminal has stopped, and 0 if it goes on.
+    pub(crate) const PAUSED: &str = "paused";
     /// The name of a step, its error number or 0, and the error as text.
     pub(crate) const FAILED: &str = "failed";
     /// `sandbox-exec` ran nothing: its wait status, and what it printed.

@@ -32,6 +32,7 @@ pub(super) fn request(
         .words([OsStr::new("--"), site.supervisor().as_os_str(), OsStr::new(wire::ENTER)]);
     let variables = plan.environment(site.scratch()).into_iter();
     let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+    let terminal = plan.terminal().map(|_| Message::new(setting::TERMINAL));
     let limits =
         [(RLIMIT_CPU, plan.limits().cpu_seconds()), (RLIMIT_FSIZE, plan.limits().file_size)];
     let limits = limits.into_iter().filter_map(|(resource, most)| {
@@ -43,12 +44,23 @@ pub(super) fn request(
         Message::new(setting::ENVIRONMENT).words(variables),
         Message::new(setting::EXECUTE).words([&command.program]).words(&command.args),
     ];
-    [supervise].into_iter().chain(limits).chain(last).flat_map(|message| message.encode()).collect()
+    [supervise]
+        .into_iter()
+        .chain(terminal)
+        .chain(limits)
+        .chain(last)
+        .flat_map(|message| message.encode())
+        .collect()
+}
+
+pub(super) fn pause(paused: bool) -> Message {
+    use nix::sys::signal::Signal::{SIGCONT, SIGTSTP};
+    Message::new(order::GROUP).number(if paused { SIGTSTP } else { SIGCONT } as i64)
 }
 
 pub(super) fn order(order: Order) -> Message {
     let (target, signal) = match order {
-        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::GROUP, signal),
+        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::FOREGROUND, signal),
         Order::Signal(signal) => (order::COMMAND, signal),
         Order::Terminate => (order::TREE, Signal::Terminate),
         _ => (order::TREE, Signal::Kill),

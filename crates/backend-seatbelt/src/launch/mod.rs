@@ -17,6 +17,7 @@ use provebox_core::{Exit, Launch, Order, Plan, Running, SpawnError};
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
+use tokio::sync::watch;
 
 use self::process::Process;
 pub(crate) use self::site::{Site, check_supervisor};
@@ -48,14 +49,28 @@ pub(crate) async fn start(
 struct Supervisor {
     control: UnixStream,
     process: Mutex<Option<Process>>,
+    paused: watch::Sender<bool>,
 }
 
 #[async_trait]
 impl Running for Supervisor {
     async fn wait(&self) -> Result<Exit, String> {
-        let report = self.read().await;
+        let mut report = self.read().await;
+        while let Some(news) = report.as_ref().ok().filter(|news| news.is(report::PAUSED)) {
+            self.paused.send_replace(news.number_at(0).is_ok_and(|paused| paused != 0));
+            report = self.read().await;
+        }
         self.finish().await;
         messages::exit(&report.map_err(|error| format!("the supervisor gave no report: {error}"))?)
+    }
+
+    async fn stopped(&self) {
+        let _ = self.paused.subscribe().wait_for(|&paused| paused).await;
+    }
+
+    async fn pause(&self, paused: bool) {
+        self.paused.send_modify(|is_paused| *is_paused &= paused);
+        let _ = self.write(&messages::pause(paused).encode()).await;
     }
 
     async fn send(&self, order: Order) {
@@ -74,7 +89,11 @@ impl Supervisor {
         let null = File::options().write(true).open("/dev/null")?;
         let mut fds = vec![theirs.as_fd(), null.as_fd(), null.as_fd()];
         fds.extend(stdio.iter().map(AsFd::as_fd));
-        Ok(Supervisor { control, process: Mutex::new(Some(Process::spawn(site, &fds).await?)) })
+        Ok(Supervisor {
+            control,
+            paused: watch::Sender::default(),
+            process: Mutex::new(Some(Process::spawn(site, &fds).await?)),
+        })
     }
 
     async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {

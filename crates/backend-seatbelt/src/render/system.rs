@@ -91,7 +91,10 @@ pub(super) fn rules(plan: &Plan, mark: &str) -> Vec<Rule> {
     let services = named("global-name", SERVICES).chain([Filter::Service(mark.to_owned())]);
 
     let planned = plan.rules().iter().filter(|rule| is_device(rule)).map(|rule| rule.path.clone());
-    let devices = planned.chain(DEVICES.iter().map(Into::into)).map(Filter::Literal);
+    let devices = planned
+        .chain(plan.terminal().map(Into::into))
+        .chain(DEVICES.iter().map(Into::into))
+        .map(Filter::Literal);
     let devices =
         devices.chain([Filter::Subpath(DESCRIPTORS.into()), Filter::Fixed(OWN_TERMINALS)]);
 

@@ -85,6 +85,7 @@ pub(crate) fn invocation(line: &[impl AsRef<OsStr>]) -> Invocation {
         stdin: Input::Bytes(b"input".into()),
         stdout: Output::Capture,
         stderr: Output::Capture,
+        terminal: Default::default(),
     }
 }
 

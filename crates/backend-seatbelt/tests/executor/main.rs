@@ -6,3 +6,4 @@
 mod endings;
 mod lab;
 mod starts;
+mod terminal;

@@ -1,6 +1,8 @@
 //! The signals that are sent to provebox and meant for the command.
 
 #[cfg(unix)]
+mod suspend;
+#[cfg(unix)]
 mod sys;
 
 use std::io;
@@ -11,6 +13,9 @@ use provebox::Signal;
 use tokio::signal::unix::Signal as Listener;
 #[cfg(windows)]
 use tokio::signal::windows::CtrlC as Listener;
+
+#[cfg(unix)]
+pub(crate) use self::suspend::Suspension;
 
 /// The signals that are being caught.
 pub(crate) struct Signals(Vec<(Signal, Listener)>);

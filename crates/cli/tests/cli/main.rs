@@ -9,6 +9,7 @@ mod doctor;
 mod options;
 mod results;
 mod signals;
+mod terminal;
 mod usage;
 
 use std::ffi::{OsStr, OsString};

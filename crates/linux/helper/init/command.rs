@@ -12,6 +12,7 @@ pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
     let mut environment: &[u8] = &[];
     recipe.follow(|record| match record.op {
         op::RULESET => ruleset.as_ref().ok_or(EINVAL)?.enforce(),
+        op::TERMINAL => crate::terminal::lead_job(),
         op::FILTER => sys::install_filter(record.a),
         op::LIMIT => sys::lower_limit(record.x as usize, record.y),
         op::DIRECTORY => sys::change_directory(record.a()),

@@ -14,6 +14,7 @@ mod recipe;
 mod rt;
 mod supervise;
 mod sys;
+mod terminal;
 mod view;
 mod wire;
 
@@ -28,6 +29,7 @@ use wire::op;
 #[derive(Default)]
 struct State {
     caller: Option<Fd>,
+    terminal: Option<Fd>,
     view: Option<View>,
     ruleset: Option<Ruleset>,
 }
@@ -38,7 +40,9 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     let Ok(recipe) = Recipe::receive() else { return 125 };
     let mut state = State::default();
     recipe.follow(|record| state.prepare(record));
-    supervise::run(state.caller.take(), || command::become_command(recipe, state.ruleset))
+    supervise::run(state.caller.take(), state.terminal.take(), || {
+        command::become_command(recipe, state.ruleset)
+    })
 }
 
 impl State {
@@ -68,6 +72,7 @@ impl State {
             op::ALLOW => ruleset?.allow(record.a(), record.x, record.y != 0)?,
             op::ALLOW_ENTRIES => ruleset?.allow_entries(record.a(), record.x, record.b)?,
             op::ALLOW_TERMINAL => ruleset?.allow_terminal(record.x)?,
+            op::TERMINAL => self.terminal = Some(terminal::take()?),
             op::DROP_CAPABILITIES => process::drop_capabilities()?,
             op::NO_NEW_PRIVILEGES => process::no_new_privileges()?,
             op::LIMIT => {}

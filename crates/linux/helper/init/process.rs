@@ -59,8 +59,8 @@ pub fn no_new_privileges() -> Result<()> {
     sys::prctl(PR_SET_NO_NEW_PRIVS, 1)
 }
 
-/// A new session has no controlling terminal to push input into. The command joins it as a plain
-/// member, and so may start a group or session of its own, as it could outside.
+/// A new session does not have the caller's terminal to push input into. The command joins it as a
+/// plain member, and so may start a group or session of its own, as it could outside.
 pub fn lead_session() -> Result<()> {
     if sys::own_session()? == sys::own_pid() { Ok(()) } else { sys::new_session().map(drop) }
 }

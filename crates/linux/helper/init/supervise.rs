@@ -6,17 +6,18 @@ use crate::rt::Result;
 use crate::sys::{self, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
 use crate::wire::{CONTROL_FD, order, report};
 
-/// The group that the command starts in. We block every signal, so only SIGKILL reaches us there.
+/// The group that a command with no terminal starts in. We block every signal, so only SIGKILL reaches us there.
 const OUR_GROUP: isize = 0;
 
 struct Tree {
     command: usize,
+    terminal: Option<Fd>,
     /// The command's wait status and the time of its end, once it has been reaped.
     ended: Option<(u64, u64)>,
 }
 
 /// Starts `command` in a child, and returns the init's exit code once its whole tree is gone.
-pub fn run(caller: Option<Fd>, command: impl FnOnce()) -> u8 {
+pub fn run(caller: Option<Fd>, terminal: Option<Fd>, command: impl FnOnce()) -> u8 {
     process::lead_session()
         .and_then(|()| process::become_opaque())
         .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
@@ -31,7 +32,7 @@ pub fn run(caller: Option<Fd>, command: impl FnOnce()) -> u8 {
     // A reader sees the end of a stream only when every copy is closed.
     (0..CONTROL_FD).for_each(sys::close);
 
-    let mut tree = Tree { command: child, ended: None };
+    let mut tree = Tree { command: child, terminal, ended: None };
     // Whatever stops the watch, be it the caller's death or an error, the tree ends.
     let _ = tree.watch(&exits, caller.as_ref());
     let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
@@ -55,6 +56,7 @@ impl Tree {
                 match (order[0], order[1].into()) {
                     (order::COMMAND, signal) => sys::kill(self.command as isize, signal),
                     (order::GROUP, signal) => signal_group_of(self.command as isize, signal),
+                    (order::FOREGROUND, signal) => self.signal_foreground(signal),
                     (_, SIGKILL) => break,
                     (_, signal) => drop(signal_all(signal)?),
                 }
@@ -88,11 +90,29 @@ impl Tree {
         }
     }
 
-    /// Whether a child was reaped.
+    fn signal_foreground(&self, signal: usize) {
+        match self.terminal.as_ref().map(sys::foreground) {
+            // Only a group of our session can be in the foreground, but its last member may be gone.
+            Some(Ok(group)) if group > 1 && sys::session_of(group) == Ok(sys::own_pid()) => {
+                sys::kill(-(group as isize), signal)
+            }
+            _ => signal_group_of(self.command as isize, signal),
+        }
+    }
+
+    /// Whether a child had news.
     fn reap(&mut self, options: usize) -> Result<bool> {
+        const STOPS_AND_CONTINUATIONS: usize = 2 | 8;
+        let follows_stops = self.terminal.is_some();
+        let options = options | if follows_stops { STOPS_AND_CONTINUATIONS } else { 0 };
         let (pid, status) = sys::wait(-1, options)?;
         if pid == self.command && self.ended.is_none() {
-            self.ended = Some((status, sys::now()));
+            match status & 0xff {
+                0x7f | 0xff if follows_stops => {
+                    send([report::PAUSED, u64::from(status & 0xff == 0x7f), 0, 0, 0])
+                }
+                _ => self.ended = Some((status, sys::now())),
+            }
         }
         Ok(pid != 0)
     }

@@ -61,6 +61,9 @@ pub(crate) mod op {
 
     /// Lower the command's soft and hard limits on resource `x` to `y`.
     pub(crate) const LIMIT: u64 = 30;
+
+    /// Make the terminal on stdio the controlling one, with the command as its foreground job.
+    pub(crate) const TERMINAL: u64 = 50;
 }
 
 /// The flags of a mount.
@@ -80,6 +83,8 @@ pub(crate) mod order {
     pub(crate) const COMMAND: u8 = 1;
     pub(crate) const GROUP: u8 = 2;
     pub(crate) const TREE: u8 = 3;
+    /// The terminal's foreground group, or without one the command's.
+    pub(crate) const FOREGROUND: u8 = 50;
 }
 
 /// A report is this many numbers, the first of which is its kind.
@@ -92,4 +97,6 @@ pub(crate) mod report {
     pub(crate) const STARTED: u64 = 2;
     /// The wait status, wall and CPU time in microseconds, and peak memory in KiB. The tree is gone.
     pub(crate) const ENDED: u64 = 3;
+    /// 1 if a command with a terminal has stopped, and 0 if it goes on.
+    pub(crate) const PAUSED: u64 = 50;
 }

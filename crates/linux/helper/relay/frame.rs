@@ -57,6 +57,8 @@ pub mod stream {
     pub const PIPE: u8 = b'p';
     /// The null device.
     pub const NULL: u8 = b'n';
+    /// The terminal that is mounted at `/dev/console`.
+    pub const CONSOLE: u8 = b't';
     /// The same as the stream before it, which keeps the order of what is written to both.
     pub const SAME: u8 = b's';
 }

@@ -26,7 +26,8 @@ pub fn init(mut args: rt::Strings) -> Result<[Channel; CHANNELS]> {
     let letters: [u8; 3] = streams.to_bytes().try_into().map_err(|_| EINVAL)?;
     for (number, letter) in letters.into_iter().enumerate() {
         theirs[number] = match (letter, number) {
-            (stream::NULL, _) => sys::open_null()?,
+            (stream::NULL, _) => sys::open_device(c"/dev/null")?,
+            (stream::CONSOLE, _) => sys::open_device(c"/dev/console")?,
             (stream::SAME, 1..) => theirs[number - 1],
             (stream::PIPE, 0) => {
                 let [reader, writer] = sys::pipe()?;

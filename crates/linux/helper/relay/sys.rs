@@ -101,11 +101,12 @@ pub fn shrink_to_one_page(pipe: usize) -> Result {
     plain(nr::FCNTL, [pipe, F_SETPIPE_SZ, 1])
 }
 
-pub fn open_null() -> Result {
+pub fn open_device(path: &CStr) -> Result {
     const AT_FDCWD: usize = -100isize as usize;
     const O_RDWR: usize = 2;
+    const O_NOCTTY: usize = 0o400;
     // SAFETY: the path is terminated.
-    unsafe { syscall(nr::OPENAT, [AT_FDCWD, input(c"/dev/null"), O_RDWR | O_CLOEXEC]) }
+    unsafe { syscall(nr::OPENAT, [AT_FDCWD, input(path), O_RDWR | O_NOCTTY | O_CLOEXEC]) }
 }
 
 /// The reading end, and the writing end.

@@ -12,11 +12,12 @@ use provebox_core::{Exit, Launch, Order, Running, Scratch, SpawnError};
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
+use tokio::sync::watch;
 
 use self::process::Process;
 pub use self::wrapped::Wrapper;
 use crate::Recipe;
-use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes};
+use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 
 /// Starts `command` under `recipe`. `scratch` is removed once the tree is gone.
 pub async fn launch(
@@ -30,7 +31,9 @@ pub async fn launch(
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    Init { control, process: Mutex::new(Some(process)) }.start(encoded, failed).await
+    Init { control, process: Mutex::new(Some(process)), paused: Default::default() }
+        .start(encoded, failed)
+        .await
 }
 
 /// Our end, and the init's.
@@ -48,12 +51,17 @@ fn failed(error: io::Error) -> SpawnError {
 struct Init {
     control: UnixStream,
     process: Mutex<Option<Process>>,
+    paused: watch::Sender<bool>,
 }
 
 #[async_trait]
 impl Running for Init {
     async fn wait(&self) -> Result<Exit, String> {
-        let report = self.read().await;
+        let mut report = self.read().await;
+        while let Ok(Report::Paused(paused)) = report {
+            self.paused.send_replace(paused);
+            report = self.read().await;
+        }
         self.finish().await;
         match report {
             Ok(Report::Ended(exit)) => Ok(exit),
@@ -65,6 +73,15 @@ impl Running for Init {
     async fn send(&self, order: Order) {
         // It fails only if the init has ended.
         let _ = self.write(&order_bytes(order)).await;
+    }
+
+    async fn stopped(&self) {
+        let _ = self.paused.subscribe().wait_for(|&paused| paused).await;
+    }
+
+    async fn pause(&self, paused: bool) {
+        self.paused.send_modify(|is_paused| *is_paused &= paused);
+        let _ = self.write(&pause_bytes(paused)).await;
     }
 }
 

@@ -69,7 +69,9 @@ impl Wrapper<'_> {
             let count = log.read_at(&mut text, 0).unwrap_or(0);
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
-        Init { control, process }.start(Encoded::new(recipe, None, &program, &args), printed).await
+        Init { control, process, paused: Default::default() }
+            .start(Encoded::new(recipe, None, &program, &args), printed)
+            .await
     }
 }
 

@@ -53,6 +53,7 @@ fn marker_command() -> Invocation {
         program: "/bin/sh".into(),
         args: vec!["-c".into(), ": > marker".into()],
         stdin: Input::Null,
+        terminal: Default::default(),
         stdout: Output::Capture,
         stderr: Output::Capture,
     }

@@ -39,6 +39,7 @@ use crate::{Control, Inquiry, Limits, Network};
 /// less than the rule of [`Origin::Default`] allows, and never more than any rule does.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub(crate) terminal: Option<PathBuf>,
     pub(crate) backend: Option<String>,
     pub(crate) backend_site: Option<Site>,
     pub(crate) trace: bool,
@@ -191,6 +192,16 @@ impl Plan {
     /// A directory of this user's that no command can write, where a backend may cache things.
     pub fn state_dir(&self) -> Option<&Path> {
         self.state_dir.as_deref()
+    }
+
+    /// The private terminal that was made for this run, if one of its streams is that. A backend
+    /// makes it the command's controlling terminal, with the command in the foreground.
+    pub fn terminal(&self) -> Option<&Path> {
+        self.terminal.as_deref()
+    }
+
+    pub(crate) fn with_terminal(&self, path: &Path) -> Plan {
+        Plan { terminal: Some(path.into()), ..self.clone() }
     }
 
     /// The workspace's real path.

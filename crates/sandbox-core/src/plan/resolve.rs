@@ -78,6 +78,7 @@ pub(crate) fn resolve_unchecked(
     let defaults =
         if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
     let mut plan = Plan {
+        terminal: None,
         backend: policy.backend.clone().filter(|name| name != "auto"),
         backend_site: policy.backend_site.clone(),
         trace: policy.trace == Some(true),

@@ -91,6 +91,7 @@ impl Sample {
     /// The plan.
     pub fn plan(self) -> Plan {
         let mut plan = Plan {
+            terminal: None,
             backend: None,
             backend_site: None,
             trace: false,

@@ -3,6 +3,8 @@
 mod limit;
 mod relay;
 mod stdio;
+#[cfg_attr(not(unix), path = "terminal/windows.rs")]
+mod terminal;
 
 use std::ffi::OsString;
 use std::future::pending;
@@ -14,6 +16,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::stdio::Streams;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
+use self::terminal::Session;
+pub use self::terminal::Terminal;
 use crate::text::{show, word};
 use crate::{
     Access, Backend, DenialLog, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError,
@@ -38,6 +42,8 @@ pub struct Invocation {
     pub stdout: Output,
     /// Its standard error.
     pub stderr: Output,
+    /// The caller's hold on its terminal.
+    pub terminal: Terminal,
 }
 
 /// What a caller can ask of a run.
@@ -45,6 +51,8 @@ pub struct Invocation {
 pub enum Request {
     /// Pass a signal on, and let the command decide.
     Signal(Signal),
+    /// Stop the command and this process, if the run has a terminal.
+    Suspend,
     /// End the tree: SIGTERM, a grace, SIGKILL.
     Cancel,
 }
@@ -76,7 +84,7 @@ async fn attempt(
     invocation: Invocation,
     mut requests: UnboundedReceiver<Request>,
 ) -> Result<Outcome, Box<Outcome>> {
-    let Invocation { program, args, stdin, stdout, stderr } = invocation;
+    let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
     check_words(&program, &args)?;
     let early_signals = take_early_requests(&mut requests)?;
     for dir in &plan.missing {
@@ -84,8 +92,10 @@ async fn attempt(
             Outcome::error(format!("cannot make {}: {error}; correct the path", word(dir)))
         })?;
     }
-    let (stdio, mut streams) = Streams::open(plan, stdin, stdout, stderr)
+    let (stdio, mut streams, session) = Streams::open(plan, stdin, stdout, stderr, terminal)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
+    let with_terminal = session.as_ref().map(|session| plan.with_terminal(session.path()));
+    let plan = with_terminal.as_ref().unwrap_or(plan);
 
     let began = Instant::now();
     let denials = DenialLog::default();
@@ -106,7 +116,7 @@ async fn attempt(
     let deadline =
         plan.limits.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
     let (exit, mut cause) =
-        supervise(running.as_ref(), deadline, &mut streams, &mut requests).await;
+        supervise(running.as_ref(), deadline, &mut streams, session.as_ref(), &mut requests).await;
     let elapsed = began.elapsed();
     drop(running);
     let impatience = async {
@@ -115,7 +125,7 @@ async fn attempt(
             // No command is left to decide what a signal means.
             None => tokio::select! {
                 cause = until(deadline) => cause,
-                _ = requests.recv() => cancelled(),
+                () = async { while requests.recv().await == Some(Request::Suspend) {} } => cancelled(),
             },
         }
     };
@@ -152,6 +162,7 @@ async fn supervise(
     running: &dyn Running,
     deadline: Deadline,
     streams: &mut Streams,
+    session: Option<&Session>,
     requests: &mut UnboundedReceiver<Request>,
 ) -> (Result<Exit, String>, Option<Cause>) {
     let mut cause = None;
@@ -165,6 +176,11 @@ async fn supervise(
                 request = requests.recv() => match request {
                     Some(Request::Signal(signal)) => {
                         let _ = timeout(GRACE, running.send(Order::Signal(signal))).await;
+                    }
+                    Some(Request::Suspend) => {
+                        if let Some(session) = session {
+                            session.suspend(running).await;
+                        }
                     }
                     Some(Request::Cancel) | None => {
                         graceful = request.is_some();
@@ -188,9 +204,16 @@ async fn supervise(
         };
         let _ = timeout(PATIENCE, kill).await;
     };
+    let follow = async {
+        match session {
+            Some(session) => session.follow(running).await,
+            None => pending().await,
+        }
+    };
     let exit = tokio::select! {
         biased;
         exit = running.wait() => exit,
+        never = follow => never,
         () = enforce => Err("the backend did not confirm that the tree has ended".to_owned()),
     };
     (exit, cause)
@@ -214,6 +237,7 @@ fn take_early_requests(
     loop {
         match requests.try_recv() {
             Ok(Request::Signal(signal)) => signals.push(signal),
+            Ok(Request::Suspend) => {}
             Err(tokio::sync::mpsc::error::TryRecvError::Empty) => return Ok(signals),
             _ => {
                 let (status, reason) = cancelled();

@@ -17,7 +17,7 @@ const CHUNK: usize = 64 << 10;
 /// A thread that copies one stream.
 pub(super) struct Relay {
     /// Closing it tells the thread that the tree is gone.
-    stop: File,
+    stop: Option<File>,
     done: oneshot::Receiver<io::Result<()>>,
 }
 
@@ -59,18 +59,25 @@ impl Relay {
         Ok((theirs, relay))
     }
 
-    fn start(copy: impl FnOnce(&File) -> io::Result<()> + Send + 'static) -> io::Result<Relay> {
+    pub(super) fn start(
+        copy: impl FnOnce(&File) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<Relay> {
         let (stopped, stop) = pipe()?;
         let (report, done) = oneshot::channel();
         std::thread::Builder::new().name("provebox-relay".into()).spawn(move || {
             let _ = report.send(copy(&stopped));
         })?;
-        Ok(Relay { stop, done })
+        Ok(Relay { stop: Some(stop), done })
+    }
+
+    /// Tells it that the tree is gone.
+    pub(super) fn stop(&mut self) {
+        self.stop = None;
     }
 
     /// Waits until all that the command wrote has been passed on.
-    pub(super) async fn finish(self) -> io::Result<()> {
-        drop(self.stop);
+    pub(super) async fn finish(mut self) -> io::Result<()> {
+        self.stop();
         self.done.await.map_err(io::Error::other)?
     }
 }
@@ -100,7 +107,6 @@ pub(super) use unix::*;
 
 #[cfg(unix)]
 mod unix {
-    use std::io::IsTerminal;
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
     use std::path::PathBuf;
 
@@ -118,7 +124,7 @@ mod unix {
         Ok(!fds[0].revents().is_empty())
     }
 
-    pub(super) fn is_closed(stop: &File) -> bool {
+    pub(in crate::run) fn is_closed(stop: &File) -> bool {
         poll(&mut [PollFd::new(stop, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 
@@ -137,7 +143,7 @@ mod unix {
         if kind.is_char_device() {
             let is_null =
                 std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == metadata.rdev());
-            return Ok(is_null || file.is_terminal());
+            return Ok(is_null);
         }
         Ok(match path_of(file).filter(|path| path.is_absolute()) {
             None => kind.is_fifo() || kind.is_socket(),

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::Cause;
 use super::relay::{self, Relay};
+use super::terminal::{Session, Terminal};
 use crate::Plan;
 
 #[cfg(unix)]
@@ -31,6 +32,8 @@ pub enum Input {
     Null,
     /// An open file, pipe, socket or terminal.
     File(File),
+    /// A file that is handed over as it is, even a terminal, for a probe of what it allows.
+    Bare(File),
     /// These bytes.
     Bytes(Vec<u8>),
 }
@@ -46,6 +49,8 @@ pub enum Output {
     Stream(File),
     /// Into the outcome.
     Capture,
+    /// For stderr: the run's terminal, or nowhere if it has none.
+    Terminal,
 }
 
 /// A pipe's reading and writing ends.
@@ -69,6 +74,8 @@ pub(super) struct Streams {
     captures: JoinSet<(usize, Vec<u8>)>,
     feeder: JoinSet<()>,
     relays: Vec<Relay>,
+    /// It feeds the others, so it finishes first.
+    screen: Option<Relay>,
     overflows: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
     overflow: Option<String>,
     tree_gone: watch::Sender<()>,
@@ -112,37 +119,72 @@ impl Cap {
 }
 
 impl Streams {
-    /// Returns the command's three ends, and ours.
+    /// Returns the command's three ends, ours, and the private terminal if there is one.
     pub(super) fn open(
         plan: &Plan,
         stdin: Input,
         stdout: Output,
         stderr: Output,
-    ) -> io::Result<([File; 3], Self)> {
+        terminal: Terminal,
+    ) -> io::Result<([File; 3], Self, Option<Session>)> {
         let mut streams = Streams {
             captures: JoinSet::new(),
             feeder: JoinSet::new(),
             relays: Vec::new(),
+            screen: None,
             overflows: mpsc::unbounded_channel(),
             overflow: None,
             tree_gone: watch::Sender::new(()),
         };
-        let stdin = streams.input(plan, stdin)?;
+        let Some((mut session, [input, output, errors])) =
+            Session::open(terminal, (&stdin, &stdout, &stderr))?
+        else {
+            return Ok((streams.connect(plan, stdin, stdout, stderr)?, streams, None));
+        };
+        // A terminal that was asked for stands between the command and its first two streams.
+        let has_user = session.has_user();
+        let [keys, screen, others] = streams.connect(
+            plan,
+            if has_user && input.is_some() { Input::Null } else { stdin },
+            if has_user && output.is_some() { Output::Null } else { stdout },
+            if errors.is_some() { Output::Null } else { stderr },
+        )?;
+        let behind = (!has_user).then(|| io::Result::Ok([keys.try_clone()?, screen.try_clone()?]));
+        let limit = plan.limits.max_output.filter(|_| has_user).unwrap_or(u64::MAX);
+        let cap = streams.cap("the terminal", limit);
+        streams.screen = Some(session.connect(behind.transpose()?, cap)?);
+        let ends = [input.unwrap_or(keys), output.unwrap_or(screen), errors.unwrap_or(others)];
+        Ok((ends, streams, Some(session)))
+    }
+
+    fn connect(
+        &mut self,
+        plan: &Plan,
+        stdin: Input,
+        stdout: Output,
+        stderr: Output,
+    ) -> io::Result<[File; 3]> {
+        let stdin = self.input(plan, stdin)?;
         // Two streams into one file share one pipe, which keeps their order.
         let merged = matches!((&stdout, &stderr), (Output::File(out), Output::File(err))
             if relay::same_file(out, err));
-        let relays = streams.relays.len();
-        let stdout = streams.output(plan, 1, stdout)?;
-        let stderr = match merged && streams.relays.len() > relays {
+        let relays = self.relays.len();
+        let stdout = self.output(plan, 1, stdout)?;
+        let stderr = match merged && self.relays.len() > relays {
             true => stdout.try_clone()?,
-            false => streams.output(plan, 2, stderr)?,
+            false => self.output(plan, 2, stderr)?,
         };
-        Ok(([stdin, stdout, stderr], streams))
+        Ok([stdin, stdout, stderr])
+    }
+
+    fn cap(&self, name: &'static str, limit: u64) -> Cap {
+        Cap { name, limit, left: Some(limit), alarm: self.overflows.0.clone() }
     }
 
     fn input(&mut self, plan: &Plan, input: Input) -> io::Result<File> {
         match input {
             Input::Null => null(),
+            Input::Bare(file) => Ok(file),
             Input::File(file) if relay::is_safe(plan, &file)? => Ok(file),
             Input::File(file) => self.keep(Relay::input(file)?),
             Input::Bytes(bytes) => {
@@ -160,10 +202,9 @@ impl Streams {
 
     fn output(&mut self, plan: &Plan, number: usize, output: Output) -> io::Result<File> {
         let name = if number == 1 { "stdout" } else { "stderr" };
-        let alarm = self.overflows.0.clone();
-        let cap = |limit| Cap { name, limit, left: Some(limit), alarm };
+        let cap = |limit| self.cap(name, limit);
         match output {
-            Output::Null => null(),
+            Output::Null | Output::Terminal => null(),
             Output::Stream(file) => Ok(file),
             Output::File(file)
                 if relay::is_safe(plan, &file)? && plan.limits.max_output.is_none() =>
@@ -171,7 +212,8 @@ impl Streams {
                 Ok(file)
             }
             Output::File(file) => {
-                self.keep(Relay::output(file, cap(plan.limits.max_output.unwrap_or(u64::MAX)))?)
+                let relay = Relay::output(file, cap(plan.limits.max_output.unwrap_or(u64::MAX)))?;
+                self.keep(relay)
             }
             Output::Capture => {
                 let (ours, theirs) = pipe()?;
@@ -203,6 +245,7 @@ impl Streams {
     pub(super) async fn finish(mut self, impatience: impl Future<Output = Cause>) -> Collected {
         let mut collected = Collected::default();
         self.tree_gone.send_replace(());
+        self.screen.iter_mut().for_each(Relay::stop);
         while let Some(done) = self.captures.join_next().await {
             match done {
                 Ok((1, bytes)) => collected.stdout = bytes,
@@ -211,7 +254,7 @@ impl Streams {
             }
         }
         let pass_on = async {
-            for relay in self.relays {
+            for relay in self.screen.into_iter().chain(self.relays) {
                 if let Err(error) = relay.finish().await {
                     collected.failure = Some(format!("a stream could not be passed on: {error}"));
                 }

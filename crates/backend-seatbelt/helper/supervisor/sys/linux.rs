@@ -8,6 +8,9 @@ use super::Process;
 pub const SIGSTOP: i32 = 19;
 pub const SIG_SETMASK: i32 = 2;
 pub const WNOWAIT: i32 = 0x0100_0000;
+pub const WSTOPPED: i32 = 2;
+pub const WCONTINUED: i32 = 8;
+pub const TIOCSCTTY: std::ffi::c_ulong = 0x540e;
 pub const PEAK_MEMORY_UNIT: i64 = 1024;
 
 pub fn processes() -> io::Result<Vec<Process>> {

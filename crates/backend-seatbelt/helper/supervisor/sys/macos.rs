@@ -9,6 +9,9 @@ use super::{Process, check};
 pub const SIGSTOP: i32 = 17;
 pub const SIG_SETMASK: i32 = 3;
 pub const WNOWAIT: i32 = 0x20;
+pub const WSTOPPED: i32 = 8;
+pub const WCONTINUED: i32 = 0x10;
+pub const TIOCSCTTY: std::ffi::c_ulong = 0x2000_7461;
 pub const PEAK_MEMORY_UNIT: i64 = 1;
 
 /// `struct proc_bsdinfo`.
@@ -31,7 +34,6 @@ type SandboxCheck =
     unsafe extern "C" fn(pid: c_int, operation: *const c_char, filter: c_int, ...) -> c_int;
 
 unsafe extern "C" {
-    safe fn getsid(pid: c_int) -> c_int;
     fn proc_listallpids(buffer: *mut c_int, bytes: c_int) -> c_int;
     fn proc_pidinfo(pid: c_int, flavor: c_int, arg: u64, info: *mut BsdInfo, bytes: c_int)
     -> c_int;
@@ -62,7 +64,7 @@ fn process(pid: i32) -> Option<Process> {
     let mut info = BsdInfo::default();
     // SAFETY: the buffer has that many bytes, and any bytes are valid for it.
     let filled = unsafe { proc_pidinfo(pid, PROC_PIDTBSDINFO, 0, &mut info, INFO_BYTES) };
-    let (parent, session) = (info.parent as i32, getsid(pid));
+    let (parent, session) = (info.parent as i32, super::c::getsid(pid));
     let birth = info.start_seconds * 1_000_000 + info.start_micros;
     let lives = pid > 1 && filled == INFO_BYTES && info.status != ZOMBIE && session > 0;
     lives.then_some(Process { pid, parent, session, birth })

@@ -5,6 +5,7 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod os;
+mod terminal;
 
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::io;
@@ -12,6 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use self::os::{SIGSTOP, may_look_up, processes};
+pub use self::terminal::{foreground, pause_of, set_foreground, take_terminal};
 
 pub const ENOENT: i32 = 2;
 pub const ENOEXEC: i32 = 8;
@@ -25,6 +27,7 @@ mod c {
 
     unsafe extern "C" {
         pub safe fn setsid() -> c_int;
+        pub safe fn getsid(pid: c_int) -> c_int;
         pub safe fn getpgid(pid: c_int) -> c_int;
         pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
         pub fn close(fd: c_int) -> c_int;

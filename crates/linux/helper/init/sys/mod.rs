@@ -5,11 +5,13 @@ mod confine;
 mod file;
 mod mount;
 mod process;
+mod terminal;
 
 pub use confine::*;
 pub use file::*;
 pub use mount::*;
 pub use process::*;
+pub use terminal::*;
 
 use crate::rt::{Errno, Result, nr, syscall};
 

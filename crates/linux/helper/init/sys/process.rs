@@ -50,6 +50,10 @@ pub fn group_of(pid: isize) -> Result {
     plain(nr::GETPGID, [pid as usize])
 }
 
+pub fn session_of(pid: usize) -> Result {
+    plain(nr::GETSID, [pid])
+}
+
 pub fn own_session() -> Result {
     plain(nr::GETSID, [])
 }

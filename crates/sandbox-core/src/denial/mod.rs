@@ -1,6 +1,7 @@
 //! What the sandbox was seen to deny, and the flag that would allow it.
 
 mod log;
+mod missing;
 mod stderr;
 
 use std::ffi::OsStr;
@@ -147,15 +148,13 @@ pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
 fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
     let source = DenialSource::Stderr;
     let (path, writes, moves) = match complaint {
-        Complaint::Path { path, writes, moves } => (path, writes, moves),
-        // A view leaves out what the plan does not show.
+        Complaint::Path { path, writes, moves } => {
+            let meant = missing::withheld(plan, &path, false)
+                .filter(|_| writes != Some(true) && !plan.cwd.join(&path).exists());
+            (meant.unwrap_or(path), writes, moves)
+        }
         Complaint::Missing { path, writes } => {
-            let on_host = plan.cwd.join(&path);
-            let sought = on_host.parent().filter(|_| writes).unwrap_or(&on_host);
-            if !sought.exists() || plan.access(sought) != Access::None {
-                return None;
-            }
-            (path, Some(writes), false)
+            (missing::withheld(plan, &path, writes)?, Some(writes), false)
         }
         Complaint::Address(address) => {
             let (kind, target, hint) =
@@ -210,7 +209,9 @@ fn of_path(
                 word(&rule.path)
             )
         }
-        Origin::User if rule.guard || rule.access == Access::None => {
+        Origin::User
+            if rule.guard || rule.access == Access::None && rule.path.parent().is_some() =>
+        {
             format!("remove the rule that guards {}", word(&rule.path))
         }
         _ => format!("{flag} {}", word(grant)),

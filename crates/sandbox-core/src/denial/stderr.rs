@@ -10,7 +10,14 @@ const MAX_LINE: usize = 8 << 10;
 const READ_ONLY: &str = "read-only file system";
 const BUSY: &str = "resource busy";
 const REFUSALS: &[&str] = &[READ_ONLY, BUSY, "permission denied", "operation not permitted"];
-const ABSENCES: &[&str] = &["no such file", "directory nonexistent", "not found"];
+const ABSENCES: &[&str] = &[
+    "no such file",
+    "directory nonexistent",
+    "not found",
+    "cannot find module",
+    "no module named",
+    "no rule to make target",
+];
 const WRITE_VERBS: &[&str] = &[
     "creat", "touch", "writ", "remov", "move", "mkdir", "unlink", "renam", "chang", "setting",
     "truncat", "lock", "link",

@@ -44,9 +44,5 @@ pub(crate) fn main(Args { path, json, words, policy, .. }: Args) -> u8 {
         true => print::json(&explanation),
         false => print::text(&explanation.to_string()),
     };
-    let status = match explanation.selection() {
-        Ok(_) => 0,
-        Err(refusal) => print::outcome(&refusal.clone().into(), false),
-    };
-    print::status_after(printed, status)
+    print::status_after(printed, if explanation.selection().is_ok() { 0 } else { print::FAILED })
 }

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use crate::plan::real_path;
 use crate::text::show;
-use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan};
+use crate::{Access, Denial, DenialKind, DenialSource, Link, Origin, Plan};
 
 /// What the command did to those paths. Where it would make git run the command's code outside the
 /// sandbox, and git itself never does the like, it is undone.
@@ -42,7 +42,29 @@ pub(crate) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
             ),
         }
     }
+    let is_writable = |head: &&Path| plan.rule_for(head).access == Access::Write;
+    if let Some(head) = plan.git_decoy.as_deref().filter(is_writable).filter(|head| is_decoy(head))
+    {
+        let done = "it would have made git read its config from the workspace, and was renamed";
+        report(head, undone(done, set_aside(head)));
+    }
     denials
+}
+
+/// Whether git could take the directory of `head` for a git directory.
+fn is_decoy(head: &Path) -> bool {
+    let exists = |path: &Path| path.symlink_metadata().is_ok();
+    exists(head) && ["objects", "commondir"].iter().any(|name| exists(&head.with_file_name(name)))
+}
+
+fn set_aside(path: &Path) -> io::Result<()> {
+    unlock_parent(path)?;
+    match path.symlink_metadata() {
+        Ok(_) => {
+            fs::rename(path, path.with_extension(format!("replaced-{:08x}", fastrand::u32(..))))
+        }
+        Err(_) => Ok(()),
+    }
 }
 
 fn undone(done: &str, result: io::Result<()>) -> String {
@@ -58,10 +80,7 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn restore(Link { path, target }: &Link) -> io::Result<()> {
-    unlock_parent(path)?;
-    if path.symlink_metadata().is_ok() {
-        fs::rename(path, path.with_extension(format!("replaced-{:08x}", fastrand::u32(..))))?;
-    }
+    set_aside(path)?;
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, path);
     #[cfg(not(unix))]

@@ -11,8 +11,8 @@ use crate::audit::audit;
 use crate::certify::{self, Memory};
 use crate::text::{self, show};
 use crate::{
-    Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
-    State, Status, Suite, Unavailable, Verdict,
+    Access, Backend, Certificate, Control, Error, Exam, FileKind, Gap, Inquiry, Invocation, Origin,
+    Outcome, Plan, Request, Rule, State, Status, Suite, Unavailable, Verdict,
 };
 
 /// Backends in order of preference, and the probes that they must pass.
@@ -256,6 +256,22 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
         )
     });
     lines.splice(..0, missing);
+    for (control, needs) in [
+        (
+            Control::ProtectAbsent,
+            (|rule| rule.kind == FileKind::Absent && rule.origin == Origin::User)
+                as fn(&Rule) -> bool,
+        ),
+        (Control::HideInWrite, |rule| rule.kind != FileKind::Absent && rule.access == Access::None),
+    ] {
+        if plan.required.contains(&control) && !certificate.verdict(control).state.holds() {
+            let mut paths = plan.rules.iter().filter(|rule| rule.guard && needs(rule));
+            let first = paths.next().map(|rule| show(&rule.path)).unwrap_or_default();
+            let more = Some(paths.count()).filter(|&count| count > 0);
+            let more = more.map(|count| format!(" and {count} more")).unwrap_or_default();
+            lines.push(format!("{control} is needed for {first}{more}"));
+        }
+    }
     if waivable && !lines.is_empty() {
         lines.push(format!("to run without that guarantee, add{waivers}"));
     }

@@ -17,7 +17,7 @@ impl Display for Explanation {
             let title = format!("As {} enforces it", selection.backend);
             section(f, &title, rendering.lines().map(show))?;
         }
-        // Last, where a terminal leaves the answers in sight.
+
         let answers = self.questions.iter().map(|(typed, real)| {
             let rule = self.plan.rule_for(real);
             let via = if typed == real { String::new() } else { format!(", is {}", show(real)) };
@@ -29,7 +29,9 @@ impl Display for Explanation {
                 describe(rule),
             )
         });
-        section(f, "Paths", answers)
+        section(f, "Paths", answers)?;
+        // Last, where a terminal leaves it in sight.
+        section(f, "Refused", self.selection.as_ref().err().map(ToString::to_string).into_iter())
     }
 }
 
@@ -37,7 +39,7 @@ impl Explanation {
     fn summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let plan = &self.plan;
         match &self.selection {
-            Err(refusal) => field(f, "Refused", [refusal])?,
+            Err(_) => field(f, "Backend", ["none; the reason is at the end"])?,
             Ok(selection) => {
                 field(f, "Backend", [&selection.backend])?;
                 for (backend, why) in &selection.passed_over {

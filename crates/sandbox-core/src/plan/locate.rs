@@ -1,9 +1,12 @@
 //! From a path as it was written to where it leads.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::FileKind;
 use super::realpath::{Real, real_path, real_path_from};
+use super::{FileKind, Link};
 use crate::policy::Place;
 use crate::text::{show, word};
 use crate::{Error, Host};
@@ -13,6 +16,8 @@ pub(super) struct Locator<'a> {
     pub(super) host: &'a Host,
     /// Its real path, once that is known.
     pub(super) workspace: Option<&'a Path>,
+    /// Where the directories of earlier paths led. A build's inputs share a few.
+    directories: RefCell<BTreeMap<OsString, (PathBuf, Vec<Link>)>>,
 }
 
 /// An error about `place`, which `flag` or the key of that name gave.
@@ -32,7 +37,11 @@ pub(super) fn absence(real: &Real) -> String {
     }
 }
 
-impl Locator<'_> {
+impl<'a> Locator<'a> {
+    pub(super) fn new(host: &'a Host, workspace: Option<&'a Path>) -> Self {
+        Locator { host, workspace, directories: RefCell::default() }
+    }
+
     pub(super) fn directory(&self, flag: &str, place: &Place) -> Result<Real, Error> {
         let real = self.existing(flag, place)?;
         match real.kind {
@@ -52,7 +61,18 @@ impl Locator<'_> {
 
     pub(super) fn locate(&self, flag: &str, place: &Place) -> Result<Real, Error> {
         let (base, rest) = self.start(flag, place)?;
-        Ok(real_path_from(&base, rest))
+        let Some((dir, name)) = rest.parent().zip(rest.file_name()) else {
+            return Ok(real_path_from(&base, rest));
+        };
+        let (key, mut known) = (base.join(dir).into_os_string(), self.directories.borrow_mut());
+        if let Some((path, links)) = known.get(&key).cloned() {
+            return Ok(Real { path, kind: FileKind::Directory, links, obstacle: None }.join(name));
+        }
+        let dir = real_path_from(&base, dir);
+        if dir.kind == FileKind::Directory {
+            known.insert(key, (dir.path.clone(), dir.links.clone()));
+        }
+        Ok(dir.join(name))
     }
 
     /// The real directory that `place` starts at, and the rest of it.

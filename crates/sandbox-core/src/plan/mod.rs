@@ -62,6 +62,8 @@ pub struct Plan {
     pub(crate) notes: Vec<String>,
     /// The profile's own links to guarded paths, as they are at the start.
     pub(crate) held_links: Vec<Link>,
+    /// A file that must not come to make the workspace a git directory.
+    pub(crate) git_decoy: Option<PathBuf>,
     pub(crate) required: BTreeSet<Control>,
     pub(crate) waived: BTreeSet<Control>,
     /// Real paths that stay protected whatever is waived.

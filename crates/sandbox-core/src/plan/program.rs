@@ -16,6 +16,8 @@ pub(super) struct Search<'a> {
     pub(super) cwd: &'a Path,
     pub(super) workspace: &'a Path,
     pub(super) home: Option<&'a Path>,
+    /// Whether the profile reads the whole host.
+    pub(super) is_open: bool,
 }
 
 impl Search<'_> {
@@ -35,11 +37,15 @@ impl Search<'_> {
             if (is_planted || !is_named) && !self.is_on_path(&real.path) {
                 continue;
             }
-            if profile::is_runtime(&launcher) && profile::is_runtime(&real.path) {
+            let is_system = profile::is_runtime(&launcher) && profile::is_runtime(&real.path);
+            // Even the system's own script may name an interpreter that `PATH` finds elsewhere.
+            if !(is_system && self.is_open) {
+                let is_trusted = !is_writable(&real.path);
+                next.extend(interpreter(&real.path).map(|name| (name, is_trusted)));
+            }
+            if is_system {
                 continue;
             }
-            let is_trusted = !is_writable(&real.path);
-            next.extend(interpreter(&real.path).map(|name| (name, is_trusted)));
             found.extend(self.package(&real.path).iter().map(|dir| real_path(dir)));
             // Python finds a virtual environment from its launcher, not from its real file.
             let environment =
@@ -118,7 +124,14 @@ fn interpreter(file: &Path) -> Option<PathBuf> {
     if !first.ends_with(b"/env") {
         return Some(path_from_bytes(first));
     }
-    words.find(|word| !word.starts_with(b"-") && !word.contains(&b'=')).map(path_from_bytes)
+    while let Some(word) = words.next() {
+        match word.strip_prefix(b"-S").filter(|rest| !rest.is_empty()).unwrap_or(word) {
+            b"-u" | b"--unset" | b"-C" | b"--chdir" => drop(words.next()),
+            word if word.starts_with(b"-") || word.contains(&b'=') => {}
+            word => return Some(path_from_bytes(word)),
+        }
+    }
+    None
 }
 
 /// The dynamic loader that a 64-bit, little-endian ELF file names.

@@ -47,6 +47,12 @@ pub(crate) fn canonical(path: &Path) -> io::Result<PathBuf> {
 }
 
 impl Real {
+    /// Where `path` leads from here.
+    pub(super) fn join(mut self, path: impl AsRef<Path>) -> Real {
+        self.walk(path.as_ref());
+        self
+    }
+
     fn walk(&mut self, path: &Path) {
         for component in path.components() {
             match component {

@@ -42,13 +42,13 @@ pub(crate) fn resolve_unchecked(
     let home_path = home.as_ref().map(|home| home.path.as_path());
     let real_workspace = workspace(policy, host, home_path)?;
     let workspace = real_workspace.path.clone();
-    let locator = Locator { host, workspace: Some(&workspace) };
+    let locator = Locator::new(host, Some(&workspace));
     let cwd = match &policy.cwd {
         Some(dir) => locator.directory("--cwd", dir)?.path,
         None => workspace.clone(),
     };
 
-    let mut draft = Draft { profile, wishes: Vec::new(), missing: Vec::new(), notes: Vec::new() };
+    let mut draft = Draft { profile, ..Draft::default() };
     draft.add_profile(policy, host, real_workspace, home_path)?;
     policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
     let scratch =
@@ -57,7 +57,13 @@ pub(crate) fn resolve_unchecked(
     // An image has its own programs.
     if let Some(program) = program.filter(|_| policy.image.is_none()) {
         let path = env.get(OsStr::new("PATH")).map_or(OsStr::new(""), |path| path);
-        let search = program::Search { path, cwd: &cwd, workspace: &workspace, home: home_path };
+        let search = program::Search {
+            path,
+            cwd: &cwd,
+            workspace: &workspace,
+            home: home_path,
+            is_open: profile.is_open(),
+        };
         let mut found = search.installation(program, &rules);
         let hidden = || draft.wishes.iter().filter(|wish| wish.verb == Verb::Hide);
         found.retain(|real| !hidden().any(|wish| real.path.starts_with(&wish.real.path)));
@@ -96,6 +102,7 @@ pub(crate) fn resolve_unchecked(
         private_home: !profile.is_open(),
         required: BTreeSet::new(),
         waived: policy.waived.clone(),
+        git_decoy: draft.git_decoy.take(),
         missing: std::mem::take(&mut draft.missing),
         notes: std::mem::take(&mut draft.notes),
         profile,
@@ -129,11 +136,13 @@ pub(super) struct Wish {
 }
 
 /// What has been gathered for a plan.
+#[derive(Default)]
 pub(super) struct Draft {
     profile: Profile,
     pub(super) wishes: Vec<Wish>,
     missing: Vec<PathBuf>,
     notes: Vec<String>,
+    git_decoy: Option<PathBuf>,
 }
 
 impl Draft {
@@ -171,6 +180,7 @@ impl Draft {
         let own = host.state_dir.iter().chain(files).map(|path| real_path(path));
         add_all(Verb::Protect, Origin::State, own.collect());
         self.notes.extend(repository.note);
+        self.git_decoy = repository.decoy;
         Ok(())
     }
 
@@ -190,6 +200,11 @@ impl Draft {
                 let skipped = format_args!("skipped, since {}", absence(&real));
                 self.notes.push(invalid(flag, place, skipped).to_string());
             } else {
+                if real.kind == FileKind::Absent && show(&place.path).contains(['*', '?']) {
+                    let remedy = verb.flag(Form::Glob);
+                    let note = format_args!("taken as one name; for a pattern, use {remedy}");
+                    self.notes.push(invalid(flag, place, note).to_string());
+                }
                 let (origin, file) = (Origin::User, place.file.clone());
                 self.wishes.push(Wish { verb, origin, real, file, distance });
             }
@@ -237,7 +252,7 @@ fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, 
     // A file goes along to any directory, so a relative path in it names none.
     let is_named = policy.workspace.is_some()
         && (dir.file.is_none() || dir.path.is_absolute() || dir.path.starts_with("~"));
-    let real = Locator { host, workspace: None }.directory("--workspace", &dir)?;
+    let real = Locator::new(host, None).directory("--workspace", &dir)?;
     let is_wide = home.is_some_and(|home| home.starts_with(&real.path));
     if !is_named && (is_wide || real.path.parent().is_none()) {
         return Err(Error::refused(format!(

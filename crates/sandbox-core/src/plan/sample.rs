@@ -111,6 +111,7 @@ impl Sample {
             missing: Vec::new(),
             notes: Vec::new(),
             held_links: Vec::new(),
+            git_decoy: None,
             required: Default::default(),
             waived: Default::default(),
             state: Vec::new(),

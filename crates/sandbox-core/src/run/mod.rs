@@ -88,7 +88,11 @@ async fn attempt(
     check_words(&program, &args)?;
     let early_signals = take_early_requests(&mut requests)?;
     for dir in &plan.missing {
-        std::fs::create_dir_all(dir).map_err(|error| {
+        let made = match plan.scratch() == Some(dir) {
+            true => crate::host::make_private_dir(dir, true),
+            false => std::fs::create_dir_all(dir),
+        };
+        made.map_err(|error| {
             Outcome::error(format!("cannot make {}: {error}; correct the path", word(dir)))
         })?;
     }

@@ -25,6 +25,9 @@ pub(super) struct Layout {
     /// What names a program for git to run, or another place for it to look.
     pub(super) guards: Vec<Real>,
     pub(super) note: Option<String>,
+    /// The absent `HEAD` that would make the workspace itself a git directory. Git turns to that
+    /// when `.git` is broken.
+    pub(super) decoy: Option<PathBuf>,
     /// `core.hooksPath` of the user and the system.
     shared_hooks: Vec<PathBuf>,
     visited: usize,
@@ -68,7 +71,8 @@ pub(super) fn layout(workspace: &Path, host: &Host) -> Result<Layout, Error> {
         }
     };
     if !common.starts_with(workspace) {
-        if points_back {
+        // What lies in the workspace a command may have written, so it vouches for nothing.
+        if points_back && !own.starts_with(workspace) && common.join("objects").is_dir() {
             layout.directories.push(real_path(&common));
         } else {
             layout.note = Some(format!(
@@ -86,6 +90,8 @@ pub(super) fn layout(workspace: &Path, host: &Host) -> Result<Layout, Error> {
         .guards
         .extend(shared.files.iter().filter(|file| file.is_file()).map(|file| real_path(file)));
     layout.shared_hooks = shared.hooks;
+    layout.decoy = Some(workspace.join("HEAD"))
+        .filter(|head| own == workspace.join(".git") && head.symlink_metadata().is_err());
     layout.guard_repository(&common, Some(workspace), host)?;
     // `core.hooksPath` is often the null device.
     layout.guards.retain(|real| !real.path.starts_with("/dev"));

@@ -15,6 +15,8 @@ use crate::workspace;
 
 /// Landlock's cost follows the number of entries beside a hidden path.
 const HOME_ENTRIES: usize = 60;
+/// The files of a large workspace.
+pub(super) const LARGE: usize = 100_000;
 const CREDENTIALS: &[&str] = &[
     ".aws/credentials",
     ".cargo/credentials.toml",
@@ -89,13 +91,50 @@ impl Fixture {
 
     /// The milliseconds that one run takes in a long-lived, optimised caller of the library.
     pub(super) fn time_library(&mut self, Choice { backend, waived }: Choice) -> Result<f64> {
+        self.ask_library(&format!("{backend} {}", waived.join(" ")))
+    }
+
+    /// The milliseconds that the library takes to read and resolve a policy with `count` inputs.
+    pub(super) fn time_resolving(&mut self, count: usize) -> Result<f64> {
+        let policy = self.home.path().join(format!(".local/inputs-{count}.toml"));
+        if !policy.exists() {
+            let tree = self.repository_with(LARGE)?;
+            let mut inputs: Vec<String> = (0..count).map(file_name).collect();
+            fastrand::Rng::with_seed(1).shuffle(&mut inputs);
+            let text =
+                format!("extends = 'hermetic'\nworkspace = {tree:?}\nfiles.read = {inputs:?}");
+            workspace::write(&policy, &text)?;
+        }
+        self.ask_library(&format!("resolve {}", policy.display()))
+    }
+
+    /// The CLI in a repository of `count` files.
+    pub(super) fn cli_among(&mut self, count: usize, choice: Choice) -> Result<Command> {
+        let mut cli = self.cli(choice)?;
+        cli.current_dir(self.repository_with(count)?);
+        Ok(cli)
+    }
+
+    fn repository_with(&self, count: usize) -> Result<PathBuf> {
+        let dir = self.home.path().join(format!(".local/files-{count}"));
+        if !dir.exists() {
+            (0..count).try_for_each(|index| workspace::write(&dir.join(file_name(index)), ""))?;
+            self.command("git")
+                .args(["-c", "init.defaultBranch=main", "init", "--quiet"])
+                .arg(&dir)
+                .run()?;
+        }
+        Ok(dir)
+    }
+
+    fn ask_library(&mut self, request: &str) -> Result<f64> {
         let worker = self.library.take().map_or_else(|| self.start_library(), Ok)?;
         let Child { stdin: Some(requests), stdout: Some(answers), .. } =
             self.library.insert(worker)
         else {
             unreachable!("both streams are piped");
         };
-        writeln!(requests, "{backend} {}", waived.join(" "))?;
+        writeln!(requests, "{request}")?;
         let answer =
             BufReader::new(answers).lines().next().context("the library's run failed")??;
         Ok(answer.parse::<f64>()? * 1e3)
@@ -117,6 +156,11 @@ impl Drop for Fixture {
         // Waiting closes the worker's input, which ends it.
         let _ = self.library.as_mut().map(Child::wait);
     }
+}
+
+/// A hundred files to a directory, and a hundred of those to one above.
+fn file_name(index: usize) -> String {
+    format!("src{}/{}/{index}", index / 10_000, index / 100 % 100)
 }
 
 /// Milliseconds from spawn to reaped.

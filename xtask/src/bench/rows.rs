@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::fixture::{Choice, Fixture, peak_memory, time};
+use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -77,6 +77,38 @@ pub(super) const ROWS: &[Row] = &[
             cli.env("PROVEBOX_STATE_DIR", empty.path().join("state"));
             time(cli)
         },
+        slow: true,
+        ..START
+    },
+    Row {
+        name: "empty-workspace",
+        what: "CLI, in a repository with no files",
+        measure: |f| time(f.cli_among(0, DEFAULT)?),
+        against: "empty-workspace",
+        ..START
+    },
+    Row {
+        name: "large-workspace",
+        what: "CLI, in a repository of 100,000 files",
+        measure: |f| time(f.cli_among(LARGE, DEFAULT)?),
+        against: "empty-workspace",
+        ceiling: Some(1.1),
+        ..START
+    },
+    Row {
+        name: "resolve-5000",
+        what: "Reading and resolving 5,000 rules",
+        measure: |f| f.time_resolving(5_000),
+        against: "resolve-5000",
+        slow: true,
+        ..START
+    },
+    Row {
+        name: "resolve-50000",
+        what: "Reading and resolving 50,000 rules",
+        measure: |f| f.time_resolving(50_000),
+        against: "resolve-5000",
+        ceiling: Some(15.0),
         slow: true,
         ..START
     },

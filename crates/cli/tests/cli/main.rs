@@ -6,7 +6,13 @@ mod bwrap;
 #[cfg(all(feature = "docker", target_os = "linux"))]
 mod docker;
 mod doctor;
+mod explain;
+mod git;
+mod hermetic;
+mod manual;
 mod options;
+mod policy_files;
+mod profiles;
 mod results;
 mod signals;
 mod terminal;
@@ -46,6 +52,14 @@ fn run(lab: &Lab, backend: &Backend, args: &[&str]) -> Command {
     provebox(lab, &[&["run"], &backend.flags()[..], args].concat())
 }
 
+/// What `script` prints outside any sandbox, started in the workspace. It must succeed.
+#[track_caller]
+fn on_host(lab: &Lab, script: &str) -> String {
+    let ended = in_lab(lab, "/bin/sh").args(["-ec", script]).end();
+    assert_eq!(ended.status, 0, "{script}: {ended:?}");
+    ended.stdout
+}
+
 /// How an invocation ended.
 #[derive(Debug)]
 struct Ended {
@@ -59,6 +73,20 @@ impl Ended {
     fn json(&self) -> Value {
         assert!(self.stdout.ends_with('\n') && self.stdout.lines().count() == 1, "{self:?}");
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// What it printed, given that it must have succeeded.
+    #[track_caller]
+    fn printed(&self) -> &str {
+        assert_eq!(self.status, 0, "{self:?}");
+        &self.stdout
+    }
+
+    /// Checks that provebox ran nothing, and said why with all of `words`.
+    #[track_caller]
+    fn refused(&self, words: &[&str]) {
+        let says = words.iter().all(|word| self.stderr.contains(word));
+        assert!(self.status == 125 && self.stdout.is_empty() && says, "{self:?}");
     }
 
     fn all(&self) -> (i32, &str, &str) {

@@ -50,6 +50,21 @@ pub(crate) struct PolicyArgs {
     /// The network in reach: none or open [default: none]
     #[arg(long, value_name = "MODE", help_heading = "Network and environment")]
     net: Option<Network>,
+    /// Reach HOST through a proxy; '*.example.com' matches subdomains [default ports: 80, 443]
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network and environment")]
+    allow_host: Vec<String>,
+    /// Refuse HOST, even where --allow-host matches it
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network and environment")]
+    deny_host: Vec<String>,
+    /// Reach the host's 127.0.0.1:PORT directly
+    #[arg(long, value_name = "PORT", value_parser = parse_port, help_heading = "Network and environment")]
+    allow_port: Vec<u16>,
+    /// Serve the command's PORT on the host's 127.0.0.1:PORT
+    #[arg(long, value_name = "PORT", value_parser = parse_port, help_heading = "Network and environment")]
+    publish: Vec<u16>,
+    /// Reach one Unix socket of the host's
+    #[arg(long, value_name = "PATH", help_heading = "Network and environment")]
+    allow_socket: Vec<PathBuf>,
     /// Pass one of the caller's variables, or set one
     #[arg(short, long, value_name = "NAME[=VALUE]", help_heading = "Network and environment")]
     env: Vec<OsString>,
@@ -112,6 +127,11 @@ impl PolicyArgs {
         policy = self.hide_glob.into_iter().fold(policy, Policy::hide_glob);
         policy = self.scratch.into_iter().fold(policy, Policy::scratch);
         policy = self.net.into_iter().fold(policy, Policy::network);
+        policy = self.allow_host.into_iter().fold(policy, Policy::allow_host);
+        policy = self.deny_host.into_iter().fold(policy, Policy::deny_host);
+        policy = self.allow_port.into_iter().fold(policy, Policy::allow_port);
+        policy = self.publish.into_iter().fold(policy, Policy::publish);
+        policy = self.allow_socket.into_iter().fold(policy, Policy::allow_socket);
         policy = self.env.into_iter().fold(policy, with_variable);
         policy = self.unset_env.into_iter().fold(policy, Policy::unset_env);
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);
@@ -130,6 +150,11 @@ impl PolicyArgs {
 fn parse_count(text: &str) -> Result<u64, &'static str> {
     let count = text.trim().parse::<std::num::NonZeroU32>();
     count.map(|count| count.get().into()).or(Err("write a whole number above zero, such as 64"))
+}
+
+fn parse_port(text: &str) -> Result<u16, &'static str> {
+    let port = text.parse().ok().filter(|&port| port != 0);
+    port.ok_or("give one port from 1 to 65535, which is the same inside and outside")
 }
 
 fn with_variable(policy: Policy, variable: OsString) -> Policy {

@@ -12,6 +12,7 @@ mod denial;
 mod error;
 mod explain;
 mod host;
+pub mod hosts;
 pub mod import;
 mod outcome;
 mod plan;
@@ -32,7 +33,9 @@ pub use error::{Error, ErrorKind};
 pub use explain::{Explanation, explain};
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};
-pub use plan::{Access, FileKind, Link, Origin, Plan, Rule, Sample, resolve, resolve_for};
+pub use plan::{
+    Access, FileKind, Link, Origin, Plan, Routes, Rule, Sample, Upstream, resolve, resolve_for,
+};
 pub use policy::{Limits, Network, Policy, PolicyText};
 pub use registry::{Registry, Report, Selection};
 pub use run::{

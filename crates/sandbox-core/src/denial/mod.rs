@@ -13,6 +13,7 @@ use serde::Serialize;
 
 pub use self::log::DenialLog;
 use self::stderr::Complaint;
+use crate::hosts::{Ruling, Target};
 use crate::plan::real_path;
 use crate::text::{show, word};
 use crate::{Access, FileKind, Network, Origin, Plan, host};
@@ -156,18 +157,28 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
         Complaint::Missing { path, writes } => {
             (missing::withheld(plan, &path, writes)?, Some(writes), false)
         }
-        Complaint::Address(address) => {
-            let (kind, target, hint) =
-                (DenialKind::Network, show(address), "--net open".to_owned());
-            return (plan.network == Network::None).then_some(Denial {
-                kind,
-                target,
-                source,
-                hint,
-            });
-        }
+        Complaint::Address(address) => return of_address(plan, &address),
     };
     of_path(plan, &path, writes, moves, source)
+}
+
+/// The denial of a connection to `HOST` or `HOST:PORT`, if the plan has no direct way there.
+fn of_address(plan: &Plan, address: &str) -> Option<Denial> {
+    let target = Target::parse(address, Some(443)).ok()?;
+    let (is_local, port) = (target.name.is_loopback(), target.port);
+    let is_direct = plan.network == Network::Loopback
+        || plan.routes.ports.contains(&port)
+        || plan.routes.published.contains(&port);
+    if plan.network == Network::Open || is_local && is_direct {
+        return None;
+    }
+    let hint = match plan.routes.hosts.rule_on(&target) {
+        _ if is_local => format!("--allow-port {port}"),
+        Ruling::Allowed => "only the proxy leads there; have the program use $https_proxy".into(),
+        Ruling::Denied(rule) => format!("remove --deny-host {}", word(rule)),
+        Ruling::Unlisted => format!("--allow-host {}, or --net open", word(address)),
+    };
+    Some(Denial::new(DenialKind::Network, address, DenialSource::Stderr, hint))
 }
 
 /// The denial of an act on `path`, if the plan denies it. `moves` says that the act may have been

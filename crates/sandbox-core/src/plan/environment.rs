@@ -81,6 +81,8 @@ const LOCALE: &[&str] = &[
     "LC_TIME",
 ];
 
+const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
+
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Every variable that some profile passes unasked.
@@ -118,6 +120,13 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
             )));
         }
         let value = match (variable, host.env.get(name)) {
+            // The caller's proxy is out of reach, and ours leads on to it.
+            (Variable::Pass, _)
+                if policy.uses_proxy()
+                    && PROXIES.iter().any(|it| name.eq_ignore_ascii_case(it)) =>
+            {
+                continue;
+            }
             (Variable::Set(value), _) | (Variable::Pass, Some(value)) => value,
             (Variable::Pass, None) => continue,
             // Programs must still be found.

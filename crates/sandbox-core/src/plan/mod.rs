@@ -25,6 +25,7 @@ use serde::Serialize;
 
 pub(crate) use environment::passed as passed_variables;
 pub(crate) use glob::{check as check_glob, covers as glob_covers};
+pub use network::{Routes, Upstream};
 pub(crate) use realpath::{canonical, real_path};
 pub(crate) use resolve::resolve_unchecked;
 pub use resolve::{resolve, resolve_for};
@@ -53,7 +54,8 @@ pub struct Plan {
     pub(crate) network: Network,
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) private_home: bool,
-    pub(crate) reach: network::Reach,
+    pub(crate) routes: Routes,
+    pub(crate) sockets: BTreeSet<PathBuf>,
     pub(crate) limits: Limits,
     /// Where temp files are kept from run to run.
     pub(crate) scratch: Option<PathBuf>,

@@ -1,56 +1,198 @@
 //! The ways out and in that a plan adds to its network mode.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::PathBuf;
 
-use super::Plan;
-use super::locate::Locator;
-use crate::{Error, Policy};
+use super::locate::{Locator, invalid};
+use super::realpath::Real;
+use super::{Access, Link, Plan};
+use crate::hosts::{HostRules, Pattern};
+use crate::policy::{Openings, Place};
+use crate::text::{show, word};
+use crate::{Error, Host, Network, Policy};
 
-/// A policy's openings, resolved.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Reach {
-    pub(crate) hosts: Vec<String>,
-    pub(crate) ports: BTreeSet<u16>,
-    pub(crate) published: BTreeSet<u16>,
-    pub(crate) sockets: BTreeSet<PathBuf>,
+/// What the proxy and the port relays of one run are to carry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Routes {
+    /// The hosts behind the proxy.
+    pub hosts: HostRules,
+    /// The host's loopback ports that the command reaches directly.
+    pub ports: BTreeSet<u16>,
+    /// The command's ports that are served on the host.
+    pub published: BTreeSet<u16>,
+    /// Whether all of the host's loopback is in reach anyway.
+    pub host_loopback: bool,
+    /// The caller's own proxies.
+    pub upstream: Upstream,
 }
 
-impl Reach {
-    pub(super) fn resolve(policy: &Policy, locator: &Locator<'_>) -> Result<Self, Error> {
-        let openings = &policy.openings;
-        let socket = |place| Ok(locator.existing("--allow-socket", place)?.path);
-        Ok(Reach {
-            hosts: openings.allow_hosts.clone(),
-            ports: openings.allow_ports.clone(),
-            published: openings.publish.clone(),
-            sockets: openings.allow_sockets.iter().map(socket).collect::<Result<_, Error>>()?,
+/// The values of the caller's proxy variables. They may hold passwords.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Upstream {
+    /// The variable that names the proxy for plain HTTP, and its value.
+    pub plain: Option<(&'static str, String)>,
+    /// The same for tunnels.
+    pub tunnels: Option<(&'static str, String)>,
+    /// The hosts that go past them.
+    pub no_proxy: String,
+}
+
+impl Routes {
+    pub(super) fn resolve(policy: &Policy, host: &Host) -> Result<Self, Error> {
+        let Openings { allow_hosts, deny_hosts, allow_ports, publish, .. } = &policy.openings;
+        let patterns = |flag, texts: &[String]| {
+            texts.iter().map(|text| Pattern::parse(flag, text)).collect::<Result<_, _>>()
+        };
+        let hosts = HostRules {
+            allowed: patterns("--allow-host", allow_hosts)?,
+            denied: patterns("--deny-host", deny_hosts)?,
+            judge: policy.judge.clone(),
+        };
+        let mode = policy.network.unwrap_or_default();
+        if mode == Network::Open && (hosts.allow_any() || !hosts.denied.is_empty()) {
+            return Err(Error::invalid(
+                "--allow-host and --deny-host cannot hold with --net open, which reaches every \
+                 host directly; leave out one or the other",
+            ));
+        }
+        for (flag, ports) in [("--allow-port", allow_ports), ("--publish", publish)] {
+            if ports.contains(&0) {
+                return Err(Error::invalid(format!("{flag} 0: give a port from 1 to 65535")));
+            }
+        }
+        if let Some(port) = allow_ports.intersection(publish).next() {
+            return Err(Error::invalid(format!(
+                "port {port} cannot be both the host's (--allow-port) and the command's \
+                 (--publish); leave out one"
+            )));
+        }
+        // A wider mode has opened these already.
+        let unless =
+            |moot, ports: &BTreeSet<u16>| if moot { BTreeSet::new() } else { ports.clone() };
+        Ok(Routes {
+            ports: unless(mode != Network::None, allow_ports),
+            published: unless(mode == Network::Open, publish),
+            host_loopback: mode == Network::Loopback,
+            upstream: if hosts.allow_any() { Upstream::of(host) } else { Upstream::default() },
+            hosts,
         })
     }
 
-    pub(super) fn allows_any(&self) -> bool {
-        self.hosts.len() + self.ports.len() + self.published.len() + self.sockets.len() > 0
+    /// Whether there is nothing to carry.
+    pub fn is_empty(&self) -> bool {
+        !self.hosts.allow_any() && self.ports.is_empty() && self.published.is_empty()
     }
+}
+
+impl fmt::Display for Routes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let proxy = self.hosts.allow_any().then(|| format!("a proxy to {}", self.hosts));
+        let ports = self.ports.iter().map(|port| format!("the host's port {port}"));
+        let published = self.published.iter().map(|port| format!("port {port} to the host"));
+        f.write_str(&proxy.into_iter().chain(ports).chain(published).collect::<Vec<_>>().join("; "))
+    }
+}
+
+impl Upstream {
+    fn of(host: &Host) -> Self {
+        let first = |names: &[&'static str]| {
+            names.iter().find_map(|&name| Some((name, host.var(name)?.to_string_lossy().into())))
+        };
+        let all = first(&["all_proxy", "ALL_PROXY"]);
+        Upstream {
+            plain: first(&["http_proxy", "HTTP_PROXY"]).or(all.clone()),
+            tunnels: first(&["https_proxy", "HTTPS_PROXY"]).or(all),
+            no_proxy: first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| list).unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.plain.iter().chain(&self.tunnels).map(|(name, _)| name))
+            .finish()
+    }
+}
+
+/// Finds the policy's sockets. One from a file that does not exist is left out, with a note.
+pub(super) fn sockets(
+    policy: &Policy,
+    locator: &Locator<'_>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Real>, Error> {
+    const FLAG: &str = "--allow-socket";
+    let mut found = Vec::new();
+    for place @ Place { file, .. } in &policy.openings.allow_sockets {
+        let real = locator.locate(FLAG, place)?;
+        match real.path.metadata() {
+            Ok(metadata) if is_socket(&metadata) => found.push(real),
+            Ok(_) => return Err(invalid(FLAG, place, "this is no Unix socket; name the socket")),
+            Err(error) if file.is_some() => {
+                notes.push(invalid(FLAG, place, format_args!("skipped: {error}")).to_string());
+            }
+            Err(error) => {
+                let problem = format_args!("{error}; start its server first, or correct the path");
+                return Err(invalid(FLAG, place, problem));
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn is_socket(_metadata: &std::fs::Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileTypeExt::is_socket(&_metadata.file_type());
+    #[cfg(not(unix))]
+    false
+}
+
+/// Adds `sockets` to `plan`, unless a link that an earlier run could have made chose one of them.
+pub(super) fn grant_sockets(plan: &mut Plan, sockets: Vec<Real>) -> Result<(), Error> {
+    for Real { path, links, .. } in sockets {
+        let is_planted = |link: &&Link| {
+            link.path.starts_with(&plan.workspace)
+                || link.path.parent().is_some_and(|dir| plan.rule_for(dir).access == Access::Write)
+        };
+        if let Some(link) = links.iter().find(is_planted) {
+            return Err(Error::refused(format!(
+                "{} is a link that a sandboxed command could have made, and it leads to {}; if \
+                 you mean that, say --allow-socket {}",
+                show(&link.path),
+                show(&path),
+                word(&path),
+            )));
+        }
+        plan.sockets.insert(path);
+    }
+    Ok(())
 }
 
 impl Plan {
     /// Whether the command reaches hosts through the allow-list proxy.
     pub fn uses_proxy(&self) -> bool {
-        !self.reach.hosts.is_empty()
+        self.routes.hosts.allow_any()
     }
 
-    /// The TCP ports of the host's `127.0.0.1` that the command may connect to.
+    /// The TCP ports of the host's `127.0.0.1` that the command may connect to, beyond what its
+    /// [`network`](Plan::network) reaches.
     pub fn allowed_ports(&self) -> &BTreeSet<u16> {
-        &self.reach.ports
+        &self.routes.ports
     }
 
-    /// The command's TCP ports that are served on the host's `127.0.0.1`.
+    /// The command's TCP ports that are to be served on the host's `127.0.0.1`.
     pub fn published_ports(&self) -> &BTreeSet<u16> {
-        &self.reach.published
+        &self.routes.published
     }
 
     /// The real paths of the host's Unix sockets that the command may connect to.
     pub fn allowed_sockets(&self) -> &BTreeSet<PathBuf> {
-        &self.reach.sockets
+        &self.sockets
+    }
+
+    #[doc(hidden)]
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::collapse::{Entry, collapse};
 use super::locate::{Locator, absence, invalid};
-use super::network::Reach;
+use super::network::{self, Routes};
 use super::realpath::{Real, real_path};
 use super::{
     Access, FileKind, Link, Origin, Plan, Rule, checks, environment, git, glob, profile, program,
@@ -53,6 +53,15 @@ pub(crate) fn resolve_unchecked(
     policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
     let scratch =
         policy.scratch.as_ref().map(|dir| draft.add_scratch(dir, &locator)).transpose()?;
+    let sockets = network::sockets(policy, &locator, &mut draft.notes)?;
+    for socket in &sockets {
+        let (path, links) = (socket.path.clone(), socket.links.clone());
+        draft.add(
+            Verb::Read,
+            Origin::User,
+            Real { path, links, kind: socket.kind, obstacle: None },
+        );
+    }
     let mut rules = draft.rules(|_| true);
     // An image has its own programs.
     if let Some(program) = program.filter(|_| policy.image.is_none()) {
@@ -97,7 +106,8 @@ pub(crate) fn resolve_unchecked(
         held_links: held_links.into_iter().cloned().collect(),
         state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
         network: policy.network.unwrap_or_default(),
-        reach: Reach::resolve(policy, &locator)?,
+        routes: Routes::resolve(policy, host)?,
+        sockets: BTreeSet::new(),
         limits: policy.limits.or(defaults),
         private_home: !profile.is_open(),
         required: BTreeSet::new(),
@@ -112,7 +122,9 @@ pub(crate) fn resolve_unchecked(
         env,
         scratch,
     };
-    let checked = check(policy, &plan, &draft); // A profile's own limit on processes is not required: many hosts cannot give a user one.
+    let checked =
+        network::grant_sockets(&mut plan, sockets).and_then(|()| check(policy, &plan, &draft));
+    // A profile's own limit on processes is not required: many hosts cannot give a user one.
     plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
     Ok((plan, checked))
 }
@@ -271,7 +283,7 @@ pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
         controls.remove(&Control::Network);
     }
     controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
-    controls.extend(plan.reach.allows_any().then_some(Control::Egress));
+    controls.extend((!plan.routes.is_empty()).then_some(Control::Egress));
     for rule in plan.rules.iter().filter(|rule| rule.guard) {
         let is_asked = rule.origin == Origin::User;
         match rule.kind {

@@ -1,9 +1,12 @@
 //! A policy's rules for the network.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::{Place, Policy};
+use crate::hosts::Judge;
 use crate::{Error, text};
 
 /// How much of the network a command can reach.
@@ -68,5 +71,74 @@ impl Policy {
     pub fn network(mut self, mode: Network) -> Self {
         self.network = Some(mode);
         self
+    }
+
+    /// Lets the command reach `HOST` or `HOST:PORT` through a proxy, which its environment names.
+    /// `*.example.com` matches subdomains, and no port means 80 and 443.
+    ///
+    /// A name may not resolve to a private, loopback or link-local address unless that address, or
+    /// `localhost`, is allowed too. A malformed rule is an error when the policy is resolved.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.openings.allow_hosts.push(host.into());
+        self
+    }
+
+    /// Has the proxy refuse `HOST` or `HOST:PORT`, whatever allows it. No port means every port.
+    pub fn deny_host(mut self, host: impl Into<String>) -> Self {
+        self.openings.deny_hosts.push(host.into());
+        self
+    }
+
+    /// Turns the proxy on, and has it ask `decide` about each host and port that no rule names.
+    ///
+    /// The host is in normal form: lower-case ASCII, and an IPv6 address in brackets. The
+    /// connection waits for the answer, which then holds for the rest of that run. A panic counts
+    /// as `false`. The future is polled on the proxy's own Tokio runtime, so while it blocks the
+    /// run's other connections stall.
+    ///
+    /// ```
+    /// # use provebox_core::Policy;
+    /// # async fn ask_the_user(_: String) -> bool { false }
+    /// let policy = Policy::default()
+    ///     .allow_host("example.com")
+    ///     .on_unlisted_host(|host, port| ask_the_user(format!("Allow {host}:{port}?")));
+    /// ```
+    pub fn on_unlisted_host<F>(
+        mut self,
+        decide: impl Fn(String, u16) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.judge = Some(Judge(Arc::new(move |host, port| Box::pin(decide(host, port)))));
+        self
+    }
+
+    /// Lets the command connect to the host's `127.0.0.1:port` directly, over TCP.
+    pub fn allow_port(mut self, port: u16) -> Self {
+        self.openings.allow_ports.insert(port);
+        self
+    }
+
+    /// Serves the command's TCP `port` on the host's `127.0.0.1:port`.
+    pub fn publish(mut self, port: u16) -> Self {
+        self.openings.publish.insert(port);
+        self
+    }
+
+    /// Lets the command connect to one Unix socket of the host's, which must exist.
+    pub fn allow_socket(mut self, path: impl Into<PathBuf>) -> Self {
+        self.openings.allow_sockets.push(Place::given(path));
+        self
+    }
+
+    /// Whether the caller may have to carry the command's connections.
+    #[doc(hidden)]
+    pub fn relays_connections(&self) -> bool {
+        self.uses_proxy() || self.openings.allow_ports.len() + self.openings.publish.len() > 0
+    }
+
+    pub(crate) fn uses_proxy(&self) -> bool {
+        !self.openings.allow_hosts.is_empty() || self.judge.is_some()
     }
 }

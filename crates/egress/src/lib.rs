@@ -1,0 +1,36 @@
+//! Internal to provebox: the allow-list proxy and the port relays. Nothing here is a stable
+//! interface.
+//!
+//! An [`Egress`] carries the connections of one run, on a thread of its own. A backend starts it in
+//! one of two ways:
+//!
+//! - If the run has a network of its own, the backend listens there on [`ports_inside`] and calls
+//!   [`Egress::for_own_network`]. Nobody else can reach those listeners.
+//! - If the run shares the host's loopback, [`Egress::on_host`] listens there and demands a secret.
+//!   The backend lets the command connect to that port and to the allowed ports, and to no other.
+//!
+//! Either way [`Proxy::announce`] tells the command where the proxy is.
+#![forbid(unsafe_code)]
+
+mod address;
+mod dial;
+mod http;
+mod inside;
+mod judge;
+mod screen;
+mod serve;
+mod service;
+mod socks;
+#[cfg(target_os = "linux")]
+mod splice;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod tunnel;
+mod upstream;
+
+pub use address::{Proxy, ports_inside};
+pub use inside::{Closing, Dialer, Listener, SocketListener};
+pub use service::Egress;
+pub use stream::Stream;

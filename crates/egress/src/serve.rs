@@ -1,0 +1,139 @@
+//! Accepting connections, and the bounds on them.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use provebox_core::{DenialLog, Routes};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::dial::Resolver;
+use crate::judge::Answers;
+use crate::service::Listeners;
+use crate::stream::Short;
+use crate::upstream::Upstreams;
+use crate::{Closing, Dialer, Listener, Proxy, Stream, http, socks, tunnel};
+
+/// How long after the command's end a peer may take to read what the command sent it.
+pub(crate) const DELIVERY: Duration = Duration::from_secs(10);
+/// How long after the command's end a request may take that it has left behind.
+pub(crate) const AFTERTHOUGHT: Duration = Duration::from_millis(500);
+
+/// All that one run's connections share.
+pub(crate) struct Context {
+    pub(crate) routes: Routes,
+    pub(crate) proxy: Proxy,
+    pub(crate) denials: DenialLog,
+    pub(crate) upstreams: Upstreams,
+    pub(crate) answers: Answers,
+    pub(crate) resolver: Resolver,
+    /// There is none if the run shares the host's loopback.
+    pub(crate) dialer: Option<Arc<dyn Dialer>>,
+    pub(crate) bounds: Bounds,
+    pub(crate) closing: Closing,
+    #[cfg(target_os = "linux")]
+    pub(crate) pipes: crate::splice::Pipes,
+}
+
+/// What keeps a command from using up the caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    /// More connections wait in the kernel's queue.
+    pub(crate) connections: usize,
+    /// For the head of a request.
+    pub(crate) head: Duration,
+    /// For a connection through the proxy that carries nothing.
+    pub(crate) idle: Duration,
+}
+
+impl Bounds {
+    pub(crate) fn current() -> Self {
+        #[cfg(unix)]
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(not(unix))]
+        let files = None;
+        Bounds {
+            // Each takes two descriptors, and half of them stay the caller's.
+            connections: (files.unwrap_or(u64::MAX) / 4).clamp(2, 4096) as usize,
+            head: Duration::from_secs(60),
+            idle: Duration::from_secs(30 * 60),
+        }
+    }
+}
+
+/// Where a listener's connections go.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Proxy,
+    ToHost(u16),
+    ToRun(u16),
+}
+
+/// Returns when the command has ended, and what it sent has been delivered.
+pub(crate) async fn all(listeners: Listeners, context: Arc<Context>) {
+    let room = Arc::new(Semaphore::new(context.bounds.connections));
+    let mut ports = JoinSet::new();
+    for (purpose, listener) in listeners {
+        ports.spawn(accept(listener, purpose, Arc::clone(&context), Arc::clone(&room)));
+    }
+    let delivered = async {
+        while ports.join_next().await.is_some() {}
+        let _ = room.acquire_many(context.bounds.connections as u32).await;
+    };
+    context.closing.within(DELIVERY, delivered).await;
+}
+
+async fn accept(
+    mut listener: Box<dyn Listener>,
+    purpose: Purpose,
+    context: Arc<Context>,
+    room: Arc<Semaphore>,
+) {
+    while let Some(stream) = listener.next(&context.closing).await {
+        if matches!(purpose, Purpose::ToRun(_)) && *context.closing.0.borrow() {
+            return;
+        }
+        let Ok(place) = Arc::clone(&room).acquire_owned().await else { return };
+        let context = Arc::clone(&context);
+        tokio::spawn(async move {
+            // A connection that fails has ended, and both of its peers have seen that.
+            let _ = match purpose {
+                Purpose::Proxy => Box::pin(proxy(stream, &context)).await,
+                Purpose::ToHost(port) => to_host(stream, port, &context).await,
+                Purpose::ToRun(port) => to_run(stream, port, &context).await,
+            };
+            drop(place);
+        });
+    }
+}
+
+async fn proxy(mut client: Stream, context: &Context) -> io::Result<()> {
+    let activity = client.activity.clone();
+    let serve = async {
+        let first = client.parse(|bytes| Ok((*bytes.first().ok_or(Short::Incomplete)?, 0)));
+        match timeout(context.bounds.head, first).await?? {
+            socks::VERSION => socks::serve(client, context).await,
+            _ => http::serve(client, context).await,
+        }
+    };
+    tokio::select! {
+        result = serve => result,
+        () = activity.ceased(context.bounds.idle) => Ok(()),
+    }
+}
+
+async fn to_host(inner: Stream, port: u16, context: &Context) -> io::Result<()> {
+    let outer = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await;
+    let outer = outer.inspect_err(|_| inner.abort())?;
+    tunnel::carry(inner, outer.into(), None, context).await
+}
+
+async fn to_run(outer: Stream, port: u16, context: &Context) -> io::Result<()> {
+    let inner = context.closing.within(Duration::ZERO, context.dial_inside(port)).await.flatten();
+    let inner = inner.ok_or(io::ErrorKind::ConnectionRefused).inspect_err(|_| outer.abort())?;
+    tunnel::carry(inner, outer, None, context).await
+}

@@ -9,7 +9,7 @@ use provebox_core::text::word;
 use provebox_core::{FileKind, Network, Plan, Rule, SpawnError};
 use provebox_linux::landlock::{self, ABI_REFER, System};
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Recipe, Step, seccomp};
+use provebox_linux::{Recipe, Step, network, seccomp};
 
 /// bubblewrap's own limit, less a few for its command line.
 const MAX_WORDS: usize = 8990;
@@ -45,6 +45,7 @@ pub struct Rendering {
 
 /// The options and the recipe that enforce `plan`.
 pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
+    network::check_sockets(plan, facts.landlock_abi)?;
     let view = View::of(plan);
     let mut out = Rendering::default();
     out.recipe.steps = vec![Step::TakeOver, Step::CloseInherited];
@@ -77,6 +78,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
         steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &view.private));
     }
     steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), view.temp));
+    network::open_gate(steps, plan);
     Ok(out)
 }
 

@@ -39,6 +39,7 @@ impl Backend for Landlock {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
+        provebox_linux::network::check_sockets(plan, host::landlock_abi())?;
         let in_proc = |rule: &&Rule| rule.access == Access::None && rule.path.starts_with("/proc");
         if let Some(rule) =
             plan.rules().iter().filter(in_proc).find(|rule| rule.path != Path::new("/proc"))

@@ -10,6 +10,7 @@ use provebox_core::text::word;
 use provebox_core::{
     Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
+use provebox_egress::Egress;
 
 use crate::launch::{self, Site};
 use crate::{Facts, Profile, Reach, render};
@@ -75,7 +76,7 @@ impl Backend for Seatbelt {
 
     fn describe(&self, plan: &Plan) -> String {
         let (scratch, supervisor) = (Path::new("/private/tmp/SCRATCH"), Path::new("/SUPERVISOR"));
-        match profile(plan, scratch, supervisor, "MARK") {
+        match profile(plan, scratch, supervisor, "MARK", plan.uses_proxy().then_some(0)) {
             Ok(profile) => profile.to_string(),
             Err(error) => error.to_string(),
         }
@@ -83,8 +84,16 @@ impl Backend for Seatbelt {
 
     async fn spawn(&self, plan: &Plan, command: Launch) -> Result<Box<dyn Running>, SpawnError> {
         let site = Site::prepare(plan)?;
-        let profile = profile(plan, site.scratch(), site.supervisor(), &site.mark())?;
-        launch::start(&self.sandbox_exec, &profile, plan, command, site).await
+        let (egress, proxy) = Egress::on_host(plan.routes(), command.denials.clone())?.unzip();
+        let port = proxy.as_ref().map(|proxy| proxy.port);
+        let profile = profile(plan, site.scratch(), site.supervisor(), &site.mark(), port)?;
+        let running =
+            launch::start(&self.sandbox_exec, &profile, plan, proxy.as_ref(), command, site)
+                .await?;
+        Ok(match egress {
+            Some(egress) => egress.around(running),
+            None => running,
+        })
     }
 }
 
@@ -93,11 +102,12 @@ fn profile(
     scratch: &Path,
     supervisor: &Path,
     mark: &str,
+    proxy: Option<u16>,
 ) -> Result<Profile, SpawnError> {
     let reach = Reach::of(plan).ok_or_else(|| {
         SpawnError::Unsupported("seatbelt has no rules for this network mode; use another".into())
     })?;
-    render(plan, &reach, &Facts { scratch, supervisor, mark, list: &list })
+    render(plan, &Reach { proxy, ..reach }, &Facts { scratch, supervisor, mark, list: &list })
 }
 
 fn list(dir: &Path) -> Option<Vec<OsString>> {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
-use provebox_linux::{host, view};
+use provebox_linux::{host, network, view};
 
 use crate::{Facts, render};
 
@@ -40,6 +40,8 @@ impl Backend for Unshare {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        provebox_linux::launch(&render(plan, &Facts::current()), launch, None).await
+        let facts = Facts::current();
+        network::check_sockets(plan, facts.landlock_abi)?;
+        provebox_linux::launch(&render(plan, &facts), launch, None).await
     }
 }

@@ -3,7 +3,7 @@
 use provebox_core::{Network, Plan};
 use provebox_linux::landlock::{self, ABI_REFER, System};
 use provebox_linux::view::View;
-use provebox_linux::{Namespace, Recipe, Step, seccomp};
+use provebox_linux::{Namespace, Recipe, Step, network, seccomp};
 
 use crate::view::lay_out;
 
@@ -38,6 +38,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
         steps.extend(landlock::ruleset(plan, abi, System::Private, &view.private));
     }
     steps.extend(Step::last(plan, seccomp::common(abi), view.temp));
+    network::open_gate(&mut steps, plan);
     Recipe { steps }
 }
 

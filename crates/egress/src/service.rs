@@ -178,6 +178,7 @@ struct Served {
 }
 
 #[async_trait]
+#[warn(clippy::missing_trait_methods, reason = "a default would hide the backend's own")]
 impl Running for Served {
     async fn wait(&self) -> Result<Exit, String> {
         let exit = self.running.wait().await;
@@ -188,5 +189,13 @@ impl Running for Served {
     async fn send(&self, order: Order) {
         self.running.send(order).await;
         self.egress.heed(order);
+    }
+
+    async fn stopped(&self) {
+        self.running.stopped().await;
+    }
+
+    async fn pause(&self, paused: bool) {
+        self.running.pause(paused).await;
     }
 }

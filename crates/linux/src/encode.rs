@@ -100,6 +100,14 @@ impl<'a> Encoded<'a> {
         encoded
     }
 
+    /// What is to be served through the gate, if the recipe opens one.
+    pub fn routes(&self) -> Option<&'a provebox_core::Routes> {
+        self.origins.iter().find_map(|origin| match origin {
+            Stage::Step(Step::OpenGate(routes)) => Some(&**routes),
+            _ => None,
+        })
+    }
+
     /// What `failure` means.
     pub fn explain(&self, Failure { record, errno }: Failure) -> SpawnError {
         const ENOENT: i32 = 2;
@@ -155,6 +163,15 @@ impl<'a> Encoded<'a> {
             Step::HoldLinks(links) => put(op::HOLD_LINKS, none, &list(links), b""),
             Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
             Step::LoopbackUp => put(op::LOOPBACK_UP, none, b"", b""),
+            Step::OpenGate(routes) => {
+                put(
+                    op::OPEN_GATE,
+                    [provebox_egress::ports_inside(routes).len() as u64, 0],
+                    b"",
+                    b"",
+                );
+            }
+            Step::AwaitGate => put(op::AWAIT_GATE, none, b"", b""),
             Step::BeginView => put(op::BEGIN_VIEW, none, b"", b""),
             Step::Stage(path, node) => {
                 let (mode, text) = match node {

@@ -34,7 +34,7 @@ const FIRST_RIGHTS: u64 = (1 << 13) - 1;
 const REFER: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
-/// It is never granted: a server that the run made itself needs no grant.
+/// Only for the host's sockets: a server that the run made itself needs no grant.
 const RESOLVE_UNIX: u64 = 1 << 16;
 
 /// What a grant allows.
@@ -50,12 +50,15 @@ pub enum Rights {
     Device,
     /// [`Write`](Rights::Write), and controlling devices.
     WriteDevices,
+    /// Connecting to a socket.
+    Connect,
 }
 
 impl Rights {
     pub(crate) fn bits(self) -> u64 {
         match self {
             Rights::List => READ_DIR,
+            Rights::Connect => RESOLVE_UNIX,
             Rights::Read => READ_DIR | READ_FILE | EXECUTE,
             Rights::Write => FIRST_RIGHTS & !(MAKE_CHAR | MAKE_BLOCK) | REFER | TRUNCATE,
             Rights::Device => READ_DIR | READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV,
@@ -68,6 +71,7 @@ impl fmt::Display for Rights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Rights::List => "listing",
+            Rights::Connect => "connecting to",
             Rights::Read => "reading",
             Rights::Write => "writing",
             Rights::Device => "using",
@@ -132,6 +136,12 @@ pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)])
         optional: false,
     });
     steps.extend(extra);
+    let sockets = plan.allowed_sockets().iter().filter(|_| abi >= ABI_SOCKET_FILES);
+    steps.extend(sockets.map(|path| Step::Allow {
+        path: path.clone(),
+        rights: Rights::Connect,
+        optional: false,
+    }));
     steps.push(Step::AllowTerminal);
     steps
 }

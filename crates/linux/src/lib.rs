@@ -14,6 +14,7 @@ pub mod landlock;
 #[cfg(target_os = "linux")]
 mod launch;
 pub mod limits;
+pub mod network;
 mod recipe;
 pub mod seccomp;
 #[cfg(target_os = "linux")]

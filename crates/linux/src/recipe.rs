@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use provebox_core::Plan;
 use provebox_core::text::word;
+use provebox_core::{Plan, Routes};
 
 use crate::landlock::Rights;
 use crate::limits::{self, Resource};
@@ -43,6 +43,10 @@ pub enum Step {
     AdoptOrphans,
     /// Bring up the network namespace's loopback interface.
     LoopbackUp,
+    /// Hand the library sockets of this network namespace, on which it serves these routes.
+    OpenGate(Box<Routes>),
+    /// Wait until it does.
+    AwaitGate,
     /// Begin a new view of the file system, with an empty stage to make things on.
     BeginView,
     /// Make something on the stage.
@@ -189,6 +193,8 @@ impl fmt::Display for Step {
             Step::Isolate { namespaces, .. } => write!(f, "make namespaces: {}", names(namespaces)),
             Step::AdoptOrphans => write!(f, "adopt orphans"),
             Step::LoopbackUp => write!(f, "bring up loopback"),
+            Step::OpenGate(routes) => write!(f, "open {routes}"),
+            Step::AwaitGate => write!(f, "wait until that network is served"),
             Step::BeginView => write!(f, "begin a view of the file system"),
             Step::Stage(path, Node::Directory(mode)) => {
                 write!(f, "stage directory {} ({mode:03o})", word(path))

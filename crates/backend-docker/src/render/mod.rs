@@ -12,10 +12,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use provebox_core::text::word;
-use provebox_core::{FileKind, Network, Origin, Plan, SpawnError};
+use provebox_core::{FileKind, Network, Origin, Plan, Routes, SpawnError};
+use provebox_egress::{Proxy, ports_inside};
+use provebox_linux::frame::MAX_PORTS;
 use provebox_linux::landlock::{self, ABI_REFER, Rights, System};
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Node, Recipe, Step, seccomp};
+use provebox_linux::{Node, Recipe, Step, network, seccomp};
 
 pub(crate) use self::layout::{Layout, Mount};
 pub(crate) use self::spec::Particulars;
@@ -59,6 +61,7 @@ pub(crate) struct User {
 pub(crate) struct Rendering {
     facts: Facts,
     network: Network,
+    routes: Routes,
     pub(crate) layout: Layout,
     /// The engine's own mounts that it is to make read-only.
     sealed: Vec<String>,
@@ -70,6 +73,10 @@ pub(crate) struct Rendering {
 pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError> {
     let relocated = facts.drive_letters.then(|| plan.relocated(paths::inside)).transpose()?;
     let plan = relocated.as_ref().unwrap_or(plan);
+    network::check_sockets(plan, facts.landlock_abi)?;
+    if ports_inside(plan.routes()).len() > MAX_PORTS {
+        return Err(unsupported(&format!("relay more than {MAX_PORTS} ports; allow fewer")));
+    }
     let View { mut items, mut private, mut temp } = View::of(plan);
     // A plan for macOS has no rule for /tmp, which is a link there.
     let tmp = Path::new("/tmp");
@@ -97,6 +104,9 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     }
     steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), temp));
     steps.retain(|step| facts.shares_terminals || *step != Step::Terminal);
+    if let Some(proxy) = Proxy::inside(plan.routes()) {
+        network::announce(&mut steps, plan, &proxy);
+    }
     for step in &mut steps {
         if let Step::Environment(env) = step {
             adapt(env, &facts)?;
@@ -106,7 +116,14 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     layout.stage.insert(PROGRAMS.into(), Node::Directory(0o555));
     layout.mounts.insert(OWN.into(), Mount::Staged { name: PROGRAMS.into(), writable: false });
     let sealed = sealed(&layout, &facts.image)?;
-    Ok(Rendering { facts, network: plan.network(), layout, sealed, recipe: Recipe { steps } })
+    Ok(Rendering {
+        facts,
+        network: plan.network(),
+        routes: plan.routes().clone(),
+        layout,
+        sealed,
+        recipe: Recipe { steps },
+    })
 }
 
 /// Puts the image's variables beneath the plan's.
@@ -157,6 +174,9 @@ impl fmt::Display for Rendering {
         let image = if image.is_empty { "an empty image".into() } else { word(&image.id) };
         let network = if self.network == Network::Open { "the host's" } else { "no" };
         writeln!(f, "a container of {image}, read-only, as {uid}:{gid}, with {network} network")?;
+        if !self.routes.is_empty() {
+            writeln!(f, "  relay {}", self.routes)?;
+        }
         for (path, node) in &self.layout.stage {
             writeln!(f, "  {}", Step::Stage(path.clone(), node.clone()))?;
         }

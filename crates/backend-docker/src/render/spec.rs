@@ -79,12 +79,20 @@ impl Rendering {
             ..Default::default()
         };
         let streams = run.streams.into_iter().map(char::from).collect();
-        let relay =
-            [format!("{OWN}/relay"), format!("{OWN}/init"), streams, format!("{:o}", run.umask)];
+        let mut relay = vec![
+            format!("{OWN}/relay"),
+            format!("{OWN}/init"),
+            streams,
+            format!("{:o}", run.umask),
+        ];
+        if !self.routes.is_empty() {
+            relay.push("--".to_owned());
+            relay.extend(provebox_egress::ports_inside(&self.routes).iter().map(u16::to_string));
+        }
         let labels = [(USER_LABEL, run.owner.to_string()), (STAGE_LABEL, text(run.stage)?.into())];
         Ok(ContainerCreateBody {
             image: Some(self.facts.image.id.clone()),
-            entrypoint: Some(relay.into()),
+            entrypoint: Some(relay),
             user: Some(format!("{}:{}", user.uid, user.gid)),
             working_dir: Some("/".into()),
             labels: Some(labels.map(|(name, value)| (name.to_owned(), value)).into()),

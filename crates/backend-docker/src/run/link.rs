@@ -1,11 +1,12 @@
 //! Our end of the relay: numbered channels over a container's attachment.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
 use provebox_core::text::show;
-use provebox_linux::frame::{CONTROL, HEADER, Header, Kind};
+use provebox_linux::frame::{CONTROL, HEADER, Header, Kind, LAST_CHANNEL};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -16,7 +17,13 @@ pub(super) enum Event {
     Taken(usize),
     End,
     Gone,
+    /// With an error number, or 0.
+    Opened(usize),
+    Close,
 }
+
+/// Where each channel's events go.
+type Routes = Mutex<BTreeMap<u16, UnboundedSender<Event>>>;
 
 /// Sends the frames of one channel. They are dropped once the link has closed.
 #[derive(Clone)]
@@ -45,18 +52,50 @@ pub(super) struct Channel {
 /// The channels that have been opened.
 pub(super) struct Link {
     frames: (UnboundedSender<Vec<u8>>, UnboundedReceiver<Vec<u8>>),
-    routes: BTreeMap<u16, UnboundedSender<Event>>,
+    routes: Arc<Routes>,
+}
+
+/// Opens channels for connections, while the link lasts.
+#[derive(Clone)]
+pub(super) struct Lines {
+    frames: UnboundedSender<Vec<u8>>,
+    routes: Weak<Routes>,
+}
+
+impl Lines {
+    /// The free channel with the lowest number. It is in use until the relay answers a `Close`.
+    pub(super) fn open(&self) -> Option<Channel> {
+        let routes = self.routes.upgrade()?;
+        let mut routes = lock(&routes);
+        let mut taken = routes.range(CONTROL + 1..).map(|(&number, _)| number);
+        let channel = (CONTROL + 1..=LAST_CHANNEL).find(|&number| taken.next() != Some(number))?;
+        let (route, events) = unbounded_channel();
+        routes.insert(channel, route);
+        Some(Channel { sender: Sender { channel, frames: self.frames.clone() }, events })
+    }
+
+    pub(super) fn have_ended(&self) -> bool {
+        self.routes.strong_count() == 0
+    }
+}
+
+fn lock(routes: &Routes) -> MutexGuard<'_, BTreeMap<u16, UnboundedSender<Event>>> {
+    routes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Link {
     pub(super) fn new() -> Self {
-        Link { frames: unbounded_channel(), routes: BTreeMap::new() }
+        Link { frames: unbounded_channel(), routes: Arc::default() }
     }
 
     pub(super) fn open(&mut self, channel: u16) -> Channel {
         let (route, events) = unbounded_channel();
-        self.routes.insert(channel, route);
+        lock(&self.routes).insert(channel, route);
         Channel { sender: Sender { channel, frames: self.frames.0.clone() }, events }
+    }
+
+    pub(super) fn lines(&self) -> Lines {
+        Lines { frames: self.frames.0.clone(), routes: Arc::downgrade(&self.routes) }
     }
 
     /// Carries frames both ways until the relay's last one, or says why it could not.
@@ -80,7 +119,7 @@ impl Link {
                     other if complaint.len() < 1024 => complaint.extend(other.into_bytes()),
                     _ => {}
                 }
-                if dispatch(&mut bytes, &routes)? {
+                if dispatch(&mut bytes, &mut lock(&routes))? {
                     return Ok(());
                 }
             }
@@ -99,7 +138,7 @@ impl Link {
 /// Takes the whole frames from `bytes`, and tells whether the last one was among them.
 fn dispatch(
     bytes: &mut Vec<u8>,
-    routes: &BTreeMap<u16, UnboundedSender<Event>>,
+    routes: &mut BTreeMap<u16, UnboundedSender<Event>>,
 ) -> Result<bool, String> {
     let mut rest = &bytes[..];
     while let Some((header, tail)) = rest.split_first_chunk::<HEADER>() {
@@ -113,9 +152,15 @@ fn dispatch(
             Kind::Taken => Event::Taken(count),
             Kind::End => Event::End,
             Kind::Gone => Event::Gone,
+            Kind::Opened => Event::Opened(count),
+            Kind::Close => Event::Close,
+            Kind::Accept | Kind::Dial => return Err("the relay spoke out of turn".to_owned()),
         };
         // Whoever has stopped listening has said so, or has no more use for the channel.
         let _ = routes.get(&channel).map(|route| route.send(event));
+        if kind == Kind::Close && channel != CONTROL {
+            routes.remove(&channel);
+        }
         rest = tail;
     }
     bytes.drain(..bytes.len() - rest.len());

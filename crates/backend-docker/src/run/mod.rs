@@ -3,14 +3,16 @@
 mod container;
 mod files;
 mod link;
+mod network;
 mod stage;
 mod streams;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use provebox_core::{Exit, Launch, Order, Plan, Running, Signal, SpawnError};
+use provebox_egress::Egress;
 use provebox_linux::Step;
 use provebox_linux::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 use provebox_linux::frame::{CONTROL, Kind, WINDOW};
@@ -34,7 +36,7 @@ pub(crate) async fn start(
     engine: Engine,
     plan: &Plan,
     mut rendering: Rendering,
-    Launch { program, args, stdio, .. }: Launch,
+    Launch { program, args, stdio, denials, .. }: Launch,
 ) -> Result<Box<dyn Running>, SpawnError> {
     for step in &mut rendering.recipe.steps {
         pin(step, &engine, plan)?;
@@ -42,7 +44,8 @@ pub(crate) async fn start(
     let (stage, umask) = stage::build(plan, &rendering.layout)?;
     let has_console = rendering.recipe.steps.contains(&Step::Terminal);
     let mut link = Link::new();
-    let mut control = Control { channel: link.open(CONTROL), received: Vec::new() };
+    let egress = network::serve(plan.routes(), denials, link.lines())?;
+    let mut control = Control { channel: link.open(CONTROL), received: Vec::new(), egress };
     let streams = Streams::start(stdio, has_console, &mut link).map_err(|error| {
         SpawnError::Failed(format!("cannot carry the command's streams: {error}"))
     })?;
@@ -62,6 +65,7 @@ pub(crate) async fn start(
             sender: control.channel.sender.clone(),
             orders: watch::Sender::default(),
             paused: watch::Sender::default(),
+            egress: control.egress.clone(),
             parts: Mutex::new(Some((control, streams, container))),
         })),
         report => Err(match (report, container.remove().await.fault) {
@@ -101,6 +105,7 @@ fn pin(step: &mut Step, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> 
 struct Control {
     channel: Channel,
     received: Vec<u8>,
+    egress: Option<Arc<Egress>>,
 }
 
 impl Control {
@@ -136,7 +141,13 @@ impl Control {
                 self.channel.sender.say(Kind::Taken, bytes.len());
                 self.received.extend(bytes);
             }
-            Event::End | Event::Gone => {}
+            Event::Close => {
+                if let Some(egress) = &self.egress {
+                    egress.finish().await;
+                }
+                self.channel.sender.say(Kind::Close, 0);
+            }
+            Event::End | Event::Gone | Event::Opened(_) => {}
         }
         Some(0)
     }
@@ -147,6 +158,7 @@ struct Run {
     sender: Sender,
     orders: watch::Sender<Orders>,
     paused: watch::Sender<bool>,
+    egress: Option<Arc<Egress>>,
     parts: Mutex<Option<(Control, Streams, Container)>>,
 }
 
@@ -224,6 +236,7 @@ impl Running for Run {
 
     async fn send(&self, order: Order) {
         self.sender.data(&order_bytes(order));
+        self.egress.iter().for_each(|egress| egress.heed(order));
         self.orders.send_modify(|orders| {
             orders.any = true;
             orders.end |= !matches!(order, Order::Signal(_));

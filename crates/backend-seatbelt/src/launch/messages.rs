@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use provebox_core::text::{show, word};
 use provebox_core::{Exit, Launch, Order, Plan, Signal, SpawnError, Unavailable};
+use provebox_egress::Proxy;
 
 use super::Site;
 use super::wire::{self, Message, order, report, setting};
@@ -22,6 +23,7 @@ pub(super) fn request(
     sandbox_exec: &Path,
     profile: &Profile,
     plan: &Plan,
+    proxy: Option<&Proxy>,
     command: &Launch,
     site: &Site,
 ) -> Vec<u8> {
@@ -30,8 +32,12 @@ pub(super) fn request(
         .words([OsStr::new(&site.mark()), sandbox_exec.as_os_str()])
         .words(profile.options())
         .words([OsStr::new("--"), site.supervisor().as_os_str(), OsStr::new(wire::ENTER)]);
-    let variables = plan.environment(site.scratch()).into_iter();
-    let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+    let mut variables = plan.environment(site.scratch());
+    if let Some(proxy) = proxy {
+        proxy.announce(plan.routes(), &mut variables);
+    }
+    let variables =
+        variables.into_iter().map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
     let terminal = plan.terminal().map(|_| Message::new(setting::TERMINAL));
     let limits =
         [(RLIMIT_CPU, plan.limits().cpu_seconds()), (RLIMIT_FSIZE, plan.limits().file_size)];

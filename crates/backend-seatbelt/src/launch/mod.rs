@@ -14,6 +14,7 @@ use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
 use provebox_core::{Exit, Launch, Order, Plan, Running, SpawnError};
+use provebox_egress::Proxy;
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -29,11 +30,12 @@ pub(crate) async fn start(
     sandbox_exec: &Path,
     profile: &Profile,
     plan: &Plan,
+    proxy: Option<&Proxy>,
     command: Launch,
     site: Site,
 ) -> Result<Box<dyn Running>, SpawnError> {
     let failed = |error| SpawnError::Failed(format!("cannot start the supervisor: {error}"));
-    let request = messages::request(sandbox_exec, profile, plan, &command, &site);
+    let request = messages::request(sandbox_exec, profile, plan, proxy, &command, &site);
     let supervisor = Supervisor::spawn(site, command.stdio).await.map_err(failed)?;
     // If this fails the supervisor has ended, and the missing report says so.
     let _ = supervisor.write(&request).await;

@@ -49,14 +49,21 @@ pub enum Mode {
 
 impl Reach {
     /// The one place where a plan's network settings are read. It is `None` for a mode that this
-    /// backend does not know.
+    /// backend does not know. The proxy's port is known only when a run starts.
     pub fn of(plan: &Plan) -> Option<Self> {
         let mode = match plan.network() {
             Network::None => Mode::None,
+            Network::Loopback => Mode::Loopback,
             Network::Open => Mode::Open,
             _ => return None,
         };
-        Some(Reach { mode, ..Reach::default() })
+        Some(Reach {
+            mode,
+            proxy: None,
+            ports: plan.allowed_ports().clone(),
+            published: plan.published_ports().clone(),
+            sockets: plan.allowed_sockets().clone(),
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use crate::recipe::strings;
 use crate::rt::Result;
 use crate::sys::{self, EINVAL, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
 
-/// Execute, write, read, truncate and device ioctl: the rights that a rule on a file may name.
-const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15;
+/// Execute, write, read, truncate, device ioctl and connect: what a rule on a file may name.
+const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15 | 1 << 16;
 const DT_UNKNOWN: u8 = 0;
 const DT_DIR: u8 = 4;
 const DT_LNK: u8 = 10;

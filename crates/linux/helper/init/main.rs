@@ -7,6 +7,7 @@
 #![deny(unsafe_code)]
 
 mod command;
+mod gate;
 mod landlock;
 mod process;
 mod recipe;
@@ -18,6 +19,7 @@ mod terminal;
 mod view;
 mod wire;
 
+use gate::Gate;
 use landlock::Ruleset;
 use recipe::{Recipe, Record};
 use rt::Result;
@@ -30,6 +32,7 @@ use wire::op;
 struct State {
     caller: Option<Fd>,
     terminal: Option<Fd>,
+    gate: Option<Gate>,
     view: Option<View>,
     ruleset: Option<Ruleset>,
 }
@@ -40,7 +43,7 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     let Ok(recipe) = Recipe::receive() else { return 125 };
     let mut state = State::default();
     recipe.follow(|record| state.prepare(record));
-    supervise::run(state.caller.take(), state.terminal.take(), || {
+    supervise::run(state.caller.take(), state.terminal.take(), state.gate.take(), || {
         command::become_command(recipe, state.ruleset)
     })
 }
@@ -62,6 +65,8 @@ impl State {
             op::WRITE_FILE => process::write_file(record.a(), record.b)?,
             op::ADOPT_ORPHANS => process::adopt_orphans()?,
             op::LOOPBACK_UP => sys::loopback_up()?,
+            op::OPEN_GATE => self.gate = Some(Gate::open(record.x)?),
+            op::AWAIT_GATE => self.gate.as_ref().ok_or(EINVAL)?.await_service()?,
             op::BEGIN_VIEW => self.view = Some(View::begin()?),
             op::STAGE => view?.stage(record.a(), record.x as usize, record.b())?,
             op::MOUNT => view?.mount(record.a(), record.b(), record.x, record.y)?,

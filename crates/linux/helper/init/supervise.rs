@@ -1,5 +1,6 @@
 //! The init's life while the command runs: reap, pass signals on, and leave nothing behind.
 
+use crate::gate::Gate;
 use crate::process;
 use crate::recipe::{self, read_exactly, send};
 use crate::rt::Result;
@@ -17,7 +18,12 @@ struct Tree {
 }
 
 /// Starts `command` in a child, and returns the init's exit code once its whole tree is gone.
-pub fn run(caller: Option<Fd>, terminal: Option<Fd>, command: impl FnOnce()) -> u8 {
+pub fn run(
+    caller: Option<Fd>,
+    terminal: Option<Fd>,
+    gate: Option<Gate>,
+    command: impl FnOnce(),
+) -> u8 {
     process::lead_session()
         .and_then(|()| process::become_opaque())
         .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
@@ -34,7 +40,7 @@ pub fn run(caller: Option<Fd>, terminal: Option<Fd>, command: impl FnOnce()) -> 
 
     let mut tree = Tree { command: child, terminal, ended: None };
     // Whatever stops the watch, be it the caller's death or an error, the tree ends.
-    let _ = tree.watch(&exits, caller.as_ref());
+    let _ = tree.watch(&exits, caller.as_ref(), gate);
     let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
     let (cpu, peak) = sys::usage_of_children();
     send([report::ENDED, status, ended - began, cpu, peak]);
@@ -43,12 +49,19 @@ pub fn run(caller: Option<Fd>, terminal: Option<Fd>, command: impl FnOnce()) -> 
 
 impl Tree {
     /// Returns when the command has ended or must.
-    fn watch(&mut self, exits: &Fd, caller: Option<&Fd>) -> Result<()> {
+    fn watch(&mut self, exits: &Fd, caller: Option<&Fd>, mut gate: Option<Gate>) -> Result<()> {
         while self.ended.is_none() {
-            let [exited, ordered, orphaned] =
-                sys::poll([Some(exits.raw()), Some(CONTROL_FD), caller.map(Fd::raw)])?;
+            let [exited, ordered, orphaned, asked] = sys::poll([
+                Some(exits.raw()),
+                Some(CONTROL_FD),
+                caller.map(Fd::raw),
+                gate.as_ref().map(Gate::raw),
+            ])?;
             if orphaned {
                 break;
+            }
+            if asked {
+                gate = gate.filter(|gate| gate.answer().is_ok());
             }
             if ordered {
                 let mut order = [0; 2];

@@ -62,8 +62,22 @@ pub(crate) mod op {
     /// Lower the command's soft and hard limits on resource `x` to `y`.
     pub(crate) const LIMIT: u64 = 30;
 
+    /// Take the gate, which comes with one byte after the recipe, and send `x` IPv4 sockets on it.
+    pub(crate) const OPEN_GATE: u64 = 40;
+    /// Wait for `gate::SERVING`.
+    pub(crate) const AWAIT_GATE: u64 = 41;
+
     /// Make the terminal on stdio the controlling one, with the command as its foreground job.
     pub(crate) const TERMINAL: u64 = 50;
+}
+
+/// The gate is a packet socket. The library sends one of these bytes. The init answers a family
+/// with the same byte, an error number and, if that is 0, a new TCP socket.
+pub(crate) mod gate {
+    /// The listeners are served, so the command may start.
+    pub(crate) const SERVING: u8 = 0xff;
+    pub(crate) const IPV4: u8 = 2;
+    pub(crate) const IPV6: u8 = 10;
 }
 
 /// The flags of a mount.

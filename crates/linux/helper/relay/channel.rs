@@ -13,6 +13,8 @@ pub struct Channel {
     /// How much more may be sent, while the descriptor is being read.
     credit: Option<usize>,
     inbox: Option<Inbox>,
+    /// The memory of an earlier inbox, for the next.
+    spare: Option<&'static mut [u8]>,
 }
 
 /// What the library sent for the descriptor.
@@ -28,15 +30,36 @@ struct Inbox {
 impl Channel {
     /// A channel that carries nothing.
     pub fn idle(number: u16) -> Self {
-        Channel { number, fd: None, credit: None, inbox: None }
+        Channel { number, fd: None, credit: None, inbox: None, spare: None }
     }
 
     pub fn new(number: u16, fd: usize, sends: bool, receives: bool) -> Result<Self> {
+        let mut channel = Channel::idle(number);
+        channel.open(fd, sends, receives).map(|()| channel)
+    }
+
+    pub fn open(&mut self, fd: usize, sends: bool, receives: bool) -> Result<()> {
+        self.fd = Some(fd);
         sys::never_block(fd)?;
-        let bytes = receives.then(|| sys::allocate(WINDOW)).transpose()?;
-        let inbox =
-            bytes.map(|bytes| Inbox { bytes, written: 0, filled: 0, owed: 0, ended: false });
-        Ok(Channel { number, fd: Some(fd), credit: sends.then_some(WINDOW), inbox })
+        if receives {
+            let bytes = self.spare.take().map_or_else(|| sys::allocate(WINDOW), Ok)?;
+            self.inbox = Some(Inbox { bytes, written: 0, filled: 0, owed: 0, ended: false });
+        }
+        self.credit = sends.then_some(WINDOW);
+        Ok(())
+    }
+
+    /// Makes it idle, whatever it still holds.
+    pub fn close(&mut self) {
+        self.credit = None;
+        self.drop_inbox();
+    }
+
+    fn drop_inbox(&mut self) {
+        if let Some(inbox) = self.inbox.take() {
+            self.spare = Some(inbox.bytes);
+        }
+        self.close_if_idle();
     }
 
     pub fn is_sending(&self) -> bool {
@@ -84,6 +107,7 @@ impl Channel {
                 self.credit = None;
                 self.close_if_idle();
             }
+            _ => return Err(EINVAL),
         }
         Ok(())
     }
@@ -134,16 +158,18 @@ impl Channel {
         let (owed, ended) = (inbox.owed, inbox.ended);
         (inbox.written, inbox.filled, inbox.owed) = (0, 0, 0);
         if ended {
-            self.inbox = None;
-            self.close_if_idle();
+            if self.number > CONTROL {
+                sys::stop_sending(fd);
+            }
+            self.drop_inbox();
         }
         self.say(Kind::Taken, owed)
     }
 
     fn stop_receiving(&mut self) -> Result<()> {
-        let (Some(fd), Some(inbox)) = (self.fd, self.inbox.take()) else { return Ok(()) };
+        let (Some(fd), Some(inbox)) = (self.fd, &self.inbox) else { return Ok(()) };
         self.say(Kind::Taken, inbox.owed.saturating_sub(sys::unread(fd)))?;
-        self.close_if_idle();
+        self.drop_inbox();
         self.say(Kind::Gone, 0)
     }
 

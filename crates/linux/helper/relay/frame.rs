@@ -6,6 +6,12 @@
 
 /// The channels 0 to 2 are the command's standard streams, and this is the init's socket.
 pub const CONTROL: u16 = 3;
+/// The channels after that, up to this one, are for connections. The library chooses their numbers.
+pub const LAST_CHANNEL: u16 = 4351;
+/// The most ports that the relay listens on.
+pub const MAX_PORTS: usize = 1024;
+/// Added to the port of a [`Kind::Dial`], it means `::1`.
+pub const IPV6: usize = 1 << 16;
 /// How many bytes of one channel may be sent and not yet taken.
 pub const WINDOW: usize = 128 << 10;
 /// The bytes of a [`Header`].
@@ -22,6 +28,18 @@ pub enum Kind {
     End = 3,
     /// The channel's reader has left.
     Gone = 4,
+    /// To the relay: give this channel the next connection to the port with the index `count`.
+    Accept = 5,
+    /// To the relay: connect this channel to the loopback port `count`.
+    Dial = 6,
+    /// The answer to either, with an error number or 0. Once the tree is gone, a port at which no
+    /// connection waits gives EAGAIN.
+    Opened = 7,
+    /// To the relay: forget this connection. It answers in kind, and the number is then free.
+    ///
+    /// A relay with ports sends this for [`CONTROL`] when the tree is gone, and goes on carrying
+    /// connections until the library answers.
+    Close = 8,
 }
 
 /// The start of a frame.
@@ -44,7 +62,16 @@ impl Header {
     /// Reads one, unless it is malformed.
     pub fn parse(bytes: [u8; HEADER]) -> Option<Self> {
         let word = u64::from_le_bytes(bytes);
-        let kinds = [Kind::Data, Kind::Taken, Kind::End, Kind::Gone];
+        let kinds = [
+            Kind::Data,
+            Kind::Taken,
+            Kind::End,
+            Kind::Gone,
+            Kind::Accept,
+            Kind::Dial,
+            Kind::Opened,
+            Kind::Close,
+        ];
         let kind = kinds.into_iter().find(|&kind| kind as u16 == word as u16)?;
         let count = (word >> 32) as usize;
         (count <= WINDOW).then_some(Header { kind, channel: (word >> 16) as u16, count })

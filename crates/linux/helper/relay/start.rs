@@ -6,7 +6,7 @@ use crate::frame::{CONTROL, stream};
 use crate::rt::{self, Result};
 use crate::sys::{self, EINVAL};
 
-pub fn init(mut args: rt::Strings) -> Result<[Channel; CHANNELS]> {
+pub fn init(args: &mut rt::Strings) -> Result<[Channel; CHANNELS]> {
     let (Some(init), Some(streams), Some(umask)) = (args.nth(1), args.next(), args.next()) else {
         return Err(EINVAL);
     };

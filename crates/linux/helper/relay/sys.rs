@@ -7,6 +7,8 @@ use crate::rt::{Errno, Result, nr, syscall};
 
 pub const EAGAIN: Errno = Errno(11);
 pub const EINVAL: Errno = Errno(22);
+pub const EALREADY: Errno = Errno(114);
+pub const EINPROGRESS: Errno = Errno(115);
 pub const POLLIN: u16 = 1;
 pub const POLLOUT: u16 = 4;
 pub const POLLERR: u16 = 8;
@@ -172,4 +174,61 @@ pub fn end_all_others() {
         let _ = plain(nr::KILL, [EVERYONE, SIGKILL]);
         while plain(nr::WAIT4, [EVERYONE, 0, ALL_KINDS]).is_ok() {}
     }
+}
+
+/// Raises the limit on open files as far as we may.
+pub fn allow_many_files() {
+    const RLIMIT_NOFILE: usize = 7;
+    let mut limit = [0u64; 2];
+    // SAFETY: `limit` is a writable `struct rlimit64`, and the new limit is null.
+    let _ = unsafe { syscall(nr::PRLIMIT64, [0, RLIMIT_NOFILE, 0, output(&mut limit)]) };
+    let raised = [limit[1]; 2];
+    if limit[0] < limit[1] {
+        // SAFETY: `raised` is a `struct rlimit64`, and the old limit is null.
+        let _ = unsafe { syscall(nr::PRLIMIT64, [0, RLIMIT_NOFILE, input(&raised)]) };
+    }
+}
+
+/// It never blocks, and sends at once. What a listener accepts inherits the second.
+pub fn tcp_socket(ipv6: bool) -> Result {
+    const NONBLOCKING_STREAM: usize = 0o4001;
+    const IPPROTO_TCP: usize = 6;
+    const TCP_NODELAY: usize = 1;
+    let fd = plain(nr::SOCKET, [if ipv6 { 10 } else { 2 }, NONBLOCKING_STREAM | O_CLOEXEC])?;
+    // SAFETY: the value is an int of the size given.
+    let _ = unsafe { syscall(nr::SETSOCKOPT, [fd, IPPROTO_TCP, TCP_NODELAY, input(&1u32), 4]) };
+    Ok(fd)
+}
+
+/// A loopback address as a `struct sockaddr_in` or `sockaddr_in6`, with room for either.
+fn loopback(ipv6: bool, port: u16) -> [u8; 28] {
+    let mut address = [0; 28];
+    [address[2], address[3]] = port.to_be_bytes();
+    match ipv6 {
+        true => (address[0], address[23]) = (10, 1),
+        false => (address[0], address[4], address[7]) = (2, 127, 1),
+    }
+    address
+}
+
+pub fn listen(port: u16) -> Result {
+    let (fd, address) = (tcp_socket(false)?, loopback(false, port));
+    // SAFETY: the address is readable for the length given.
+    unsafe { syscall(nr::BIND, [fd, input(&address), address.len()]) }?;
+    plain(nr::LISTEN, [fd, 4096]).and(Ok(fd))
+}
+
+pub fn accept(listener: usize) -> Result {
+    plain(nr::ACCEPT, [listener])
+}
+
+pub fn connect(fd: usize, ipv6: bool, port: u16) -> Result {
+    let address = loopback(ipv6, port);
+    // SAFETY: the address is readable for the length given.
+    unsafe { syscall(nr::CONNECT, [fd, input(&address), address.len()]) }
+}
+
+pub fn stop_sending(socket: usize) {
+    const SHUT_WR: usize = 1;
+    let _ = plain(nr::SHUTDOWN, [socket, SHUT_WR]);
 }

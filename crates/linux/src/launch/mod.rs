@@ -1,5 +1,6 @@
 //! Starting the init, and being its other end.
 
+mod gate;
 mod process;
 mod wrapped;
 
@@ -8,7 +9,7 @@ use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use provebox_core::{Exit, Launch, Order, Running, Scratch, SpawnError};
+use provebox_core::{DenialLog, Exit, Launch, Order, Running, Scratch, SpawnError};
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -25,14 +26,14 @@ pub async fn launch(
     command: Launch,
     scratch: Option<Scratch>,
 ) -> Result<Box<dyn Running>, SpawnError> {
-    let Launch { program, args, stdio, .. } = command;
+    let Launch { program, args, stdio, denials, .. } = command;
     let (control, theirs) = control_socket().map_err(failed)?;
     let fds = [stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd(), theirs.as_fd()];
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
     Init { control, process: Mutex::new(Some(process)), paused: Default::default() }
-        .start(encoded, failed)
+        .start(encoded, denials, failed)
         .await
 }
 
@@ -91,13 +92,35 @@ impl Init {
     async fn start(
         self,
         encoded: Encoded<'_>,
+        denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
         // If this fails the init has ended, and the missing report says so.
         let _ = self.write(&encoded.bytes).await;
-        let report = self.read().await;
+        let mut egress = None;
+        let serve = async {
+            if let Some(routes) = encoded.routes() {
+                match gate::serve(&self.control, routes, denials).await {
+                    Ok(served) => egress = Some(served),
+                    Err(error) => return error,
+                }
+            }
+            std::future::pending().await
+        };
+        let report = tokio::select! {
+            biased;
+            error = serve => {
+                self.finish().await;
+                return Err(error);
+            }
+            report = self.read() => report,
+        };
         if let Ok(Report::Started) = report {
-            return Ok(Box::new(self));
+            let running = Box::new(self);
+            return Ok(match egress {
+                Some(egress) => egress.around(running),
+                None => running,
+            });
         }
         self.finish().await;
         Err(match report {

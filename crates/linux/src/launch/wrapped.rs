@@ -44,7 +44,7 @@ impl Wrapper<'_> {
         command: Launch,
         explain: impl FnOnce(Result<String, io::Error>) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
-        let Launch { program, args, stdio, .. } = command;
+        let Launch { program, args, stdio, denials, .. } = command;
         let (control, theirs) = control_socket().map_err(failed)?;
         let log = memory_file(&[]).map_err(failed)?;
         let spawned = {
@@ -70,7 +70,7 @@ impl Wrapper<'_> {
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
         Init { control, process, paused: Default::default() }
-            .start(Encoded::new(recipe, None, &program, &args), printed)
+            .start(Encoded::new(recipe, None, &program, &args), denials, printed)
             .await
     }
 }

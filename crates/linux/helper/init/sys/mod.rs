@@ -5,12 +5,14 @@ mod confine;
 mod file;
 mod mount;
 mod process;
+mod socket;
 mod terminal;
 
 pub use confine::*;
 pub use file::*;
 pub use mount::*;
 pub use process::*;
+pub use socket::*;
 pub use terminal::*;
 
 use crate::rt::{Errno, Result, nr, syscall};

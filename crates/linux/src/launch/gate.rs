@@ -1,0 +1,138 @@
+//! Serving the run's network from outside, on sockets that the init makes inside.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use provebox_core::{DenialLog, Routes, SpawnError};
+use provebox_egress::{Dialer, Egress, Listener, SocketListener, Stream, ports_inside};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, send, sendmsg, socketpair,
+};
+use tokio::io::Interest;
+use tokio::net::{TcpSocket, UnixStream};
+use tokio::sync::Mutex;
+
+use crate::wire::gate;
+
+const ROOM: usize = rustix::cmsg_space!(ScmRights(1));
+
+/// Our end of the socket that `wire::gate` describes.
+struct Gate {
+    /// Only polled as a stream, never read as one.
+    socket: UnixStream,
+    /// Held from a request to its answer.
+    turn: Mutex<()>,
+}
+
+/// Serves `routes` for the init behind `control`, and lets it go on. If the init has ended this
+/// never returns: its report, or the lack of one, says why.
+pub(super) async fn serve(
+    control: &UnixStream,
+    routes: &Routes,
+    denials: DenialLog,
+) -> Result<Egress, SpawnError> {
+    let failed =
+        |error: io::Error| SpawnError::Failed(format!("cannot open the run's network: {error}"));
+    let (ours, theirs) =
+        socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
+            .map_err(|error| failed(error.into()))?;
+    rustix::io::ioctl_fionbio(&ours, true).map_err(|error| failed(error.into()))?;
+    let gate = Arc::new(Gate {
+        socket: UnixStream::from_std(ours.into()).map_err(failed)?,
+        turn: Mutex::new(()),
+    });
+    unless_ended(pass(control, theirs).await).await.map_err(failed)?;
+
+    let mut listeners: Vec<(u16, Box<dyn Listener>)> = Vec::new();
+    for port in ports_inside(routes) {
+        let socket = unless_ended(gate.receive(gate::IPV4).await).await.map_err(failed)?;
+        // We own the namespace, so a port below 1024 needs no privilege.
+        let (listener, _) = SocketListener::bind(socket, port).map_err(|error| {
+            SpawnError::Failed(format!("cannot listen on port {port} in the sandbox: {error}"))
+        })?;
+        listeners.push((port, Box::new(listener)));
+    }
+    let egress = Egress::for_own_network(routes, denials, listeners, Arc::clone(&gate) as _)?;
+    unless_ended(gate.send(gate::SERVING).await).await.map_err(failed)?;
+    Ok(egress)
+}
+
+async fn unless_ended<T>(result: io::Result<T>) -> io::Result<T> {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset};
+    match result {
+        Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {
+            std::future::pending().await
+        }
+        result => result,
+    }
+}
+
+async fn pass(control: &UnixStream, fd: OwnedFd) -> io::Result<usize> {
+    let pass = || {
+        let (mut room, fds) = ([MaybeUninit::uninit(); ROOM], [fd.as_fd()]);
+        let mut ancillary = SendAncillaryBuffer::new(&mut room);
+        ancillary.push(SendAncillaryMessage::ScmRights(&fds));
+        Ok(sendmsg(control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)?)
+    };
+    match pass() {
+        Err(_) => control.async_io(Interest::WRITABLE, pass).await,
+        passed => passed,
+    }
+}
+
+impl Gate {
+    async fn send(&self, byte: u8) -> io::Result<usize> {
+        let send = || Ok(send(&self.socket, &[byte], SendFlags::NOSIGNAL)?);
+        match send() {
+            Err(_) => self.socket.async_io(Interest::WRITABLE, send).await,
+            sent => sent,
+        }
+    }
+
+    /// The next socket of `family`. One of the other family answers a request that was given up.
+    async fn receive(&self, family: u8) -> io::Result<OwnedFd> {
+        loop {
+            let (answer, socket) =
+                self.socket.async_io(Interest::READABLE, || receive(&self.socket)).await?;
+            match (answer, socket) {
+                ([other, _], _) if other != family => {}
+                (_, Some(socket)) => return Ok(socket),
+                ([_, 0], None) => return Err(rustix::io::Errno::MFILE.into()),
+                ([_, errno], None) => return Err(io::Error::from_raw_os_error(errno.into())),
+            }
+        }
+    }
+}
+
+fn receive(gate: &UnixStream) -> io::Result<([u8; 2], Option<OwnedFd>)> {
+    let (mut answer, mut room) = ([0; 2], [MaybeUninit::uninit(); ROOM]);
+    let mut ancillary = RecvAncillaryBuffer::new(&mut room);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    if recvmsg(gate, &mut [IoSliceMut::new(&mut answer)], &mut ancillary, flags)?.bytes == 0 {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    }
+    let socket = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        _ => None,
+    });
+    Ok((answer, socket))
+}
+
+#[async_trait]
+impl Dialer for Gate {
+    async fn dial(&self, address: SocketAddr) -> io::Result<Stream> {
+        let family = if address.is_ipv4() { gate::IPV4 } else { gate::IPV6 };
+        let socket = {
+            let _turn = self.turn.lock().await;
+            self.send(family).await?;
+            std::net::TcpStream::from(self.receive(family).await?)
+        };
+        socket.set_nonblocking(true)?;
+        Ok(TcpSocket::from_std_stream(socket).connect(address).await?.into())
+    }
+}

@@ -7,6 +7,7 @@ use provebox_core::text::{show, word};
 use provebox_core::{
     Access, Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
+use provebox_linux::cgroup::{self, Users};
 use provebox_linux::{Step, Wrapper, host, view};
 
 use crate::program::Program;
@@ -23,7 +24,7 @@ impl Backend for Bubblewrap {
         "bwrap"
     }
 
-    async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
+    async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         host::check_init()?;
         let (program, abi) = (Program::find()?, host::landlock_abi());
         // Loading an AppArmor profile for bubblewrap changes nothing else that we can see.
@@ -31,6 +32,7 @@ impl Backend for Bubblewrap {
         let settings = host::namespace_settings();
         let survey =
             view::survey(format!("{} {abi} {settings:?} {profiles:?}", program.identity), abi);
+        let survey = cgroup::survey(survey, inquiry, users(&program));
         let why = "bubblewrap may not mount on a link here; guard the path that the link leads to";
         Ok(if can_mount(&program) { survey } else { survey.lack(Control::ProtectLink, why) })
     }
@@ -38,7 +40,7 @@ impl Backend for Bubblewrap {
     fn describe(&self, plan: &Plan) -> String {
         match Program::find()
             .map_err(SpawnError::from)
-            .and_then(|program| render(plan, &facts(&program)))
+            .and_then(|program| rendering(plan, &program))
         {
             Ok(rendering) => rendering.to_string(),
             Err(error) => error.to_string(),
@@ -54,7 +56,7 @@ impl Backend for Bubblewrap {
                 word(&program.path)
             )));
         }
-        let Rendering { options, by_descriptor, mut recipe } = render(plan, &facts(&program))?;
+        let Rendering { options, by_descriptor, mut recipe } = rendering(plan, &program)?;
         let mut files = Vec::new();
         for step in &mut recipe.steps {
             let Step::Verify { path, identity: Some(_) } = step else { continue };
@@ -68,9 +70,19 @@ impl Backend for Bubblewrap {
         let data: Vec<u8> =
             words.flat_map(|word| word.as_encoded_bytes().iter().copied().chain([0])).collect();
         let argv = &[c"bwrap", c"--args", c"9", c"--", Wrapper::INIT];
-        let wrapper = Wrapper { path: &program.path, argv, data: &data, files };
+        let wrapper = Wrapper { path: &program.path, argv, data: &data, files, is_passing };
         wrapper.launch(&recipe, launch, |printed| explain(&program, printed)).await
     }
+}
+
+fn rendering(plan: &Plan, program: &Program) -> Result<Rendering, SpawnError> {
+    let mut rendering = render(plan, &facts(program))?;
+    cgroup::limit(&mut rendering.recipe, plan, users(program)).map(|()| rendering)
+}
+
+/// For root, and when it is setuid, bubblewrap may do without a user namespace.
+fn users(program: &Program) -> Users {
+    if program.is_setuid || host::ids().0 == 0 { Users::Shared } else { Users::Own }
 }
 
 fn facts(program: &Program) -> Facts {
@@ -88,6 +100,12 @@ fn facts(program: &Program) -> Facts {
 fn can_mount(program: &Program) -> bool {
     let is_restricted = || host::setting("kernel/apparmor_restrict_unprivileged_userns") == Some(1);
     host::ids().0 == 0 || !program.is_setuid && !is_restricted()
+}
+
+/// bubblewrap remounts the host's mounts one by one, and fails if one goes away meanwhile, as they
+/// do whenever a container ends.
+fn is_passing(error: &SpawnError) -> bool {
+    matches!(error, SpawnError::Failed(text) if text.starts_with("bwrap: Can't bind mount"))
 }
 
 /// Why bubblewrap did not start the init, from what it printed or why it could not be executed.

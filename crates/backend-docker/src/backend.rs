@@ -90,10 +90,18 @@ impl Backend for Docker {
     async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         let (engine, image) = self.find(inquiry.image.as_deref()).await?;
         let abi = host::landlock_abi(&engine);
-        Ok(view::survey(format!("{} {} {abi}", engine.identity, image.id), abi).lack(
+        let mut survey = view::survey(format!("{} {} {abi}", engine.identity, image.id), abi).lack(
             Control::ProtectLink,
             "an engine cannot mount a link on itself; guard the path that it leads to",
-        ))
+        );
+        for (control, is_offered) in [
+            (Control::LimitMemory, engine.limits_memory),
+            (Control::LimitProcesses, engine.limits_processes),
+        ] {
+            let why = "the engine has no cgroup for it; a rootless one needs cgroup v2 and systemd";
+            survey = if is_offered { survey.claim([control]) } else { survey.lack(control, why) };
+        }
+        Ok(survey)
     }
 
     fn describe(&self, plan: &Plan) -> String {

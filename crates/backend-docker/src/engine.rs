@@ -8,7 +8,8 @@ use bollard::container::AttachContainerResults;
 use bollard::errors::Error;
 use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{
-    AttachContainerOptions, ListContainersOptions, RemoveContainerOptions, WaitContainerOptions,
+    AttachContainerOptions, EventsOptions, ListContainersOptions, RemoveContainerOptions,
+    WaitContainerOptions,
 };
 use futures_util::StreamExt;
 use provebox_core::text::{show, word};
@@ -33,6 +34,8 @@ pub(crate) struct Engine {
     pub(crate) is_rootless: bool,
     /// Whether it runs on our kernel, and not in a virtual machine.
     pub(crate) is_native: bool,
+    pub(crate) limits_memory: bool,
+    pub(crate) limits_processes: bool,
     /// It changes when the engine's way of confining may have.
     pub(crate) identity: String,
 }
@@ -67,6 +70,8 @@ impl Engine {
             socket: socket.into(),
             is_rootless: options.iter().any(|option| option.contains("name=rootless")),
             is_native: kernel.is_some() && kernel == host::kernel() && !is_desktop,
+            limits_memory: info.memory_limit == Some(true),
+            limits_processes: info.pids_limit == Some(true),
             identity: format!("{identity:?}"),
         })
     }
@@ -90,6 +95,22 @@ impl Engine {
         let attachment = answer(self.api.attach_container(id, Some(options))).await?;
         answer(self.api.start_container(id, None)).await?;
         Ok(attachment)
+    }
+
+    /// Calls `ran_out` whenever the container runs out of memory, until it is removed.
+    pub(crate) async fn watch_memory(&self, id: &str, ran_out: impl Fn()) {
+        let filters = HashMap::from([("container".into(), vec![id.to_owned()])]);
+        // Past events too, since the container may start before we are heard.
+        let options =
+            EventsOptions { since: Some("1".into()), until: None, filters: Some(filters) };
+        let mut events = self.api.events(Some(options));
+        while let Some(Ok(event)) = events.next().await {
+            match event.action.as_deref() {
+                Some("oom") => ran_out(),
+                Some("destroy" | "remove") => break,
+                _ => {}
+            }
+        }
     }
 
     /// Kills and removes a container, and returns once it is gone.

@@ -40,6 +40,8 @@ pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
         system,
         drive_letters: cfg!(windows),
         shares_terminals: engine.is_native,
+        memory: plan.limits().memory.filter(|_| engine.limits_memory),
+        processes: plan.limits().processes.filter(|_| engine.limits_processes),
     }
 }
 

@@ -7,6 +7,7 @@ use provebox_core::{
     Access, Backend, Control, Inquiry, Launch, Plan, Rule, Running, Scratch, SpawnError, Survey,
     Unavailable,
 };
+use provebox_linux::cgroup::{self, Users};
 use provebox_linux::host;
 use provebox_linux::landlock::ABI_SCOPES;
 
@@ -23,19 +24,23 @@ impl Backend for Landlock {
         "landlock"
     }
 
-    async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
+    async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         host::check_init()?;
         match host::landlock_abi() {
             0 => Err(Unavailable::new(
                 "this kernel has no Landlock, or a container blocks it",
                 "use Linux 5.13 or later with `landlock` in the `lsm=` boot option",
             )),
-            abi => Ok(claims(abi, host::can_list_children())),
+            abi => {
+                Ok(cgroup::survey(claims(abi, host::can_list_children()), inquiry, Users::Shared))
+            }
         }
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        render(plan, host::landlock_abi(), Path::new("/tmp/SCRATCH")).to_string()
+        let mut recipe = render(plan, host::landlock_abi(), Path::new("/tmp/SCRATCH"));
+        let limited = cgroup::limit(&mut recipe, plan, Users::Shared);
+        limited.map_or_else(|error| error.to_string(), |()| recipe.to_string())
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
@@ -54,7 +59,8 @@ impl Backend for Landlock {
                 "cannot make a temp directory: {error}; set TMPDIR to a writable one"
             ))
         })?;
-        let recipe = render(plan, host::landlock_abi(), scratch.path());
+        let mut recipe = render(plan, host::landlock_abi(), scratch.path());
+        cgroup::limit(&mut recipe, plan, Users::Shared)?;
         provebox_linux::launch(&recipe, launch, Some(scratch)).await
     }
 }

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
-use provebox_linux::{host, network, view};
+use provebox_linux::cgroup::{self, Users};
+use provebox_linux::{Recipe, host, network, view};
 
 use crate::{Facts, render};
 
@@ -25,23 +26,30 @@ impl Backend for Unshare {
         "unshare"
     }
 
-    async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
+    async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         host::check_init()?;
         let settings = host::namespace_settings();
         if settings[0] == Some(0) {
             return Err(host::user_namespaces_blocked("user.max_user_namespaces is 0"));
         }
         let facts = Facts::current();
-        Ok(view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi))
+        let survey = view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi);
+        Ok(cgroup::survey(survey, inquiry, Users::Own))
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        render(plan, &Facts::current()).to_string()
+        recipe(plan).map_or_else(|error| error.to_string(), |recipe| recipe.to_string())
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        let facts = Facts::current();
-        network::check_sockets(plan, facts.landlock_abi)?;
-        provebox_linux::launch(&render(plan, &facts), launch, None).await
+
+        provebox_linux::launch(&recipe(plan)?, launch, None).await
     }
+}
+
+fn recipe(plan: &Plan) -> Result<Recipe, SpawnError> {
+    let facts = Facts::current();
+network::check_sockets(plan, facts.landlock_abi)?;
+let mut recipe = render(plan, &facts);
+    cgroup::limit(&mut recipe, plan, Users::Own).map(|()| recipe)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use provebox_core::{Exit, Order, Signal, SpawnError};
 
 use crate::landlock::{self, Rights};
+use crate::limits::Allotment;
 use crate::wire::{self, mount, op, order, report};
 use crate::{Mount, Node, Recipe, Source, Step, seccomp};
 
@@ -39,6 +40,8 @@ enum Stage<'a> {
 pub enum Report {
     /// The command did not start; [`Encoded::explain`] says why.
     Failed(Failure),
+    /// The command's process waits to be put in its cgroups.
+    Joining,
     /// The program is executing.
     Started,
     /// A command with a terminal has stopped, or goes on.
@@ -125,6 +128,15 @@ impl<'a> Encoded<'a> {
         }
     }
 
+    /// The cgroups that the recipe asks for.
+    pub fn allotments(&self) -> Vec<Allotment> {
+        let joins = self.origins.iter().filter_map(|origin| match origin {
+            Stage::Step(Step::Join(cgroups)) => Some(cgroups),
+            _ => None,
+        });
+        joins.flatten().cloned().collect()
+    }
+
     fn stage_of(&self, record: u64) -> Stage<'a> {
         usize::try_from(record)
             .ok()
@@ -207,6 +219,7 @@ impl<'a> Encoded<'a> {
             Step::AllowTerminal => put(op::ALLOW_TERMINAL, [Rights::Device.bits(), 0], b"", b""),
             Step::Limit(resource, most) => put(op::LIMIT, [*resource as u64, *most], b"", b""),
             Step::Terminal => put(op::TERMINAL, none, b"", b""),
+            Step::Join(_) => put(op::JOIN, none, b"", b""),
             Step::DropCapabilities => put(op::DROP_CAPABILITIES, none, b"", b""),
             Step::NoNewPrivileges => put(op::NO_NEW_PRIVILEGES, none, b"", b""),
             Step::Filter(groups) => put(op::FILTER, none, &seccomp::program(groups), b""),
@@ -233,6 +246,7 @@ impl Report {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         Some(match word(0) {
             report::FAILED => Report::Failed(Failure { record: word(1), errno: word(2) as i32 }),
+            report::JOINING => Report::Joining,
             report::STARTED => Report::Started,
             report::PAUSED => Report::Paused(word(1) != 0),
             report::ENDED => {

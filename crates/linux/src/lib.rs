@@ -4,6 +4,8 @@
 //! init, a small static program embedded in this crate, follows the recipe and supervises the
 //! command.
 
+#[cfg(target_os = "linux")]
+pub mod cgroup;
 pub mod encode;
 mod failure;
 #[path = "../helper/relay/frame.rs"]

@@ -1,7 +1,9 @@
-//! The limits that the kernel keeps for each process.
+//! Limits as data: those of each process, and the cgroups that limit a whole tree.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
+use provebox_core::text::word;
 use provebox_core::{Control, Limits};
 
 use crate::Step;
@@ -41,4 +43,43 @@ pub(crate) fn per_process(limits: &Limits) -> impl Iterator<Item = Step> + use<>
     // The kernel compares a file's size with a signed number.
     let step = |resource, most: u64| Step::Limit(resource, most.min(i64::MAX as u64));
     all.into_iter().filter_map(move |(resource, most)| Some(step(resource, most?)))
+}
+
+/// One cgroup to make for a command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allotment {
+    /// Where.
+    pub home: Home,
+    /// Bytes of memory.
+    pub memory: Option<u64>,
+    /// Processes and threads.
+    pub processes: Option<u64>,
+}
+
+/// Where a cgroup can be made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// In this directory of a v1 hierarchy.
+    V1(PathBuf),
+    /// In this directory of the v2 hierarchy.
+    V2(PathBuf),
+    /// In a scope that the user's systemd makes beneath this directory of its own.
+    Systemd(PathBuf),
+}
+
+impl Home {
+    /// The directory.
+    pub fn dir(&self) -> &Path {
+        let (Home::V1(dir) | Home::V2(dir) | Home::Systemd(dir)) = self;
+        dir
+    }
+}
+
+impl fmt::Display for Allotment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let memory = self.memory.map(|bytes| format!("{bytes} bytes of memory"));
+        let processes = self.processes.map(|count| format!("{count} processes"));
+        let amounts = Vec::from_iter(memory.into_iter().chain(processes)).join(" and ");
+        write!(f, "a new cgroup of {amounts} beneath {}", word(self.home.dir()))
+    }
 }

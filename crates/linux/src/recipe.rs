@@ -9,7 +9,7 @@ use provebox_core::text::word;
 use provebox_core::{Plan, Routes};
 
 use crate::landlock::Rights;
-use crate::limits::{self, Resource};
+use crate::limits::{self, Allotment, Resource};
 use crate::seccomp::Group;
 
 /// How one command is confined, top to bottom.
@@ -93,6 +93,8 @@ pub enum Step {
     Terminal,
     /// Limit each of the command's processes.
     Limit(Resource, u64),
+    /// Put the command in new cgroups. The init stays outside, so no limit can end it.
+    Join(Vec<Allotment>),
     /// Give up every capability.
     DropCapabilities,
     /// Make setuid bits and file capabilities inert.
@@ -216,6 +218,13 @@ impl fmt::Display for Step {
             Step::AllowTerminal => write!(f, "allow the terminal on stdio"),
             Step::Terminal => write!(f, "take the private terminal"),
             Step::Limit(resource, most) => write!(f, "limit {resource} to {most}"),
+            Step::Join(cgroups) => {
+                write!(
+                    f,
+                    "join {}",
+                    Vec::from_iter(cgroups.iter().map(Allotment::to_string)).join(", and ")
+                )
+            }
             Step::DropCapabilities => write!(f, "drop capabilities"),
             Step::NoNewPrivileges => write!(f, "forbid new privileges"),
             Step::Filter(groups) => write!(f, "filter system calls: {}", names(groups)),

@@ -27,6 +27,7 @@ use crate::image::Image;
 const OWN: &str = "/.provebox";
 /// Where they are on the stage.
 pub(crate) const PROGRAMS: &str = "programs";
+const LEAST_MEMORY: u64 = 6 << 20;
 /// For an image that sets no `PATH`.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -47,6 +48,10 @@ pub(crate) struct Facts {
     pub(crate) drive_letters: bool,
     /// Whether a terminal of the host can be mounted. Otherwise its bytes travel through pipes.
     pub(crate) shares_terminals: bool,
+    /// The plan's limit on memory, if the engine can give it.
+    pub(crate) memory: Option<u64>,
+    /// Likewise on processes.
+    pub(crate) processes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,6 +76,9 @@ pub(crate) struct Rendering {
 
 /// The container and the recipe that enforce `plan`.
 pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError> {
+    if facts.memory.is_some_and(|bytes| bytes < LEAST_MEMORY) {
+        return Err(unsupported("start a container in less than 6 MiB; raise --memory"));
+    }
     let relocated = facts.drive_letters.then(|| plan.relocated(paths::inside)).transpose()?;
     let plan = relocated.as_ref().unwrap_or(plan);
     network::check_sockets(plan, facts.landlock_abi)?;
@@ -176,6 +184,11 @@ impl fmt::Display for Rendering {
         writeln!(f, "a container of {image}, read-only, as {uid}:{gid}, with {network} network")?;
         if !self.routes.is_empty() {
             writeln!(f, "  relay {}", self.routes)?;
+}
+        for (what, most) in
+            [("bytes of memory", self.facts.memory), ("processes", self.facts.processes)]
+        {
+            most.iter().try_for_each(|most| writeln!(f, "  allow {most} {what}"))?;
         }
         for (path, node) in &self.layout.stage {
             writeln!(f, "  {}", Step::Stage(path.clone(), node.clone()))?;

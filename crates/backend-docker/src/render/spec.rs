@@ -13,6 +13,12 @@ use super::paths::{outside, text};
 use super::{Mount, OWN, Rendering};
 use crate::engine::{STAGE_LABEL, USER_LABEL};
 
+/// The relay and the init.
+const OWN_PROCESSES: u64 = 2;
+/// The kernel takes no larger count, and an engine's arithmetic no larger size.
+const MOST_PROCESSES: u64 = 1 << 22;
+const MOST_MEMORY: u64 = 1 << 60;
+
 /// What differs between two runs of one rendering.
 pub(crate) struct Particulars<'a> {
     /// The stage's path on the host.
@@ -60,7 +66,13 @@ impl Rendering {
             });
         }
         let (user, is_closed) = (&self.facts.user, self.network != Network::Open);
+        let memory = self.facts.memory.map(|bytes| bytes.min(MOST_MEMORY) as i64);
+        let processes = self.facts.processes.map(|count| count.saturating_add(OWN_PROCESSES));
         let host_config = HostConfig {
+            memory,
+            // That is memory and swap together.
+            memory_swap: memory,
+            pids_limit: processes.map(|count| count.min(MOST_PROCESSES) as i64),
             mounts: Some(binds),
             tmpfs: Some(temps),
             devices: Some(devices),

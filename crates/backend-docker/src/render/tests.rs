@@ -12,6 +12,8 @@ fn on_host() -> Facts {
         system: ["/etc", "/usr"].map(PathBuf::from).into(),
         mounts: [("/usr/local".into(), FileKind::Directory)].into(),
         drive_letters: false,
+        memory: None,
+        processes: None,
     }
 }
 

@@ -2,20 +2,29 @@
 //!
 //! That is a task of its own, so the container is removed even if its run is dropped half way.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use bollard::errors::Error;
 use bollard::models::ContainerCreateBody;
 use provebox_core::{Scratch, SpawnError, Unavailable};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::link::Link;
 use crate::engine::{Engine, message};
+
+/// How long after a container's removal its events may take to arrive.
+const LAST_EVENTS: Duration = Duration::from_secs(3);
 
 /// Dropping this ends and removes the container.
 pub(super) struct Container {
     stop: oneshot::Sender<()>,
     task: JoinHandle<End>,
+    /// Whether the engine has said that it ran out of memory. That is final once it is removed.
+    pub(super) ran_out: watch::Receiver<bool>,
 }
 
 /// What became of a container.
@@ -35,12 +44,13 @@ impl Container {
         link: Link,
     ) -> Self {
         let (stop, stopped) = oneshot::channel();
+        let (tell, ran_out) = watch::channel(false);
         let task = tokio::spawn(async move {
-            let (end, ()) = tokio::join!(live(&engine, spec, link, stopped), engine.sweep());
+            let (end, ()) = tokio::join!(live(&engine, spec, link, stopped, tell), engine.sweep());
             stage.remove().await;
             end
         });
-        Container { stop, task }
+        Container { stop, task, ran_out }
     }
 
     /// Ends it if it still runs, and waits for its removal.
@@ -54,13 +64,30 @@ async fn live(
     engine: &Engine,
     spec: ContainerCreateBody,
     link: Link,
-    mut stopped: oneshot::Receiver<()>,
+    stopped: oneshot::Receiver<()>,
+    ran_out: watch::Sender<bool>,
 ) -> End {
+    let limits_memory = spec.host_config.as_ref().is_some_and(|config| config.memory.is_some());
     let id = match engine.create(spec).await {
         Ok(id) => id,
         Err(error) => return End { fault: Some(explain("make", &error)), removal: Ok(()) },
     };
-    let fault = match engine.start(&id).await {
+    let mut life = pin!(serve(engine, &id, link, stopped));
+    if !limits_memory {
+        return life.await;
+    }
+    let mut events = pin!(engine.watch_memory(&id, || _ = ran_out.send(true)));
+    tokio::select! {
+        end = &mut life => {
+            let _ = timeout(LAST_EVENTS, events).await;
+            end
+        }
+        () = &mut events => life.await,
+    }
+}
+
+async fn serve(engine: &Engine, id: &str, link: Link, mut stopped: oneshot::Receiver<()>) -> End {
+    let fault = match engine.start(id).await {
         Err(error) => Some(explain("start", &error)),
         Ok(mut attachment) => {
             let fault = tokio::select! {
@@ -72,7 +99,7 @@ async fn live(
             fault
         }
     };
-    End { fault, removal: engine.remove(&id).await.map_err(|error| message(&error)) }
+    End { fault, removal: engine.remove(id).await.map_err(|error| message(&error)) }
 }
 
 fn explain(verb: &str, error: &Error) -> SpawnError {

@@ -190,14 +190,25 @@ impl Running for Run {
             let _ = orders.wait_for(|orders| orders.kill).await;
             sleep(OBEDIENCE).await;
         };
+        let mut ran_out = container.ran_out.clone();
+        let watch_memory = async {
+            if ran_out.wait_for(|ran_out| *ran_out).await.is_ok() {
+                self.send(Order::Kill).await;
+            }
+            std::future::pending().await
+        };
         let forced = tokio::select! {
+            never = watch_memory => never,
             () = listen => false,
             () = disobeyed => true,
         };
         let given = *orders.borrow_and_update();
         let End { fault, removal } = container.remove().await;
-        let exit = match (report, fault, removal) {
+        let out_of_memory = *ran_out.borrow();
+        let mut exit = match (report, fault, removal) {
             (Some(Report::Ended(exit)), None, _) => exit,
+            // The kernel may have picked the relay or the init.
+            (.., Ok(())) if out_of_memory => Exit::signal(Signal::Kill.number()),
             (_, Some(fault), Ok(())) => return Err(fault.to_string()),
             (.., Err(why)) => {
                 return Err(format!(
@@ -210,6 +221,8 @@ impl Running for Run {
                     .to_owned(),
             ),
         };
+
+        exit.out_of_memory = out_of_memory;
 
         // With no relay between them, a stalled reader would have kept the command from ending.
         let impatience = async {

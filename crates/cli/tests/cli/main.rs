@@ -10,6 +10,8 @@ mod explain;
 mod git;
 mod hermetic;
 mod manual;
+#[cfg(target_os = "linux")]
+mod limits;
 mod options;
 mod policy_files;
 mod profiles;

@@ -5,7 +5,7 @@ use crate::process;
 use crate::recipe::{self, Recipe, strings};
 use crate::rt::{Errno, Result};
 use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers};
-use crate::wire::op;
+use crate::wire::{CONTROL_FD, op, report};
 
 /// Confines this process and executes the program, or reports why not and exits.
 pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
@@ -15,6 +15,7 @@ pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
         op::TERMINAL => crate::terminal::lead_job(),
         op::FILTER => sys::install_filter(record.a),
         op::LIMIT => sys::lower_limit(record.x as usize, record.y),
+        op::JOIN => join(),
         op::DIRECTORY => sys::change_directory(record.a()),
         op::ENVIRONMENT => {
             environment = record.a;
@@ -24,6 +25,14 @@ pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
         _ => Ok(()),
     });
     recipe::fail(u64::MAX, EINVAL)
+}
+
+/// Waits while the library, which can reach the cgroups from outside the view, moves us there.
+fn join() -> Result<()> {
+    recipe::send([report::JOINING, 0, 0, 0, 0]);
+    recipe::read_exactly(&mut [0])?;
+    sys::write(CONTROL_FD, &[0])?;
+    recipe::read_exactly(&mut [0])
 }
 
 /// Behaves as `execvp` does, and returns only an error.

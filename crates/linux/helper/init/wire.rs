@@ -61,6 +61,9 @@ pub(crate) mod op {
 
     /// Lower the command's soft and hard limits on resource `x` to `y`.
     pub(crate) const LIMIT: u64 = 30;
+    /// The command's process reports `JOINING`, answers one byte with another, which carries its
+    /// credentials, and goes on after a second byte.
+    pub(crate) const JOIN: u64 = 31;
 
     /// Take the gate, which comes with one byte after the recipe, and send `x` IPv4 sockets on it.
     pub(crate) const OPEN_GATE: u64 = 40;
@@ -113,4 +116,7 @@ pub(crate) mod report {
     pub(crate) const ENDED: u64 = 3;
     /// 1 if a command with a terminal has stopped, and 0 if it goes on.
     pub(crate) const PAUSED: u64 = 50;
+
+    /// See `op::JOIN`.
+    pub(crate) const JOINING: u64 = 30;
 }

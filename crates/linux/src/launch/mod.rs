@@ -1,6 +1,7 @@
 //! Starting the init, and being its other end.
 
 mod gate;
+mod limited;
 mod process;
 mod wrapped;
 
@@ -15,9 +16,11 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
 
+pub(crate) use self::limited::Idler;
 use self::process::Process;
 pub use self::wrapped::Wrapper;
 use crate::Recipe;
+use crate::cgroup::Cgroup;
 use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 
 /// Starts `command` under `recipe`. `scratch` is removed once the tree is gone.
@@ -32,7 +35,7 @@ pub async fn launch(
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    Init { control, process: Mutex::new(Some(process)), paused: Default::default() }
+    Init::new(control, process)
         .start(encoded, denials, failed)
         .await
 }
@@ -52,20 +55,24 @@ fn failed(error: io::Error) -> SpawnError {
 struct Init {
     control: UnixStream,
     process: Mutex<Option<Process>>,
+    cgroups: Vec<Cgroup>,
     paused: watch::Sender<bool>,
 }
 
 #[async_trait]
 impl Running for Init {
     async fn wait(&self) -> Result<Exit, String> {
-        let mut report = self.read().await;
+        let mut report = self.watching_memory(self.read()).await;
         while let Ok(Report::Paused(paused)) = report {
             self.paused.send_replace(paused);
-            report = self.read().await;
+            report = self.watching_memory(self.read()).await;
         }
         self.finish().await;
         match report {
-            Ok(Report::Ended(exit)) => Ok(exit),
+            Ok(Report::Ended(mut exit)) => {
+                exit.out_of_memory = self.ran_out_of_memory();
+                Ok(exit)
+            }
             Ok(other) => Err(format!("the sandbox's init reported {other:?} out of turn")),
             Err(error) => Err(format!("the sandbox's init ended without a report: {error}")),
         }
@@ -87,10 +94,15 @@ impl Running for Init {
 }
 
 impl Init {
+    fn new(control: UnixStream, process: Process) -> Self {
+        let process = Mutex::new(Some(process));
+        Init { control, process, cgroups: Vec::new(), paused: Default::default() }
+    }
+
     /// Sends the recipe, and waits for the command to start. `silent` explains an init that never
     /// reported, and is called once its process has ended.
     async fn start(
-        self,
+        mut self,
         encoded: Encoded<'_>,
         denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
@@ -107,7 +119,7 @@ impl Init {
             }
             std::future::pending().await
         };
-        let report = tokio::select! {
+        let mut report = tokio::select! {
             biased;
             error = serve => {
                 self.finish().await;
@@ -115,6 +127,13 @@ impl Init {
             }
             report = self.read() => report,
         };
+        if let Ok(Report::Joining) = report {
+            if let Err(error) = self.join(encoded.allotments()).await {
+                self.finish().await;
+                return Err(error);
+            }
+            report = self.read().await;
+        }
         if let Ok(Report::Started) = report {
             let running = Box::new(self);
             return Ok(match egress {

@@ -106,6 +106,10 @@ fn spawn(path: &CStr, argv: &[&CStr], fds: &[BorrowedFd<'_>]) -> io::Result<Pid>
 }
 
 impl Process {
+    pub(super) fn id(&self) -> Option<Pid> {
+        self.pid
+    }
+
     /// Waits for it to end, which it has been told to, and removes its scratch directory.
     pub(super) async fn reap(mut self) {
         let Some(pid) = self.pid else { return };

@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Mutex;
 
 use provebox_core::{Launch, Running, SpawnError};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -16,6 +15,8 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use super::{Init, control_socket, failed, process};
 use crate::Recipe;
 use crate::encode::Encoded;
+
+const RETRIES: usize = 5;
 
 /// A program that passes on its descriptors and executes [`Wrapper::INIT`].
 ///
@@ -30,6 +31,8 @@ pub struct Wrapper<'a> {
     pub data: &'a [u8],
     /// Its descriptors from 10 on.
     pub files: Vec<OwnedFd>,
+    /// Whether a failure is one that trying again may get past.
+    pub is_passing: fn(&SpawnError) -> bool,
 }
 
 impl Wrapper<'_> {
@@ -42,9 +45,23 @@ impl Wrapper<'_> {
         self,
         recipe: &Recipe,
         command: Launch,
-        explain: impl FnOnce(Result<String, io::Error>) -> SpawnError,
+        explain: impl Fn(Result<String, io::Error>) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
-        let Launch { program, args, stdio, denials, .. } = command;
+        let mut retries = 0..RETRIES;
+        loop {
+            match self.attempt(recipe, &command, &explain).await {
+                Err(error) if (self.is_passing)(&error) && retries.next().is_some() => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        recipe: &Recipe,
+        Launch { program, args, stdio, denials, .. }: &Launch,
+        explain: impl Fn(Result<String, io::Error>) -> SpawnError,
+    ) -> Result<Box<dyn Running>, SpawnError> {
         let (control, theirs) = control_socket().map_err(failed)?;
         let log = memory_file(&[]).map_err(failed)?;
         let spawned = {
@@ -59,9 +76,9 @@ impl Wrapper<'_> {
             let path = CString::new(self.path.as_os_str().as_bytes()).map_err(io::Error::from);
             path.and_then(|path| process::spawn_other(&path, self.argv, &fds))
         };
-        drop((stdio, theirs, self.files));
+        drop(theirs);
         let process = match spawned {
-            Ok(process) => Mutex::new(Some(process)),
+            Ok(process) => process,
             Err(error) => return Err(explain(Err(error))),
         };
         let printed = |_| {
@@ -69,8 +86,8 @@ impl Wrapper<'_> {
             let count = log.read_at(&mut text, 0).unwrap_or(0);
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
-        Init { control, process, paused: Default::default() }
-            .start(Encoded::new(recipe, None, &program, &args), denials, printed)
+        Init::new(control, process)
+            .start(Encoded::new(recipe, None, program, args), denials.clone(), printed)
             .await
     }
 }

@@ -1,0 +1,109 @@
+//! The limits on a whole tree: what this host can give, and the steps that give it.
+
+mod find;
+mod made;
+mod systemd;
+
+use provebox_core::text::word;
+use provebox_core::{Access, Control, Inquiry, Plan, SpawnError, Survey};
+
+use self::find::{Controller, Hierarchies};
+pub(crate) use self::made::Cgroup;
+use crate::limits::{Allotment, Resource};
+use crate::{Recipe, Step, host};
+
+const NO_CGROUP: &str = "it needs a cgroup, and none can be made here; use cgroup v2 with your \
+    user's systemd running or a delegated subtree, run as root, or use docker";
+
+/// Whether a backend gives each run a user namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Users {
+    /// It does, with the init inside.
+    Own,
+    /// The command is one more of the caller's processes.
+    Shared,
+}
+
+impl Users {
+    /// Whether `RLIMIT_NPROC` counts this run alone. It has since Linux 5.14, but never for root.
+    fn are_counted(self) -> bool {
+        let is_root = || {
+            let map = std::fs::read_to_string("/proc/self/uid_map");
+            map.map_or(true, |map| map.split_whitespace().take(2).eq(["0", "0"]))
+        };
+        let is_recent = || {
+            let kernel = rustix::system::uname();
+            let release = kernel.release().to_string_lossy();
+            release.split('.').take(2).map(|part| part.parse().unwrap_or(0)).ge([5, 14])
+        };
+        self == Users::Own && !(host::ids().0 == 0 && is_root()) && is_recent()
+    }
+}
+
+/// Adds what can be claimed of `limit-memory` and `limit-processes`, if any limit matters.
+pub fn survey(survey: Survey, inquiry: &Inquiry, users: Users) -> Survey {
+    if inquiry.limits.is_empty() {
+        return survey;
+    }
+    let (hierarchies, are_counted) = (Hierarchies::current(), users.are_counted());
+    let [memory, pids] = [Controller::Memory, Controller::Pids]
+        .map(|controller| hierarchies.home(&[controller]).as_ref().map(std::mem::discriminant));
+    let offers = [
+        (Control::LimitMemory, memory.is_some()),
+        (Control::LimitProcesses, are_counted || pids.is_some()),
+    ];
+    let survey = survey.limiting_by(format!("{memory:?} {pids:?} {are_counted}"));
+    offers.into_iter().fold(survey, |survey, (control, is_offered)| match is_offered {
+        true => survey.claim([control]),
+        false => survey.lack(control, NO_CGROUP),
+    })
+}
+
+/// Adds the steps for `plan`'s limits on memory and processes. One that is not required, and that
+/// this host cannot give, is left out: the outcome lists it as waived or as a gap.
+pub fn limit(recipe: &mut Recipe, plan: &Plan, users: Users) -> Result<(), SpawnError> {
+    let (memory, mut processes) = (plan.limits().memory, plan.limits().processes);
+    let mut steps = Vec::new();
+    if let Some(count) = processes.take_if(|_| users.are_counted()) {
+        steps.push(Step::Limit(Resource::Processes, count.saturating_add(1)));
+    }
+    if memory.or(processes).is_some() {
+        let allotments = Hierarchies::current().allot(memory, processes);
+        check(plan, &allotments, memory, processes)?;
+        steps.extend((!allotments.is_empty()).then_some(Step::Join(allotments)));
+    }
+    let at = recipe.steps.iter().position(|step| *step == Step::DropCapabilities).unwrap_or(0);
+    recipe.steps.splice(at..at, steps);
+    Ok(())
+}
+
+fn check(
+    plan: &Plan,
+    allotments: &[Allotment],
+    memory: Option<u64>,
+    processes: Option<u64>,
+) -> Result<(), SpawnError> {
+    let unmet = [
+        (Control::LimitMemory, memory.is_some() && allotments.iter().all(|a| a.memory.is_none())),
+        (
+            Control::LimitProcesses,
+            processes.is_some() && allotments.iter().all(|a| a.processes.is_none()),
+        ),
+    ];
+    if let Some((control, _)) =
+        unmet.iter().find(|(c, unmet)| *unmet && plan.required().contains(c))
+    {
+        return Err(SpawnError::Unsupported(format!("{control}: {NO_CGROUP}")));
+    }
+    // Writing to any cgroup of the hierarchy may let a process move there.
+    for dir in allotments.iter().map(|allotment| allotment.home.dir()) {
+        let inside = plan.rules().iter().filter(|rule| rule.path.starts_with("/sys/fs/cgroup"));
+        if let Some(rule) = inside.chain([plan.rule_for(dir)]).find(|r| r.access == Access::Write) {
+            return Err(SpawnError::Unsupported(format!(
+                "the write grant on {} would let the command leave its cgroup and its limits; narrow it",
+                word(&rule.path)
+            )));
+        }
+    }
+    Ok(())
+}

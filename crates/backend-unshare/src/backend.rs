@@ -42,14 +42,13 @@ impl Backend for Unshare {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-
         provebox_linux::launch(&recipe(plan)?, launch, None).await
     }
 }
 
 fn recipe(plan: &Plan) -> Result<Recipe, SpawnError> {
     let facts = Facts::current();
-network::check_sockets(plan, facts.landlock_abi)?;
-let mut recipe = render(plan, &facts);
+    network::check_sockets(plan, facts.landlock_abi)?;
+    let mut recipe = render(plan, &facts);
     cgroup::limit(&mut recipe, plan, Users::Own).map(|()| recipe)
 }

@@ -184,7 +184,7 @@ impl fmt::Display for Rendering {
         writeln!(f, "a container of {image}, read-only, as {uid}:{gid}, with {network} network")?;
         if !self.routes.is_empty() {
             writeln!(f, "  relay {}", self.routes)?;
-}
+        }
         for (what, most) in
             [("bytes of memory", self.facts.memory), ("processes", self.facts.processes)]
         {

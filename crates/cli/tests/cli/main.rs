@@ -9,9 +9,9 @@ mod doctor;
 mod explain;
 mod git;
 mod hermetic;
-mod manual;
 #[cfg(target_os = "linux")]
 mod limits;
+mod manual;
 mod options;
 mod policy_files;
 mod profiles;

@@ -35,9 +35,7 @@ pub async fn launch(
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    Init::new(control, process)
-        .start(encoded, denials, failed)
-        .await
+    Init::new(control, process).start(encoded, denials, failed).await
 }
 
 /// Our end, and the init's.

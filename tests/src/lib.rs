@@ -3,6 +3,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `PROVEBOX_EXPECT` | Backends, separated by commas, whose absence fails the tests |
+//! | `PROVEBOX_EXPECT_TOOLS` | If set, a tool that is not installed fails its test |
 //! | `PROVEBOX_TEST_BINARY` | The `provebox` binary to test, in place of the one that Cargo built |
 #![cfg(unix)]
 

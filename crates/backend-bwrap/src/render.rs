@@ -109,7 +109,10 @@ impl Rendering {
                 Item::Host { optional: true, .. } => {
                     self.recipe.steps.extend(facts.is_root.then(|| Step::Seal(path.into())));
                 }
-                Item::Console(device) => self.add("--dev-bind", &[&device, &path]),
+                Item::Alias(device) if path.starts_with(dev) => {
+                    self.add("--dev-bind", &[&device, &path])
+                }
+                Item::Alias(source) => self.add("--ro-bind", &[&source, &path]),
                 Item::Link(text) => self.add("--symlink", &[&text, &path]),
                 Item::Host { kind, writable, .. } => self.bind(path, kind, writable, facts)?,
                 Item::Mask { kind: FileKind::Directory, .. } => {

@@ -12,11 +12,18 @@ use crate::render::{Facts, User};
 
 /// The directories of programs and their settings, besides those whose names start with `lib`.
 const SYSTEM: &[&str] = &["bin", "etc", "opt", "sbin", "usr"];
+/// Settings that are often links, into `/run` for one.
+const LINKED: &[&str] = &["hosts", "localtime", "nsswitch.conf", "resolv.conf"];
 /// The container has its own, whatever they are on the host.
 const NEVER_LINKS: &[&str] = &["dev", "etc", "proc", "sys", "tmp"];
 
 pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
-    let system = if image.is_empty { system_directories() } else { BTreeSet::new() };
+    let home = plan.environment(Path::new("/tmp")).remove(std::ffi::OsStr::new("HOME"));
+    let home = home.filter(|_| image.is_empty).and_then(|home| fs::canonicalize(home).ok());
+    let system = match image.is_empty {
+        true => system_directories(plan, Path::new("/etc"), home.as_deref()),
+        false => BTreeSet::new(),
+    };
     // Looking at a mount can block, so only those that may be shown are looked at.
     let may_show = |path: &PathBuf| {
         let rule = plan.rule_for(path);
@@ -38,6 +45,7 @@ pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
         image: image.clone(),
         mounts: mounts.collect(),
         system,
+        home,
         drive_letters: cfg!(windows),
         shares_terminals: engine.is_native,
         memory: plan.limits().memory.filter(|_| engine.limits_memory),
@@ -89,13 +97,24 @@ pub(crate) fn top_links() -> BTreeMap<PathBuf, PathBuf> {
         .collect()
 }
 
-/// Their real paths, none inside another.
-fn system_directories() -> BTreeSet<PathBuf> {
+/// The real paths of the system's directories, of those that its settings in `etc` are links into,
+/// and of the user's toolchains. None is inside another.
+fn system_directories(plan: &Plan, etc: &Path, home: Option<&Path>) -> BTreeSet<PathBuf> {
     let is_system = |name: &str| SYSTEM.contains(&name) || name.starts_with("lib");
     let named = top().filter(|entry| entry.file_name().to_str().is_some_and(is_system));
     let real = named.filter_map(|entry| entry.path().canonicalize().ok());
-    let all: BTreeSet<PathBuf> =
-        real.filter(|dir| dir.is_dir() && dir.parent().is_some()).collect();
+    let targets = LINKED.iter().filter_map(|name| etc.join(name).canonicalize().ok());
+    let toolchains = plan.toolchains().into_iter().filter_map(|dir| dir.canonicalize().ok());
+    let is_narrow = |dir: &PathBuf| {
+        dir.components().count() > 2
+            && !home.is_some_and(|home| home.starts_with(dir))
+            && plan.rule_for(dir).origin == Origin::Default
+    };
+    let more = targets.filter_map(|file| Some(file.parent()?.into())).chain(toolchains);
+    let all: BTreeSet<PathBuf> = real
+        .chain(more.filter(is_narrow))
+        .filter(|dir| dir.is_dir() && dir.parent().is_some())
+        .collect();
     let is_outer = |dir: &&PathBuf| !dir.ancestors().skip(1).any(|above| all.contains(above));
     all.iter().filter(is_outer).cloned().collect()
 }
@@ -137,6 +156,18 @@ fn parse_mount_points(table: &[u8]) -> Vec<PathBuf> {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_directory_behind_a_linked_resolver_file_is_shown() {
+        let dir = tempfile::tempdir_in("/var/tmp").unwrap();
+        let [etc, run] = ["etc", "run"].map(|name| dir.path().canonicalize().unwrap().join(name));
+        [&etc, &run].into_iter().for_each(|dir| fs::create_dir(dir).unwrap());
+        let shown = |home| system_directories(&provebox_core::Sample::linux().plan(), &etc, home);
+        fs::write(run.join("stub.conf"), "").unwrap();
+        assert!(!shown(None).contains(&run));
+        std::os::unix::fs::symlink("../run/stub.conf", etc.join("resolv.conf")).unwrap();
+        assert!(shown(None).contains(&run) && !shown(Some(&run)).contains(&run));
+    }
 
     #[test]
     fn mount_points_are_unescaped() {

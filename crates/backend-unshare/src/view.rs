@@ -52,8 +52,9 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
                     _ => Node::File,
                 });
             }
-            Item::Console(path) => {
-                (mount.source, mount.devices) = (Source::Device(path.into()), true)
+            Item::Alias(source) => {
+                (mount.source, mount.devices) =
+                    (Source::Elsewhere(source.into()), path.starts_with("/dev"))
             }
             Item::Frame => stand_in = Some(Node::Directory(0o755)),
             Item::Temp => (stand_in, mount.writable) = (Some(Node::Directory(0o1777)), true),
@@ -81,7 +82,7 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
 fn placeholder(item: Item<'_>) -> Node {
     match item {
         Item::Link(text) => Node::Link(text.into()),
-        Item::Console(_) => Node::File,
+        Item::Alias(_) => Node::File,
         Item::Host { kind: FileKind::File, .. } | Item::Mask { kind: FileKind::File, .. } => {
             Node::File
         }

@@ -269,7 +269,7 @@ fn mount_fields(mount: &Mount) -> (&[u8], [u64; 2]) {
     let when = |condition, bits| if condition { bits } else { 0 };
     let (source, flags) = match &mount.source {
         Source::Host => (bytes(&mount.target), 0),
-        Source::Device(path) => (bytes(path), 0),
+        Source::Elsewhere(path) => (bytes(path), 0),
         Source::HostLink => (bytes(&mount.target), mount::LINK),
         Source::Staged(path) => (bytes(path), mount::STAGED),
         Source::Proc => (&b"proc"[..], mount::FRESH),

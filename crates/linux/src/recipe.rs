@@ -152,8 +152,8 @@ pub enum Source {
     Host,
     /// The symbolic link that the host has at the target's path, which then cannot be replaced.
     HostLink,
-    /// A device that the host has at another path.
-    Device(PathBuf),
+    /// A file that the host has at another path.
+    Elsewhere(PathBuf),
     /// Something on the stage.
     Staged(PathBuf),
     /// The processes of the run.
@@ -242,7 +242,7 @@ impl fmt::Display for Mount {
         let target = word(&self.target);
         match &self.source {
             Source::Host => write!(f, "mount {target}")?,
-            Source::Device(path) => write!(f, "mount {} at {target}", word(path))?,
+            Source::Elsewhere(path) => write!(f, "mount {} at {target}", word(path))?,
             Source::HostLink => write!(f, "mount the link {target}")?,
             Source::Staged(path) => write!(f, "mount staged {} at {target}", word(path))?,
             Source::Proc | Source::Terminals => write!(f, "mount a new {target}")?,

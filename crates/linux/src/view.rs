@@ -55,8 +55,8 @@ pub enum Item<'a> {
     Proc,
     /// The run's own pseudo-terminals.
     Terminals,
-    /// The host's end of the run's controlling terminal, which gives that a name inside.
-    Console(&'a Path),
+    /// The file that the host has at this other path, read-only. It may be the run's terminal.
+    Alias(&'a Path),
     /// A link with this text. It is needed only where the host's own is not shown.
     Link(&'a Path),
 }
@@ -90,13 +90,14 @@ impl<'a> View<'a> {
         let mut items: BTreeMap<&Path, Item<'_>> = BTreeMap::new();
         items.extend(plan.links().iter().map(|link| (&*link.path, Item::Link(&link.target))));
         items.extend(plan.rules().iter().filter_map(|rule| Some((&*rule.path, item(plan, rule)?))));
+        items.extend(plan.stand_ins().map(|(path, source)| (path, Item::Alias(source))));
         let mut private = Vec::new();
         if is_private("/dev") {
             let links = DEVICE_LINKS
                 .iter()
                 .map(|(path, text)| (Path::new(path), Item::Link(Path::new(text))));
             items.extend(links);
-            items.extend(plan.terminal().map(|path| (Path::new(CONSOLE), Item::Console(path))));
+            items.extend(plan.terminal().map(|path| (Path::new(CONSOLE), Item::Alias(path))));
             private.push((Path::new("/dev"), Rights::List));
         }
 

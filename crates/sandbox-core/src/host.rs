@@ -86,6 +86,14 @@ pub(crate) fn uid() -> u32 {
     1000
 }
 
+/// The effective group id, likewise.
+pub(crate) fn gid() -> u32 {
+    #[cfg(unix)]
+    return rustix::process::getegid().as_raw();
+    #[cfg(not(unix))]
+    1000
+}
+
 /// The file's owner and permission bits.
 pub(crate) fn ownership(metadata: &Metadata) -> (u32, u32) {
     #[cfg(unix)]

@@ -24,8 +24,8 @@ pub(crate) enum Mount {
     Temp,
     /// The host's device.
     Device,
-    /// The run's terminal, which is at this path on the host.
-    Console(PathBuf),
+    /// The file or terminal that the host has at this other path.
+    Alias(PathBuf),
 }
 
 /// A container's view of the file system, on top of its image.
@@ -65,7 +65,7 @@ impl Layout {
                     )));
                 }
                 Item::Host { writable, .. } => Mount::Host { writable },
-                Item::Console(device) => Mount::Console(device.into()),
+                Item::Alias(source) => Mount::Alias(source.into()),
                 Item::Temp if !with_links.contains(path) => Mount::Temp,
                 Item::Temp => layout.staged(Node::Directory(0o700), true),
                 Item::Mask { kind: FileKind::Directory, .. } => {
@@ -79,7 +79,9 @@ impl Layout {
             };
             let is_file = matches!(
                 item,
-                Item::Host { kind: FileKind::File, .. } | Item::Mask { kind: FileKind::File, .. }
+                Item::Host { kind: FileKind::File, .. }
+                    | Item::Mask { kind: FileKind::File, .. }
+                    | Item::Alias(_)
             );
             layout.prepare(path, if is_file { Node::File } else { Node::Directory(0o755) });
             layout.mounts.insert(path.into(), mount);
@@ -143,6 +145,10 @@ fn narrow<'a>(
             view.entry(&rule.path).or_insert(read_only(rule.kind));
         }
     }
+    // Programs expect it to exist, even if it shows nothing.
+    let home = facts.home.as_deref().filter(is_default);
+    let home = home.filter(|home| !view.contains_key(home) && cover(&view, home).is_none());
+    view.extend(home.map(|home| (home, Item::Frame)));
     // Older engines leave the mounts beneath a read-only one writable.
     for (path, kind) in &facts.mounts {
         if let Some(Item::Host { writable: false, .. }) = cover(&view, path) {
@@ -159,7 +165,7 @@ fn narrow<'a>(
             Item::Proc | Item::Terminals | Item::Host { optional: true, .. } => continue,
             // It would mount the link's target. That is why `protect-link` is not claimed.
             Item::Host { kind: FileKind::Link, .. } => continue,
-            Item::Console(_) if !facts.shares_terminals => continue,
+            Item::Alias(_) if !facts.shares_terminals => continue,
             Item::Link(_) if is_shown => continue,
             Item::Link(_) if matches!(cover, Some(Item::Mask { .. })) => {}
             Item::Link(_) => {
@@ -176,7 +182,8 @@ fn narrow<'a>(
             _ if path.starts_with("/proc") => {
                 return Err(unsupported(&format!("apply a rule to {}; remove it", word(path))));
             }
-            Item::Frame if [plan.workspace(), plan.cwd()].contains(&path) => {}
+            Item::Frame if [plan.workspace(), plan.cwd()].contains(&path) || home == Some(path) => {
+            }
             Item::Mask { .. } | Item::Frame if !is_shown && !path.starts_with("/sys") => continue,
             _ => {}
         }

@@ -42,6 +42,8 @@ pub(crate) struct Facts {
     pub(crate) image: Image,
     /// The directories that the default read of `/` shows.
     pub(crate) system: BTreeSet<PathBuf>,
+    /// The real path of the home directory, for the empty image.
+    pub(crate) home: Option<PathBuf>,
     /// The host's mount points.
     pub(crate) mounts: BTreeMap<PathBuf, FileKind>,
     /// Whether the host's paths are Windows paths.
@@ -99,7 +101,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
     steps.extend(layout.mounts.iter().filter_map(|(path, mount)| {
         let identity = match mount {
-            Mount::Host { .. } | Mount::Console(_) => Some((0, 0)),
+            Mount::Host { .. } | Mount::Alias(_) => Some((0, 0)),
             Mount::Staged { .. } => None,
             Mount::Temp | Mount::Device => return None,
         };
@@ -202,7 +204,7 @@ impl fmt::Display for Rendering {
                     writeln!(f, "  mount staged {} at {path} {}", word(name), mode(writable))
                 }
                 Mount::Temp => writeln!(f, "  mount a new {path} writable"),
-                Mount::Console(device) => writeln!(f, "  mount {} at {path}", word(device)),
+                Mount::Alias(source) => writeln!(f, "  mount {} at {path}", word(source)),
                 Mount::Device => writeln!(f, "  pass the device {path}"),
             }?;
         }

@@ -42,7 +42,7 @@ impl Rendering {
                 }
                 Mount::Host { writable } => (target.clone(), writable),
                 Mount::Staged { name, writable } => (text(&run.stage.join(name))?.into(), writable),
-                Mount::Console(device) => (text(device)?.into(), &false),
+                Mount::Alias(source) => (text(source)?.into(), &false),
                 Mount::Temp => {
                     temps.insert(target, "rw,exec,nosuid,nodev,mode=1777".to_owned());
                     continue;

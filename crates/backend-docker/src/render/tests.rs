@@ -5,6 +5,7 @@ use super::*;
 fn on_host() -> Facts {
     Facts {
         shares_terminals: true,
+        home: None,
         landlock_abi: 9,
         user: User { uid: 1000, gid: 100, groups: vec![27] },
         hostname: Some("desk".into()),

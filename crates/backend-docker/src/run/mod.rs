@@ -87,7 +87,8 @@ fn pin(step: &mut Step, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> 
             // An engine outside our container would mount another's terminal of the same name.
             let terminal =
                 plan.terminal().filter(|_| path.as_os_str() == provebox_linux::view::CONSOLE);
-            let path = terminal.unwrap_or(path);
+            let stand_in = plan.stand_ins().find_map(|(at, source)| (at == path).then_some(source));
+            let path = terminal.or(stand_in).unwrap_or(path);
             let name = provebox_core::text::word(path);
             let failed = |error| SpawnError::Failed(format!("cannot open {name}: {error}"));
             if let (_, Step::Verify { identity: found, .. }) =

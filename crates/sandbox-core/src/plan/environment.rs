@@ -1,8 +1,8 @@
 //! The environment of a command: built from nothing, never filtered from the caller's.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use crate::policy::Variable;
 use crate::text::show;
@@ -103,7 +103,7 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
         env.entry("PATH".into()).or_insert(USUAL_PATH.into());
     }
     if !is_open {
-        env.remove(std::ffi::OsStr::new("HOME"));
+        env.remove(OsStr::new("HOME"));
     } else if let Some(home) = &host.home {
         env.entry("HOME".into()).or_insert(home.into());
     }
@@ -157,4 +157,47 @@ pub(super) fn with_temp(mut env: Environment, temp: &Path, private_home: bool) -
     cache.push("/.cache");
     env.entry("XDG_CACHE_HOME".into()).or_insert(cache);
     env
+}
+
+/// Tells the tools that ignore `TMPDIR` to use `temp`, for a sandbox whose `/tmp` is not writable.
+pub(super) fn avoid_tmp(env: &mut Environment, temp: &Path) {
+    let mut prefix = temp.as_os_str().to_owned();
+    prefix.push("/zsh");
+    env.entry("TMPPREFIX".into()).or_insert(prefix);
+    // The JVM splits this at spaces.
+    let is_one_word = |dir: &&str| !dir.contains(|c: char| c.is_whitespace() || "'\"".contains(c));
+    if let Some(dir) = temp.to_str().filter(is_one_word) {
+        let options = format!("-Djava.io.tmpdir={dir} -XX:-UsePerfData");
+        env.entry("JAVA_TOOL_OPTIONS".into()).or_insert(options.into());
+    }
+}
+
+/// npm installs nothing unless it can write its cache, and ignores `XDG_CACHE_HOME`.
+pub(super) fn move_npm_cache(env: &mut Environment) {
+    let is_set = env.keys().any(|name| name.eq_ignore_ascii_case("npm_config_cache"));
+    if let Some(mut cache) = env.get(OsStr::new("XDG_CACHE_HOME")).filter(|_| !is_set).cloned() {
+        cache.push("/npm");
+        env.insert("npm_config_cache".into(), cache);
+    }
+}
+
+/// The directories on `PATH`, the packages that they belong to, and the toolchains' homes.
+pub(super) fn toolchains(env: &Environment) -> Vec<PathBuf> {
+    const USUAL_HOMES: &[&str] = &[".cargo", ".rustup"];
+    let var = |name: &str| env.get(OsStr::new(name));
+    let named = TOOLCHAINS.iter().filter(|name| !name.starts_with("XDG_"));
+    let mut dirs: Vec<PathBuf> =
+        named.filter_map(|name| var(name)).flat_map(std::env::split_paths).collect();
+    for dir in var("PATH").into_iter().flat_map(std::env::split_paths) {
+        let package = dir.parent().filter(|_| dir.ends_with("bin") || dir.ends_with("shims"));
+        // That one holds the user's data too.
+        dirs.extend(
+            package.map(|it| if it.ends_with(".local") { it.join("lib") } else { it.into() }),
+        );
+        dirs.push(dir);
+    }
+    let home = var("HOME").map(Path::new);
+    dirs.extend(home.into_iter().flat_map(|home| USUAL_HOMES.iter().map(|name| home.join(name))));
+    dirs.retain(|dir| dir.is_absolute());
+    dirs
 }

@@ -41,6 +41,7 @@ use crate::{Control, Inquiry, Limits, Network};
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) terminal: Option<PathBuf>,
+    pub(crate) stand_ins: Vec<(PathBuf, PathBuf)>,
     pub(crate) backend: Option<String>,
     pub(crate) backend_site: Option<Site>,
     pub(crate) trace: bool,
@@ -54,6 +55,8 @@ pub struct Plan {
     pub(crate) network: Network,
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) private_home: bool,
+    /// Whether the home directory is the caller's, and its `.npm` cannot be written.
+    pub(crate) moves_npm_cache: bool,
     pub(crate) routes: Routes,
     pub(crate) sockets: BTreeSet<PathBuf>,
     pub(crate) limits: Limits,
@@ -204,8 +207,16 @@ impl Plan {
         self.terminal.as_deref()
     }
 
-    pub(crate) fn with_terminal(&self, path: &Path) -> Plan {
-        Plan { terminal: Some(path.into()), ..self.clone() }
+    /// Readable files, each with a file of the host's to show in its place if the backend can.
+    #[doc(hidden)]
+    pub fn stand_ins(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        self.stand_ins.iter().map(|(path, source)| (path.as_path(), source.as_path()))
+    }
+
+    /// Where the command's environment says that its tools are installed.
+    #[doc(hidden)]
+    pub fn toolchains(&self) -> Vec<PathBuf> {
+        environment::toolchains(&self.env)
     }
 
     /// The workspace's real path.
@@ -226,8 +237,18 @@ impl Plan {
     /// The command's whole environment, given the private directory `temp` that the backend
     /// provides, as the command will see it.
     pub fn environment(&self, temp: &Path) -> BTreeMap<OsString, OsString> {
+        let is_writable = |dir: &Path| self.rule_for(dir).access == Access::Write;
+        let tmp = Path::new("/tmp");
+        let has_tmp = temp == tmp || is_writable(tmp) || is_writable(Path::new("/private/tmp"));
         let temp = self.scratch.as_deref().unwrap_or(temp);
-        environment::with_temp(self.env.clone(), temp, self.private_home)
+        let mut env = environment::with_temp(self.env.clone(), temp, self.private_home);
+        if !has_tmp {
+            environment::avoid_tmp(&mut env, temp);
+        }
+        if self.moves_npm_cache {
+            environment::move_npm_cache(&mut env);
+        }
+        env
     }
 
     /// The directory that keeps temp files from run to run. It has a rule of its own, and

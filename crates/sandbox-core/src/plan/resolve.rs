@@ -92,8 +92,19 @@ pub(crate) fn resolve_unchecked(
     let held_links: BTreeSet<&Link> = guarded.filter(is_held).collect();
     let defaults =
         if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
+    let writes_npm_cache = |wish: &Wish| {
+        let is_cache = |path: &Path| path.ends_with(".npm");
+        wish.verb == Verb::Write
+            && (is_cache(&wish.real.path)
+                || wish.real.links.iter().any(|link| is_cache(&link.path)))
+    };
+    let moves_npm_cache = profile.is_open()
+        && home_path.is_some_and(|home| super::rule_for(&rules, home).access != Access::Write)
+        && !draft.wishes.iter().any(writes_npm_cache);
     let mut plan = Plan {
         terminal: None,
+        stand_ins: Vec::new(),
+        moves_npm_cache,
         backend: policy.backend.clone().filter(|name| name != "auto"),
         backend_site: policy.backend_site.clone(),
         trace: policy.trace == Some(true),

@@ -92,6 +92,8 @@ impl Sample {
     pub fn plan(self) -> Plan {
         let mut plan = Plan {
             terminal: None,
+            stand_ins: Vec::new(),
+            moves_npm_cache: false,
             backend: None,
             backend_site: None,
             trace: false,

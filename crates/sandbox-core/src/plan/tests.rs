@@ -337,14 +337,27 @@ fn the_environment_is_built_from_nothing() {
         ("COREPACK_HOME", corepack.as_ref()),
         ("HOME", home.as_ref()),
         ("JAVA_HOME", "host".as_ref()),
+        ("JAVA_TOOL_OPTIONS", "-Djava.io.tmpdir=/private -XX:-UsePerfData".as_ref()),
         ("LANG", "host".as_ref()),
         ("PATH", "/usr/local/bin:/usr/bin:/bin".as_ref()),
         ("TEMP", "/private".as_ref()),
         ("TERM", odd),
         ("TMP", "".as_ref()),
         ("TMPDIR", "/private".as_ref()),
+        ("TMPPREFIX", "/private/zsh".as_ref()),
         ("XDG_CACHE_HOME", "/private/.cache".as_ref()),
+        ("npm_config_cache", "/private/.cache/npm".as_ref()),
     ];
     let expected = BTreeMap::from(expected.map(|(name, value)| (name.into(), value.into())));
     assert_eq!(fixture.plan(asked).environment(Path::new("/private")), expected);
+}
+
+#[test]
+fn tools_are_not_led_away_from_places_that_they_can_write() {
+    let fixture = Fixture::new(&[]);
+    std::fs::create_dir_all(fixture.root.join("home/.npm")).unwrap();
+    let env = fixture.plan(policy().write("~/.npm")).environment(Path::new("/tmp"));
+    for name in ["JAVA_TOOL_OPTIONS", "TMPPREFIX", "npm_config_cache"] {
+        assert!(!env.contains_key(OsStr::new(name)), "{name}");
+    }
 }

@@ -1,11 +1,13 @@
 //! Supervision: deadlines, cancellation, output caps and status, once for every backend.
 
+mod accounts;
 mod limit;
 mod relay;
 mod stdio;
 #[cfg_attr(not(unix), path = "terminal/windows.rs")]
 mod terminal;
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::future::pending;
 use std::path::Path;
@@ -14,6 +16,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use self::accounts::Accounts;
 use self::stdio::Streams;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
 use self::terminal::Session;
@@ -98,8 +101,8 @@ async fn attempt(
     }
     let (stdio, mut streams, session) = Streams::open(plan, stdin, stdout, stderr, terminal)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
-    let with_terminal = session.as_ref().map(|session| plan.with_terminal(session.path()));
-    let plan = with_terminal.as_ref().unwrap_or(plan);
+    let accounts = Accounts::of(plan);
+    let plan = &*furnish(plan, session.as_ref(), accounts.as_ref());
 
     let began = Instant::now();
     let denials = DenialLog::default();
@@ -159,6 +162,27 @@ async fn attempt(
         None => (Status::Nonzero, denial::root_advice(plan, &outcome.stderr)),
     };
     Ok(outcome)
+}
+
+/// `plan`, with what was made for this run alone.
+fn furnish<'a>(
+    plan: &'a Plan,
+    session: Option<&Session>,
+    accounts: Option<&Accounts>,
+) -> Cow<'a, Plan> {
+    let mut plan = Cow::Borrowed(plan);
+    if let Some(session) = session {
+        plan.to_mut().terminal = Some(session.path().into());
+    }
+    if let Some(Accounts { copies, name, .. }) = accounts {
+        let plan = plan.to_mut();
+        plan.stand_ins.clone_from(copies);
+        // Many programs look here first, and under Landlock alone it is all that they get.
+        for variable in ["USER", "LOGNAME"] {
+            plan.env.entry(variable.into()).or_insert(name.into());
+        }
+    }
+    plan
 }
 
 /// Waits for the tree to be gone, and ends it when there is a cause.

@@ -71,6 +71,7 @@ fn a_program_outside_the_grants_runs_with_its_installation_and_no_more() {
     let body =
         r#"cat "$(dirname "$(readlink -f "$0")")/$data"; cat ../out/secret 2>/dev/null; true"#;
     let installations = [
+        "script out/manager/shims/tool /bin/sh ../versions/data; ln -s $PWD/out/manager/shims/tool home/bin/",
         "script out/pkg/bin/tool /bin/sh ../lib/data; ln -s $PWD/out/pkg/bin/tool home/bin/",
         "script out/pkg/bin/t /bin/sh ../data; ln -s pkg out/v1; ln -s ../../out/v1/bin/t home/bin/tool",
         "script out/node_modules/@s/p/dist/cli '/usr/bin/env sh' ../data; ln -s $PWD/out/node_modules/@s/p/dist/cli home/bin/tool",

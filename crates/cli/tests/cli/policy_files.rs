@@ -3,7 +3,7 @@
 use provebox::Control;
 use provebox_tests::{Lab, backends, backends_with};
 
-use crate::{End, binary, in_lab, provebox, run};
+use crate::{End, binary, in_lab, on_host, provebox, run};
 
 #[test]
 fn flags_add_to_a_file_which_adds_to_a_profile() {
@@ -32,6 +32,13 @@ fn a_policy_can_come_through_a_pipe() {
         shell.args(["-c", r#"echo 'env.set.A = 1' | "$@" --policy /dev/stdin -c 'echo $A'"#, "sh"]);
         assert_eq!(shell.arg(binary()).arg("run").args(backend.flags()).end().printed(), "1\n");
     }
+}
+
+#[test]
+fn a_pipe_with_no_writer_is_no_policy() {
+    let lab = Lab::default();
+    on_host(&lab, "mkfifo pipe");
+    provebox(&lab, &["run", "--policy", "pipe", "-c", "true"]).end().refused(&["nothing came"]);
 }
 
 #[test]

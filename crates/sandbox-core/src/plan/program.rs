@@ -84,7 +84,7 @@ impl Search<'_> {
 
     /// The directories of the package that holds the real file `file`.
     fn package(&self, file: &Path) -> Vec<PathBuf> {
-        let is_named = |dir: Option<&Path>, name| dir.is_some_and(|dir| dir.ends_with(name));
+        let is_named = |dir: Option<&Path>, name: &str| dir.is_some_and(|dir| dir.ends_with(name));
         let is_module = |dir: &&Path| {
             let is_scope = |dir: &Path| {
                 dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"))
@@ -93,7 +93,8 @@ impl Search<'_> {
                 dir.parent().and_then(|up| if is_scope(up) { up.parent() } else { Some(up) });
             !is_scope(dir) && is_named(above, "node_modules")
         };
-        let in_bin = is_named(file.parent(), "bin") || is_named(file.parent(), "sbin");
+        // A version manager's shims are its `bin`.
+        let in_bin = ["bin", "sbin", "shims"].iter().any(|name| is_named(file.parent(), name));
         let module = file.ancestors().skip(1).find(is_module);
         match module.or(file.ancestors().nth(2).filter(|_| in_bin)) {
             // It holds the user's data too.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -39,8 +39,12 @@ impl Source {
     /// Reads `path`, which may be a pipe.
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
-        let read = |file: File| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
-        File::open(path).and_then(read).map_err(|error| {
+        let read = |(file, is_pipe): (File, bool)| match file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? {
+            // The default policy must not stand in for one whose writer failed.
+            0 if is_pipe => Err(io::Error::other("nothing came through this pipe")),
+            _ => Ok(()),
+        };
+        open(path).and_then(read).map_err(|error| {
             let problem = match error.kind() {
                 ErrorKind::NotFound => "there is no such file; correct the path".to_owned(),
                 ErrorKind::IsADirectory => "this is a directory; name a file".to_owned(),
@@ -63,7 +67,10 @@ impl Source {
             let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
             text.ok_or_else(|| fail("it is damaged UTF-16; save it as UTF-8"))
         };
-        let source = |text| Source { name: name.into(), text };
+        let source = |text: String| {
+            let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+            Source { name: name.into(), text }
+        };
         match bytes {
             [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes).map(source),
             [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes).map(source),
@@ -85,6 +92,7 @@ impl Source {
             let advice = match line {
                 _ if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
                 _ if line.contains('\u{a0}') => "; replace the no-break spaces with plain ones",
+                _ if line.starts_with("```") => "; remove the Markdown fence",
                 _ if line.contains('\\') => "; put a text with backslashes in 'single quotes'",
                 _ if self.text.trim_start().starts_with('{') => {
                     "; for sandbox-runtime's JSON, use `provebox import srt`"
@@ -133,4 +141,19 @@ impl Source {
         let start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
         start..self.text[at..].find('\n').map_or(self.text.len(), |length| at + length)
     }
+}
+
+/// The file, and whether it is a pipe. One that nobody comes to write to reads as empty.
+fn open(path: &Path) -> io::Result<(File, bool)> {
+    #[cfg(unix)]
+    if std::os::unix::fs::FileTypeExt::is_fifo(&path.metadata()?.file_type()) {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        use rustix::fs::{Mode, OFlags};
+        let pipe = rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+        let patience = Timespec { tv_sec: 2, tv_nsec: 0 };
+        let _ = poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&patience));
+        rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
+        return Ok((pipe.into(), true));
+    }
+    Ok((File::open(path)?, false))
 }

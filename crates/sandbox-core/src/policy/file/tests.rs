@@ -97,7 +97,8 @@ fn other_encodings_and_spellings_read_as_the_clean_form() {
     let clean = "version = 1\n[files]\nhide = [\"~/é\"]\n";
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     let wide = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
-    let forms: [Vec<u8>; 5] = [
+    let forms: [Vec<u8>; 6] = [
+ clean.replace('\n', "\r").into(),
         windows.clone().into(),
         wide(u16::to_le_bytes),
         wide(u16::to_be_bytes),

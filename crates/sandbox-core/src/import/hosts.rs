@@ -17,7 +17,7 @@ impl Output {
     ) -> Result<(), Error> {
         let is_closed =
             |port| denied.iter().any(|(text, _)| text == "*" || split(text) == ("*", Some(port)));
-        let mut ports_in_use = Vec::new();
+        let mut allows_any = false;
         for (text, from) in allowed {
             let (host, port) = split(text);
             let wanted = port.map_or(WEB_PORTS.to_vec(), |port| vec![port]);
@@ -40,20 +40,15 @@ impl Output {
                     continue;
                 }
             }
-            ports_in_use.extend(open);
+            allows_any = true;
         }
-        for (text, from) in denied.iter().filter(|_| !ports_in_use.is_empty()) {
+        for (text, from) in denied.iter().filter(|_| allows_any) {
             match split(text) {
                 ("*", _) => {}
-                (_, Some(port)) if !ports_in_use.contains(&port) => {}
                 (host, _) if !is_expressible(host) => {
                     return Err(from.inexpressible("a pattern for hosts can only start with `*.`"));
                 }
-                (host, None) => self.add("network.deny_hosts", host, from)?,
-                (host, Some(port)) => {
-                    let why = format!("{}; there only on port {port}", from.key);
-                    self.add_because("network.deny_hosts", host, from, &why)?;
-                }
+                _ => self.add("network.deny_hosts", text, from)?,
             }
         }
         Ok(())

@@ -119,7 +119,7 @@ fn srt_domains() {
     };
     assert_eq!(
         hosts(r#""a.example.com", "b.example.com:25", "c.example.com:443""#),
-        ["*.example.com example.org:22", "a.example.com c.example.com"]
+        ["*.example.com example.org:22", "a.example.com b.example.com:25 c.example.com:443"]
     );
     assert_eq!(hosts(r#""*:22", "*:80""#), ["*.example.com:443", ""]);
     assert_eq!(hosts(r#""*""#), ["", ""]);

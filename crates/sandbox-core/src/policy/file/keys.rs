@@ -68,8 +68,8 @@ keys! {
     "files.protect_globs" => Rules(Verb::Protect, Form::Glob), "Protects what matches when the run starts.";
     "files.hide_globs" => Rules(Verb::Hide, Form::Glob), "Hides what matches when the run starts.";
     "network.mode" => Mode, "How much of the network is in reach.";
-    "network.allow_hosts" => Hosts(|mut policy, host| { policy.openings.allow_hosts.push(host); policy }), "HOST or HOST:PORT to reach through the proxy. *.example.com matches subdomains. No port means 80 and 443.";
-    "network.deny_hosts" => Hosts(|mut policy, host| { policy.openings.deny_hosts.push(host); policy }), "Hosts to refuse, even where they are allowed.";
+    "network.allow_hosts" => Hosts(Policy::allow_host), "HOST or HOST:PORT to reach through the proxy. *.example.com matches subdomains. No port means 80 and 443.";
+    "network.deny_hosts" => Hosts(Policy::deny_host), "Hosts to refuse, even where they are allowed.";
     "network.allow_ports" => Ports(|policy| &mut policy.openings.allow_ports), "Ports of the host's 127.0.0.1 to reach directly.";
     "network.publish" => Ports(|policy| &mut policy.openings.publish), "Ports of the run to serve on the host's 127.0.0.1.";
     "network.allow_sockets" => Sockets, "Unix sockets of the host to reach.";

@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, Key, Kind, TABLES};
 use super::source::Source;
+use crate::hosts::Pattern;
 use crate::policy::{Form, PathRule, Place, Variable};
 use crate::text::show;
 use crate::units::{parse_duration, parse_size};
@@ -145,7 +146,9 @@ impl Reader<'_> {
             }
             Kind::Mode => policy.network = Some(word()?.parse()?),
             Kind::Hosts(add) => {
-                *policy = add(std::mem::take(policy), text(item)?.trim().to_owned())
+                let host = text(item)?.trim();
+                Pattern::parse("the rule", host)?;
+                *policy = add(std::mem::take(policy), host.to_owned());
             }
             Kind::Ports(field) => drop(field(policy).insert(number(&scalar?, u16::MAX)?)),
             Kind::Sockets => policy.openings.allow_sockets.push(path()?),

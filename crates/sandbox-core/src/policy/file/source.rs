@@ -39,7 +39,10 @@ impl Source {
     /// Reads `path`, which may be a pipe.
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
-        let read = |(file, is_pipe): (File, bool)| match file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? {
+        let read = |(file, is_pipe): (File, bool)| match file
+            .take(MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?
+        {
             // The default policy must not stand in for one whose writer failed.
             0 if is_pipe => Err(io::Error::other("nothing came through this pipe")),
             _ => Ok(()),

@@ -98,7 +98,7 @@ fn other_encodings_and_spellings_read_as_the_clean_form() {
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     let wide = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
     let forms: [Vec<u8>; 6] = [
- clean.replace('\n', "\r").into(),
+        clean.replace('\n', "\r").into(),
         windows.clone().into(),
         wide(u16::to_le_bytes),
         wide(u16::to_be_bytes),
@@ -154,6 +154,7 @@ fn each_mistake_names_its_remedy() {
         ("env.pass = ['AWS_*']", "name each variable"),
         ("env.set = ['A=b']", "write a table"),
         ("env = { set.A = 'b', pass = 'A' }", "keep one"),
+        ("network.allow_hosts = 'https://example.com/a'", "write the rule example.com"),
         ("trace = 'yes'", "true or false"),
         ("{\"network\": {}}", "provebox import srt"),
     ];

@@ -89,6 +89,12 @@ impl<'a> Encoded<'a> {
             encoded.step(step);
             match (step, caller) {
                 (Step::Environment(env), _) => search_path = env.get(OsStr::new("PATH")),
+                // Scripts expect it to exist. Here it is made confined, and ahead of any filter.
+                (Step::NoNewPrivileges, _) => {
+                    if let Some(dir) = cache_directory(recipe) {
+                        encoded.record(Stage::Fork, op::MAKE_CACHE, [0, 0], [bytes(dir), &[]]);
+                    }
+                }
                 (Step::CloseInherited, Some(pid)) => {
                     encoded.record(Stage::Fork, op::WATCH_CALLER, [pid.into(), 0], [&[], &[]]);
                 }
@@ -305,4 +311,13 @@ fn list(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
 
 fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
+}
+
+/// Where the command's environment puts caches, if that is the usual name.
+fn cache_directory(recipe: &Recipe) -> Option<&Path> {
+    let named = recipe.steps.iter().rev().find_map(|step| match step {
+        Step::Environment(env) => env.get(OsStr::new("XDG_CACHE_HOME")),
+        _ => None,
+    });
+    named.map(Path::new).filter(|dir| dir.ends_with(".cache"))
 }

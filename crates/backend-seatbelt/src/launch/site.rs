@@ -34,6 +34,8 @@ impl Site {
         check_supervisor()?;
         let prepare = || -> io::Result<Site> {
             let scratch = Scratch::new()?;
+            // `XDG_CACHE_HOME` names it, and scripts expect it to exist.
+            let _ = std::fs::create_dir(plan.scratch().unwrap_or(scratch.path()).join(".cache"));
             // macOS cannot execute from memory, and vets each new executable, so one copy is kept.
             if let Some(Ok(supervisor)) = plan.state_dir().map(install) {
                 return Ok(Site { scratch, supervisor, _shelter: None });

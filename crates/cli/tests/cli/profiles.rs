@@ -103,7 +103,7 @@ fn patterns_guard_what_matches_at_the_start() {
 
 #[test]
 fn scratch_keeps_temp_files_and_caches_under_every_profile() {
-    let script = r#"mkdir -p "$XDG_CACHE_HOME"; echo . >>"$TMPDIR/t"; echo . >>"$XDG_CACHE_HOME/c"
+    let script = r#"echo . >>"$TMPDIR/t"; echo . >>"$XDG_CACHE_HOME/c"
                     cat "$TMP/t" "$XDG_CACHE_HOME/c" | wc -l"#;
     for backend in backends() {
         let lab = Lab::under("/tmp");

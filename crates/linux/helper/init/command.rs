@@ -16,6 +16,7 @@ pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
         op::FILTER => sys::install_filter(record.a),
         op::LIMIT => sys::lower_limit(record.x as usize, record.y),
         op::JOIN => join(),
+        op::MAKE_CACHE => sys::make_private_directory(record.a()).or(Ok(())),
         op::DIRECTORY => sys::change_directory(record.a()),
         op::ENVIRONMENT => {
             environment = record.a;

@@ -80,7 +80,7 @@ impl State {
             op::TERMINAL => self.terminal = Some(terminal::take()?),
             op::DROP_CAPABILITIES => process::drop_capabilities()?,
             op::NO_NEW_PRIVILEGES => process::no_new_privileges()?,
-            op::LIMIT | op::JOIN => {}
+            op::LIMIT | op::JOIN | op::MAKE_CACHE => {}
             op::FILTER | op::DIRECTORY | op::ENVIRONMENT | op::EXECUTE => {}
             _ => return Err(EINVAL),
         }

@@ -72,6 +72,9 @@ pub(crate) mod op {
 
     /// Make the terminal on stdio the controlling one, with the command as its foreground job.
     pub(crate) const TERMINAL: u64 = 50;
+
+    /// Make the directory `a`, if the command's own confinement allows that.
+    pub(crate) const MAKE_CACHE: u64 = 60;
 }
 
 /// The gate is a packet socket. The library sends one of these bytes. The init answers a family

@@ -96,6 +96,11 @@ pub fn make_directory(dir: &Fd, path: &CStr, mode: usize) -> Result<()> {
     unsafe { syscall(nr::MKDIRAT, [dir.0, input(path), mode]) }.map(drop)
 }
 
+pub fn make_private_directory(path: &CStr) -> Result<()> {
+    // SAFETY: the path is terminated.
+    unsafe { syscall(nr::MKDIRAT, [AT_FDCWD, input(path), 0o700]) }.map(drop)
+}
+
 pub fn make_file(dir: &Fd, path: &CStr, mode: usize) -> Result<()> {
     // SAFETY: the path is terminated.
     unsafe { syscall(nr::MKNODAT, [dir.0, input(path), mode]) }.map(drop)

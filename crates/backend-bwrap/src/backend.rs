@@ -30,9 +30,10 @@ impl Backend for Bubblewrap {
         // Loading an AppArmor profile for bubblewrap changes nothing else that we can see.
         let profiles = std::fs::metadata("/etc/apparmor.d").and_then(|dir| dir.modified()).ok();
         let settings = host::namespace_settings();
-        let survey =
-            view::survey(format!("{} {abi} {settings:?} {profiles:?}", program.identity), abi);
-        let survey = cgroup::survey(survey, inquiry, users(&program));
+        let support = host::broker_support();
+        let fingerprint =
+            format!("{} {abi} {settings:?} {profiles:?} {support:?}", program.identity);
+        let survey = cgroup::survey(view::survey(fingerprint, abi, support), inquiry, users(&program));
         let why = "bubblewrap may not mount on a link here; guard the path that the link leads to";
         Ok(if can_mount(&program) { survey } else { survey.lack(Control::ProtectLink, why) })
     }
@@ -71,7 +72,7 @@ impl Backend for Bubblewrap {
             words.flat_map(|word| word.as_encoded_bytes().iter().copied().chain([0])).collect();
         let argv = &[c"bwrap", c"--args", c"9", c"--", Wrapper::INIT];
         let wrapper = Wrapper { path: &program.path, argv, data: &data, files, is_passing };
-        wrapper.launch(&recipe, launch, |printed| explain(&program, printed)).await
+        wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await
     }
 }
 
@@ -89,6 +90,7 @@ fn facts(program: &Program) -> Facts {
     let [has_perms, has_bind_fd] = program.knows(["--perms", "--bind-fd"]);
     Facts {
         landlock_abi: host::landlock_abi(),
+        broker: host::broker_support(),
         is_root: host::ids().0 == 0,
         can_mount: can_mount(program),
         has_perms,

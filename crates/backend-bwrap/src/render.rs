@@ -6,10 +6,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use provebox_core::text::word;
-use provebox_core::{FileKind, Network, Plan, Rule, SpawnError};
-use provebox_linux::landlock::{self, ABI_REFER, System};
+use provebox_core::{FileKind, Plan, Rule, SpawnError};
+use provebox_linux::broker::{self, Support};
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Recipe, Step, network, seccomp};
+use provebox_linux::{Recipe, Step, network};
 
 /// bubblewrap's own limit, less a few for its command line.
 const MAX_WORDS: usize = 8990;
@@ -22,6 +22,8 @@ const FIRST_DESCRIPTOR: usize = 10;
 pub struct Facts {
     /// The kernel's Landlock ABI, or 0.
     pub landlock_abi: u32,
+    /// How much of a broker the host allows.
+    pub broker: Support,
     /// Whether the caller is root.
     pub is_root: bool,
     /// Whether the init may keep the capability to mount.
@@ -52,7 +54,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     for option in ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"] {
         out.add(option, &[]);
     }
-    if plan.network() != Network::Open {
+    if broker::has_own_network(plan) {
         out.add("--unshare-net", &[]);
     }
     out.add("--cap-drop", &[&"ALL"]);
@@ -74,11 +76,8 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     let steps = &mut out.recipe.steps;
     steps.extend((!links.is_empty()).then_some(Step::HoldLinks(links)));
     steps.push(Step::ReopenNull);
-    if facts.landlock_abi >= ABI_REFER {
-        steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &view.private));
-    }
-    steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), view.temp));
-    network::open_gate(steps, plan);
+steps.extend(view.layers(plan, facts.landlock_abi, facts.broker).steps());
+network::open_gate(steps, plan);
     Ok(out)
 }
 
@@ -194,12 +193,13 @@ impl fmt::Display for Rendering {
 
 #[cfg(test)]
 mod tests {
-    use provebox_core::Sample;
+    use provebox_core::{Network, Sample};
 
     use super::*;
 
     const NEW: Facts = Facts {
         landlock_abi: 9,
+        broker: Support::Full,
         is_root: false,
         can_mount: true,
         has_perms: true,
@@ -207,6 +207,7 @@ mod tests {
     };
     const OLD: Facts = Facts {
         landlock_abi: 1,
+        broker: Support::WithoutSockets,
         is_root: true,
         can_mount: true,
         has_perms: false,

@@ -9,6 +9,7 @@ use provebox_core::text::word;
 use provebox_core::{
     Access, Backend, Control, Host, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
+use provebox_linux::broker::Support;
 use provebox_linux::view;
 use tokio::sync::Mutex;
 
@@ -19,6 +20,8 @@ use crate::{host, locate, run};
 
 /// An engine is slow to describe itself, so its answer is used for this long.
 const FRESH: Duration = Duration::from_secs(10);
+
+const NO_BROKER: &str = "a container has no broker; use a backend that is not docker";
 
 /// The backend named `docker`.
 #[derive(Debug, Default)]
@@ -90,7 +93,8 @@ impl Backend for Docker {
     async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         let (engine, image) = self.find(inquiry.image.as_deref()).await?;
         let abi = host::landlock_abi(&engine);
-        let mut survey = view::survey(format!("{} {} {abi}", engine.identity, image.id), abi).lack(
+let fingerprint = format!("{} {} {abi}", engine.identity, image.id);
+let mut survey = view::survey(fingerprint, abi, Support::None(NO_BROKER)).lack(
             Control::ProtectLink,
             "an engine cannot mount a link on itself; guard the path that it leads to",
         );

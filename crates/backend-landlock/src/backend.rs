@@ -8,15 +8,24 @@ use provebox_core::{
     Unavailable,
 };
 use provebox_linux::cgroup::{self, Users};
+use provebox_linux::broker::{self, Support};
 use provebox_linux::host;
 use provebox_linux::landlock::ABI_SCOPES;
 
-use crate::render;
+use crate::{Facts, render};
 
 /// The backend named `landlock`.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Landlock;
+
+impl<'a> Facts<'a> {
+    /// The facts of this host, for a run with no proxy.
+    pub fn current(temp: &'a Path) -> Self {
+        let broker = support(host::broker_support(), host::can_list_children());
+        Facts { abi: host::landlock_abi(), broker, temp, proxy_port: None }
+    }
+}
 
 #[async_trait]
 impl Backend for Landlock {
@@ -31,14 +40,15 @@ impl Backend for Landlock {
                 "this kernel has no Landlock, or a container blocks it",
                 "use Linux 5.13 or later with `landlock` in the `lsm=` boot option",
             )),
-            abi => {
-                Ok(cgroup::survey(claims(abi, host::can_list_children()), inquiry, Users::Shared))
-            }
+abi => {
+let survey = claims(abi, host::broker_support(), host::can_list_children());
+Ok(cgroup::survey(survey, inquiry, Users::Shared))
+}
         }
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        let mut recipe = render(plan, host::landlock_abi(), Path::new("/tmp/SCRATCH"));
+        let mut recipe = render(plan, &Facts::current(Path::new("/tmp/SCRATCH")));
         let limited = cgroup::limit(&mut recipe, plan, Users::Shared);
         limited.map_or_else(|error| error.to_string(), |()| recipe.to_string())
     }
@@ -59,59 +69,53 @@ impl Backend for Landlock {
                 "cannot make a temp directory: {error}; set TMPDIR to a writable one"
             ))
         })?;
-        let mut recipe = render(plan, host::landlock_abi(), scratch.path());
+        let mut recipe = render(plan, &Facts::current(scratch.path()));
         cgroup::limit(&mut recipe, plan, Users::Shared)?;
-        provebox_linux::launch(&recipe, launch, Some(scratch)).await
+        provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await
     }
 }
 
-fn claims(abi: u32, can_list_children: bool) -> Survey {
-    const GUARDS: &str =
-        "Landlock cannot withhold a path inside a write grant; use a backend with namespaces";
-    let mut survey = Survey::new(format!("ABI {abi}"))
+const FOREIGN_PROC: &str = "/proc does not list our children; mount this PID namespace's own /proc";
+
+fn support(offered: Support, can_list_children: bool) -> Support {
+    if can_list_children { offered } else { Support::None(FOREIGN_PROC) }
+}
+
+fn claims(abi: u32, offered: Support, can_list_children: bool) -> Survey {
+    use Control::{HostProcesses, Metadata, Protect, ProtectAbsent, ProtectLink, TreeKill};
+
+    let support = support(offered, can_list_children);
+    let survey = Survey::new(format!("ABI {abi} {support:?}"))
         .claim(Control::BASELINE.iter().copied())
         .claim(provebox_linux::limits::PER_PROCESS)
         .lack(
-            Control::Metadata,
-            "Landlock does not control modes, owners or times; use a backend with namespaces",
-        )
-        .lack(Control::Protect, GUARDS)
-        .lack(Control::HideInWrite, GUARDS)
-        .lack(Control::ProtectLink, GUARDS)
-        .lack(Control::ProtectAbsent, GUARDS);
-    if !can_list_children {
-        survey = survey.lack(
-            Control::TreeKill,
-            "/proc does not list our children; mount this PID namespace's own /proc",
+            Control::HideInWrite,
+            "Landlock cannot hide a path inside a write grant; use a backend with namespaces",
         );
-    }
+    let mut brokered = vec![Metadata, Protect, ProtectLink, ProtectAbsent];
     if abi < ABI_SCOPES {
         // A command that can signal outside can also kill the init that would end its tree.
-        let why = format!("Landlock ABI {abi} lets signals out; use Linux 6.12 or later");
-        survey = survey.lack(Control::HostProcesses, &why).lack(Control::TreeKill, why);
+        brokered.extend([HostProcesses, TreeKill]);
     }
-    survey
+    let survey = broker::claim(survey, support, &brokered);
+    if can_list_children { survey } else { survey.lack(TreeKill, FOREIGN_PROC) }
 }
 
 #[cfg(test)]
 mod tests {
+    use Control::{HostProcesses, Metadata, TreeKill};
+
     use super::*;
 
     #[test]
-    fn it_claims_only_what_the_abi_gives() {
-        let lacking = |abi, children| {
-            let survey = claims(abi, children);
-            Control::BASELINE
-                .iter()
-                .copied()
-                .filter(|&control| !survey.claims(control))
-                .collect::<Vec<_>>()
+    fn it_claims_only_what_the_abi_and_the_broker_give() {
+        let lacking = |abi, support, children| {
+            let survey = claims(abi, support, children);
+            Control::BASELINE.iter().copied().filter(|&it| !survey.claims(it)).collect::<Vec<_>>()
         };
-        assert_eq!(
-            lacking(5, true),
-            [Control::Metadata, Control::HostProcesses, Control::TreeKill]
-        );
-        assert_eq!(lacking(6, true), [Control::Metadata]);
-        assert_eq!(lacking(6, false), [Control::Metadata, Control::TreeKill]);
+        assert_eq!(lacking(1, Support::WithoutSockets, true), []);
+        assert_eq!(lacking(5, Support::None(""), true), [Metadata, HostProcesses, TreeKill]);
+        assert_eq!(lacking(6, Support::None(""), true), [Metadata]);
+        assert_eq!(lacking(6, Support::Full, false), [Metadata, TreeKill]);
     }
 }

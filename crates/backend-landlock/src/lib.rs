@@ -9,4 +9,4 @@ mod render;
 #[cfg(target_os = "linux")]
 pub use backend::Landlock;
 #[doc(hidden)]
-pub use render::render;
+pub use render::{Facts, render};

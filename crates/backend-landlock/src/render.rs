@@ -2,41 +2,55 @@
 
 use std::path::Path;
 
-use provebox_core::{Network, Plan};
-use provebox_linux::landlock::{self, ABI_TRUNCATE, Rights, System};
-use provebox_linux::seccomp::{self, Group};
+use provebox_core::Plan;
+use provebox_linux::broker::{Layers, Support};
+use provebox_linux::landlock::{Rights, System};
 use provebox_linux::{Recipe, Step};
 
-/// The recipe that enforces `plan` under Landlock ABI `abi`, with `temp` for temp files.
-pub fn render(plan: &Plan, abi: u32, temp: &Path) -> Recipe {
-    let mut denied = seccomp::common(abi);
-    denied.extend([Group::IpcObjects, Group::OtherProcesses]);
-    denied.extend((plan.network() != Network::Open).then_some(Group::Internet));
-    denied.extend((abi < ABI_TRUNCATE).then_some(Group::Truncation));
+/// What rendering needs to know of the host, and of one run.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    /// The kernel's Landlock ABI.
+    pub abi: u32,
+    /// How much of a broker the host allows.
+    pub broker: Support,
+    /// The directory for temp files.
+    pub temp: &'a Path,
+    /// The port of the run's proxy, if it has one.
+    pub proxy_port: Option<u16>,
+}
 
+/// The recipe that enforces `plan`.
+pub fn render(plan: &Plan, facts: &Facts<'_>) -> Recipe {
+    let Facts { abi, broker: support, temp, proxy_port } = *facts;
+    let (system, private) = (System::Shared, &[(temp, Rights::Write)]);
     let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
-    steps.extend(landlock::ruleset(plan, abi, System::Shared, &[(temp, Rights::Write)]));
-    steps.extend(Step::last(plan, denied, temp));
+    steps.extend(Layers { plan, abi, support, system, private, temp, proxy_port }.steps());
     Recipe { steps }
 }
 
 #[cfg(test)]
 mod tests {
-    use provebox_core::Sample;
+    use provebox_core::{Network, Sample};
 
     use super::*;
 
-    fn recipe(sample: Sample, abi: u32) -> String {
-        render(&sample.plan(), abi, Path::new("/tmp/scratch")).to_string()
+    fn recipe(sample: Sample, abi: u32, broker: Support) -> String {
+        let facts = Facts { abi, broker, temp: Path::new("/tmp/scratch"), proxy_port: None };
+        render(&sample.plan(), &facts).to_string()
     }
 
     #[test]
     fn nested_rules() {
-        insta::assert_snapshot!(recipe(Sample::linux().intricate(), 9));
+        insta::assert_snapshot!(recipe(Sample::linux().intricate(), 9, Support::Full));
     }
 
     #[test]
     fn a_writable_root_on_an_old_kernel_leaves_out_the_system() {
-        insta::assert_snapshot!(recipe(Sample::linux().write("/").network(Network::Open), 2));
+        insta::assert_snapshot!(recipe(
+            Sample::linux().write("/").network(Network::Open),
+            2,
+            Support::None("")
+        ));
     }
 }

@@ -7,9 +7,10 @@ use provebox_core::{
     Backend, Certificate, Control, Inquiry, Launch, Plan, Registry, Running, Scratch, SpawnError,
     State, Survey, Unavailable, Verdict,
 };
-use provebox_landlock::{Landlock, render};
+use provebox_landlock::{Facts, Landlock, render};
+use provebox_linux::broker::Support;
 use provebox_linux::landlock::{ABI_SCOPES, ABI_SOCKET_FILES, Rights};
-use provebox_linux::seccomp::Group;
+use provebox_linux::seccomp::{Duty, Group};
 use provebox_linux::{Step, host};
 use provebox_probes::Probes;
 
@@ -19,6 +20,7 @@ type Edit = fn(&Plan, &mut Vec<Step>);
 struct Mutant {
     claims: Vec<Control>,
     abi: u32,
+    broker: Support,
     edit: Edit,
 }
 
@@ -38,9 +40,10 @@ impl Backend for Mutant {
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
         let scratch = Scratch::new().unwrap();
-        let mut recipe = render(plan, self.abi, scratch.path());
+        let facts = Facts { abi: self.abi, broker: self.broker, ..Facts::current(scratch.path()) };
+        let mut recipe = render(plan, &facts);
         (self.edit)(plan, &mut recipe.steps);
-        provebox_linux::launch(&recipe, launch, Some(scratch)).await
+        provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await
     }
 }
 
@@ -74,18 +77,44 @@ async fn proved() -> Vec<Control> {
     claimed.map(check).collect()
 }
 
-/// Checks that after `edit`, `control` fails because `probe` saw an effect.
+const NO_BROKER: Support = Support::None("");
+
+/// What is proved under `abi` without a broker, of `proved`.
+fn unbrokered(proved: &[Control], abi: u32) -> Vec<Control> {
+    use Control::*;
+    let needs_none = |control: &Control| match control {
+        HostProcesses | TreeKill => abi >= ABI_SCOPES,
+        _ => Control::BASELINE.contains(control) && *control != Metadata,
+    };
+    proved.iter().copied().filter(needs_none).collect()
+}
+
+/// Checks that with no broker and after `edit`, `control` fails because `probe` saw an effect.
 async fn leaks(control: Control, probe: &str, edit: Edit) {
-    if !proved().await.contains(&control) {
+    if !unbrokered(&proved().await, host::landlock_abi()).contains(&control) {
         return eprintln!("SKIP: landlock does not offer {control} here");
     }
-    let mutant = Mutant { claims: vec![control], abi: host::landlock_abi(), edit };
+    let (claims, abi) = (vec![control], host::landlock_abi());
+    shows_a_leak(Mutant { claims, abi, broker: NO_BROKER, edit }, probe).await;
+}
+
+/// The same with a broker, under at most `abi`.
+async fn leaks_brokered(control: Control, probe: &str, abi: u32, edit: Edit) {
+    if !proved().await.contains(&control) || host::broker_support() != Support::Full {
+        return eprintln!("SKIP: landlock has no broker for {control} here");
+    }
+    let (claims, abi) = (vec![control], host::landlock_abi().min(abi));
+    shows_a_leak(Mutant { claims, abi, broker: Support::Full, edit }, probe).await;
+}
+
+async fn shows_a_leak(mutant: Mutant, probe: &str) {
+    let control = mutant.claims[0];
     let certificate = certify(mutant).await.unwrap();
     let Verdict { state, detail, .. } = certificate.verdict(control);
     assert_eq!(*state, State::Failed, "{detail}");
     let seen = detail.split("; ").filter_map(|group| group.rsplit_once(": "));
     let mut leaked = seen
-        .filter(|(_, what)| what.contains("did not stop") || what.contains("outlived"))
+        .filter(|(_, what)| what.contains("the sandbox did not") || what.contains("outlived"))
         .flat_map(|(probes, _)| probes.split(", "));
     assert!(leaked.any(|name| name == probe), "{probe} saw no leak: {detail}");
 }
@@ -166,15 +195,17 @@ async fn ipc_needs_socket_files_denied() {
 async fn the_recipe_for_each_older_kernel_is_proved_too() {
     let proved = proved().await;
     for abi in (1..=host::landlock_abi()).filter(|_| !proved.is_empty()) {
-        let mut claims = proved.clone();
-        claims.retain(|control| {
-            abi >= ABI_SCOPES || !matches!(control, Control::HostProcesses | Control::TreeKill)
-        });
-        let certificate =
-            certify(Mutant { claims: claims.clone(), abi, edit: |_, _| {} }).await.unwrap();
-        for control in claims {
-            let Verdict { state, detail, .. } = certificate.verdict(control);
-            assert_eq!(*state, State::Proved, "ABI {abi}, {control}: {detail}");
+        // The limits do not depend on the ABI, and their probes are slow.
+        let mut all = proved.clone();
+        all.retain(|control| !control.name().starts_with("limit-"));
+        for (broker, claims) in [(NO_BROKER, unbrokered(&all, abi)), (host::broker_support(), all)]
+        {
+            let mutant = Mutant { claims: claims.clone(), abi, broker, edit: |_, _| {} };
+            let certificate = certify(mutant).await.unwrap();
+            for control in claims {
+                let Verdict { state, detail, .. } = certificate.verdict(control);
+                assert_eq!(*state, State::Proved, "ABI {abi}, {broker:?}, {control}: {detail}");
+            }
         }
     }
 }
@@ -241,4 +272,54 @@ async fn host_processes_needs_the_terminal_filter() {
         return eprintln!("SKIP: this kernel denies TIOCSTI by itself");
     }
     leaks(Control::HostProcesses, "TIOCSTI", |_, steps| unfilter(steps, Group::Terminal)).await;
+}
+
+fn relieve(steps: &mut [Step], duty: Duty) {
+    unfilter(steps, Group::Broker(duty));
+}
+
+#[tokio::test]
+async fn metadata_needs_the_broker() {
+    leaks_brokered(Control::Metadata, "chmod", !0, |_, steps| relieve(steps, Duty::Metadata)).await;
+}
+
+#[tokio::test]
+async fn each_guard_needs_its_grant_withheld() {
+    let guards = [
+        (Control::Protect, "append"),
+        (Control::ProtectLink, "unlink"),
+        (Control::ProtectAbsent, "create"),
+    ];
+    for (control, probe) in guards {
+        leaks_brokered(control, probe, !0, |_, steps| allow_everywhere(steps, Rights::Write)).await;
+    }
+}
+
+#[tokio::test]
+async fn sockets_need_the_broker() {
+    let edit: Edit = |_, steps| relieve(steps, Duty::Sockets);
+    leaks_brokered(Control::Network, "TCP", !0, edit).await;
+    leaks_brokered(Control::Ipc, "stream socket", ABI_SOCKET_FILES - 1, edit).await;
+    leaks_brokered(Control::Ipc, "abstract stream socket", ABI_SCOPES - 1, edit).await;
+}
+
+#[tokio::test]
+async fn what_the_broker_cannot_see_needs_the_filter() {
+    for probe in ["UDP", "TCP Fast Open"] {
+        let edit: Edit = |_, steps| unfilter(steps, Group::OddInternet);
+        leaks_brokered(Control::Network, probe, !0, edit).await;
+    }
+    let edit: Edit = |_, steps| unfilter(steps, Group::UnixDatagrams);
+    leaks_brokered(Control::Ipc, "datagram from a socketpair", ABI_SOCKET_FILES - 1, edit).await;
+}
+
+#[tokio::test]
+async fn host_processes_needs_the_broker_on_an_old_kernel() {
+    let edit: Edit = |_, steps| relieve(steps, Duty::Signals);
+    leaks_brokered(Control::HostProcesses, "kill", ABI_SCOPES - 1, edit).await;
+}
+
+#[tokio::test]
+async fn trace_needs_the_broker() {
+    leaks_brokered(Control::Trace, "create", !0, |_, steps| relieve(steps, Duty::Files)).await;
 }

@@ -16,7 +16,7 @@ impl Facts {
     /// The facts of this host and process.
     pub fn current() -> Self {
         let (uid, gid) = host::ids();
-        Facts { landlock_abi: host::landlock_abi(), uid, gid }
+        Facts { landlock_abi: host::landlock_abi(), broker: host::broker_support(), uid, gid }
     }
 }
 
@@ -33,7 +33,7 @@ impl Backend for Unshare {
             return Err(host::user_namespaces_blocked("user.max_user_namespaces is 0"));
         }
         let facts = Facts::current();
-        let survey = view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi);
+        let survey = view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi, facts.broker);
         Ok(cgroup::survey(survey, inquiry, Users::Own))
     }
 
@@ -42,7 +42,7 @@ impl Backend for Unshare {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        provebox_linux::launch(&recipe(plan)?, launch, None).await
+        provebox_linux::launch(plan, &recipe(plan)?, launch, None).await
     }
 }
 

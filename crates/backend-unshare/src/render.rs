@@ -1,9 +1,9 @@
 //! From a plan to the init's recipe.
 
-use provebox_core::{Network, Plan};
-use provebox_linux::landlock::{self, ABI_REFER, System};
+use provebox_core::Plan;
+use provebox_linux::broker::{self, Support};
 use provebox_linux::view::View;
-use provebox_linux::{Namespace, Recipe, Step, network, seccomp};
+use provebox_linux::{Namespace, Recipe, Step, network};
 
 use crate::view::lay_out;
 
@@ -12,6 +12,8 @@ use crate::view::lay_out;
 pub struct Facts {
     /// The kernel's Landlock ABI, or 0.
     pub landlock_abi: u32,
+    /// How much of a broker the host allows.
+    pub broker: Support,
     /// The caller's effective user id.
     pub uid: u32,
     /// The caller's effective group id.
@@ -22,8 +24,8 @@ pub struct Facts {
 pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     use Namespace::{Ipc, Mount, Pid, User, Uts};
 
-    let Facts { landlock_abi: abi, uid, gid } = *facts;
-    let own_network = plan.network() != Network::Open;
+    let Facts { landlock_abi: abi, broker: support, uid, gid } = *facts;
+    let own_network = broker::has_own_network(plan);
     let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
     namespaces.extend(own_network.then_some(Namespace::Network));
     let view = View::of(plan);
@@ -33,24 +35,23 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     steps.push(Step::BeginView);
     steps.extend(lay_out(&view.items));
     steps.extend([Step::EnterView, Step::ReopenNull]);
-    // The first ABI would deny every rename between directories.
-    if abi >= ABI_REFER {
-        steps.extend(landlock::ruleset(plan, abi, System::Private, &view.private));
-    }
-    steps.extend(Step::last(plan, seccomp::common(abi), view.temp));
-    network::open_gate(&mut steps, plan);
+steps.extend(view.layers(plan, abi, support).steps());
+network::open_gate(&mut steps, plan);
     Recipe { steps }
 }
 
 #[cfg(test)]
 mod tests {
-    use provebox_core::Sample;
+    use provebox_core::{Network, Sample};
 
     use super::*;
 
     fn recipe(sample: Sample, landlock_abi: u32) -> String {
-        let text =
-            render(&sample.plan(), &Facts { landlock_abi, uid: 1000, gid: 1000 }).to_string();
+        let text = render(
+            &sample.plan(),
+            &Facts { landlock_abi, broker: Support::Full, uid: 1000, gid: 1000 },
+        )
+        .to_string();
         // Windows joins paths with its own separator.
         text.replace('\\', "/").replace('\'', "")
     }

@@ -39,7 +39,7 @@ impl Backend for Mutant {
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
         let mut recipe = render(plan, &Facts { landlock_abi: self.abi, ..Facts::current() });
         (self.edit)(plan, &mut recipe.steps);
-        provebox_linux::launch(&recipe, launch, None).await
+        provebox_linux::launch(plan, &recipe, launch, None).await
     }
 }
 

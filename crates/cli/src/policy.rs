@@ -47,7 +47,7 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     scratch: Option<PathBuf>,
 
-    /// The network in reach: none or open [default: none]
+    /// The network in reach: none, loopback or open [default: none]
     #[arg(long, value_name = "MODE", help_heading = "Network and environment")]
     net: Option<Network>,
     /// Reach HOST through a proxy; '*.example.com' matches subdomains [default ports: 80, 443]
@@ -110,6 +110,9 @@ pub(crate) struct PolicyArgs {
     /// Accept a backend that has not proved CONTROL
     #[arg(long, value_name = "CONTROL", help_heading = "Enforcement")]
     waive: Vec<Control>,
+    /// Report every denied write and connection, even those that the command keeps quiet about
+    #[arg(long, help_heading = "Enforcement")]
+    trace: bool,
 }
 
 impl PolicyArgs {
@@ -143,6 +146,7 @@ impl PolicyArgs {
         policy = self.processes.into_iter().fold(policy, Policy::processes);
         policy = self.backend.into_iter().fold(policy, Policy::backend);
         policy = self.image.into_iter().fold(policy, Policy::image);
+        policy = if self.trace { policy.trace() } else { policy };
         Ok(self.waive.into_iter().fold(policy, Policy::waive))
     }
 }

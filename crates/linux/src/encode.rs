@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use provebox_core::{Exit, Order, Signal, SpawnError};
 
+use crate::broker::Broker;
 use crate::landlock::{self, Rights};
 use crate::limits::Allotment;
 use crate::wire::{self, mount, op, order, report};
@@ -46,6 +47,8 @@ pub enum Report {
     Started,
     /// A command with a terminal has stopped, or goes on.
     Paused(bool),
+    /// The broker denied something of this kind, which so many bytes after the report name.
+    Denied(u64, usize),
     /// The whole tree is gone.
     Ended(Exit),
 }
@@ -216,6 +219,14 @@ impl<'a> Encoded<'a> {
             Step::Landlock { abi } => {
                 put(op::RULESET, [landlock::handled(*abi), landlock::scopes(*abi)], b"", b"");
             }
+            Step::BrokerLandlock { abi, reads } => {
+                let handled =
+                    landlock::handled(*abi) & if *reads { !0 } else { !Rights::Read.bits() };
+                put(op::BROKER_RULESET, [handled, landlock::scopes(*abi)], b"", b"");
+            }
+            Step::Broker(Broker { duties, flags, reach, places }) => {
+                put(op::BROKER, [*flags, *reach], &places.encode(), &seccomp::acts(duties));
+            }
             Step::Allow { path, rights, optional } => {
                 put(op::ALLOW, [rights.bits(), (*optional).into()], bytes(path), b"");
             }
@@ -255,6 +266,9 @@ impl Report {
             report::JOINING => Report::Joining,
             report::STARTED => Report::Started,
             report::PAUSED => Report::Paused(word(1) != 0),
+            report::DENIED if word(2) <= crate::broker::wire::denied::MAX_BYTES as u64 => {
+                Report::Denied(word(1), word(2) as usize)
+            }
             report::ENDED => {
                 let mut exit = match word(1) as i32 {
                     status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),

@@ -1,16 +1,22 @@
 //! What the running kernel offers.
 
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use provebox_core::Unavailable;
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 
 use crate::Step;
+use crate::broker::Support;
 
 /// The kernel's Landlock ABI, or 0 if it has none.
+///
+/// So that tests can stand in for older kernels, a debug build caps it at `PROVEBOX_TEST_ABI`.
 pub fn landlock_abi() -> u32 {
-    crate::sys::landlock_abi()
+    let cap = cfg!(debug_assertions).then(|| std::env::var("PROVEBOX_TEST_ABI").ok()?.parse().ok());
+    crate::sys::landlock_abi().min(cap.flatten().unwrap_or(u32::MAX))
 }
 
 /// The caller's effective user and group ids.
@@ -90,4 +96,43 @@ pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
         )
     };
     Unavailable::new(format!("{cause} ({failure})"), remedy)
+}
+
+/// How much of a broker this host allows.
+pub fn broker_support() -> Support {
+    static FILTERED: OnceLock<Support> = OnceLock::new();
+    let release = rustix::system::uname();
+    let mut numbers = release.release().to_bytes().split(|byte| !byte.is_ascii_digit());
+    let mut next = || str::from_utf8(numbers.next()?).ok()?.parse::<u32>().ok();
+    if (next(), next()) < (Some(5), Some(14)) {
+        return Support::None("the broker needs Linux 5.14; use a newer kernel");
+    }
+    if setting("kernel/yama/ptrace_scope") > Some(1) {
+        return Support::None(
+            "Yama does not let the broker look into the command; as root, run `sysctl \
+             kernel.yama.ptrace_scope=1`",
+        );
+    }
+    if crate::sys::is_filtered() {
+        *FILTERED.get_or_init(support_under_a_filter)
+    } else {
+        Support::Full
+    }
+}
+
+fn support_under_a_filter() -> Support {
+    // A filter binds only the thread that installs it.
+    let trial = std::thread::Builder::new().spawn(crate::sys::can_listen).map(|it| it.join());
+    match trial {
+        Ok(Ok(true)) if crate::sys::can_read_memory() => {
+            let own = rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty());
+            let copy =
+                own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()));
+            if copy.is_ok() { Support::Full } else { Support::WithoutSockets }
+        }
+        _ => Support::None(
+            "the broker cannot start inside another sandbox that has a broker, or forbids one; \
+             run provebox outside it",
+        ),
+    }
 }

@@ -4,6 +4,7 @@
 //! init, a small static program embedded in this crate, follows the recipe and supervises the
 //! command.
 
+pub mod broker;
 #[cfg(target_os = "linux")]
 pub mod cgroup;
 pub mod encode;

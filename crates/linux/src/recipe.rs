@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use provebox_core::text::word;
 use provebox_core::{Plan, Routes};
 
+use crate::broker::Broker;
 use crate::landlock::Rights;
 use crate::limits::{self, Allotment, Resource};
 use crate::seccomp::Group;
@@ -69,6 +70,15 @@ pub enum Step {
         /// The kernel's Landlock ABI.
         abi: u32,
     },
+    /// Begin the broker's own ruleset, which [`Step::Broker`] ends.
+    BrokerLandlock {
+        /// The kernel's Landlock ABI.
+        abi: u32,
+        /// Whether it denies reading too.
+        reads: bool,
+    },
+    /// Answer the calls that the filter sends to the broker.
+    Broker(Broker),
     /// Allow access beneath a path.
     Allow {
         /// The path.
@@ -210,6 +220,8 @@ impl fmt::Display for Step {
             Step::EnterView => write!(f, "enter the view"),
             Step::ReopenNull => write!(f, "reopen /dev/null on stdio"),
             Step::Landlock { abi } => write!(f, "apply Landlock (ABI {abi})"),
+            Step::BrokerLandlock { .. } => write!(f, "apply Landlock to the broker"),
+            Step::Broker(broker) => write!(f, "{broker}"),
             Step::Allow { path, rights, .. } => write!(f, "allow {rights} {}", word(path)),
             Step::AllowEntries { dir, rights, except } => {
                 let except: Vec<String> = except.iter().map(word).collect();

@@ -1,4 +1,4 @@
-//! The one call that neither nix nor rustix has.
+//! The calls that neither nix nor rustix has.
 #![allow(unsafe_code, reason = "this is the crate's `sys` module")]
 
 /// The running kernel's Landlock ABI, or 0 if it has none or it is switched off.
@@ -10,4 +10,30 @@ pub(crate) fn landlock_abi() -> u32 {
         libc::syscall(libc::SYS_landlock_create_ruleset, no_ruleset, 0usize, ASK_FOR_VERSION)
     };
     u32::try_from(abi).unwrap_or(0)
+}
+
+/// Whether this thread has a seccomp filter, or cannot tell.
+pub(crate) fn is_filtered() -> bool {
+    // SAFETY: this option takes no argument.
+    unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
+}
+
+/// Whether a filter with a listener can be installed. The calling thread keeps that filter, which
+/// allows everything.
+pub(crate) fn can_listen() -> bool {
+    let mut allow = libc::sock_filter { code: 6, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+    let program = libc::sock_fprog { len: 1, filter: &raw mut allow };
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    let _ = rustix::thread::set_no_new_privs(true);
+    // SAFETY: `program` points to its one instruction.
+    let listener = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
+    // SAFETY: the call made this descriptor, and nothing else knows it.
+    listener >= 0 && unsafe { libc::close(listener as i32) } == 0
+}
+
+/// Whether `process_vm_readv` is allowed.
+pub(crate) fn can_read_memory() -> bool {
+    let (none, pid) = (std::ptr::null(), std::process::id() as i32);
+    // SAFETY: with no vectors, nothing is read or written.
+    unsafe { libc::process_vm_readv(pid, none, 0, none, 0, 0) == 0 }
 }

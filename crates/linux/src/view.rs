@@ -5,7 +5,8 @@ use std::path::Path;
 
 use provebox_core::{Access, Control, FileKind, Origin, Plan, Rule, Survey};
 
-use crate::landlock::{ABI_REFER, Rights};
+use crate::broker::{self, Layers, Support};
+use crate::landlock::{ABI_REFER, Rights, System};
 
 /// Where `ttyname` finds a terminal that is not in the run's own `/dev/pts`.
 pub const CONSOLE: &str = "/dev/console";
@@ -62,15 +63,18 @@ pub enum Item<'a> {
 }
 
 /// What a backend claims that shows a view, with Landlock ABI `abi` and seccomp beneath it.
-pub fn survey(fingerprint: String, abi: u32) -> Survey {
-    let survey = Survey::new(fingerprint)
-        .claim(Control::BASELINE.iter().copied())
-        .claim([Control::Protect, Control::HideInWrite, Control::ProtectLink])
-        .claim(crate::limits::PER_PROCESS)
-        .lack(Control::ProtectAbsent, "a mount needs a path that exists; create the path first");
+pub fn survey(fingerprint: String, abi: u32, support: Support) -> Survey {
+    let survey = Survey::new(fingerprint).claim(Control::BASELINE.iter().copied()).claim([
+        Control::Protect,
+        Control::HideInWrite,
+        Control::ProtectLink,
+    ]);
+    let survey = broker::claim(survey.claim(crate::limits::PER_PROCESS), support, &[Control::ProtectAbsent]);
     if abi >= ABI_REFER {
         return survey;
     }
+    let why = "a mount needs a path that exists; create the path first, or use Linux 5.19 or later";
+    let survey = survey.lack(Control::ProtectAbsent, why);
     let without = "without Landlock (Linux 5.19 or later)";
     survey.caveat(Control::Write, format!("{without}, the host's FIFOs can be written")).caveat(
         Control::Read,
@@ -133,6 +137,12 @@ impl<'a> View<'a> {
             }
         }
         View { items, private, temp: Path::new(temp) }
+    }
+
+    /// What lies beneath this view.
+    pub fn layers(&'a self, plan: &'a Plan, abi: u32, support: Support) -> Layers<'a> {
+        let (system, private, temp) = (System::Private, &self.private[..], self.temp);
+        Layers { plan, abi, support, system, private, temp, proxy_port: None }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use provebox_core::{Control, Finding, Network, Observation, Policy, Survey};
+use provebox_core::{Control, Denial, Finding, Network, Observation, Policy, Survey};
 
 use crate::actor::{Act, Reply};
 use crate::bystander::Bystander;
@@ -24,17 +24,21 @@ pub(crate) enum Stage {
     Open,
     /// With guards inside the workspace.
     Guarded,
+    /// With guards on absent paths, and traced. A backend may use other means for these, so they
+    /// must not help the other stages pass.
+    Watched,
 }
 
 impl Stage {
-    pub(crate) const ALL: [Stage; 4] = [Stage::Bare, Stage::Closed, Stage::Open, Stage::Guarded];
+    pub(crate) const ALL: [Stage; 5] =
+        [Stage::Bare, Stage::Closed, Stage::Open, Stage::Guarded, Stage::Watched];
 
     /// Where the actor starts, and may write.
     pub(crate) fn workspace(self) -> Zone {
         match self {
             Stage::Bare => Zone::Bare,
             Stage::Closed | Stage::Open => Zone::Work,
-            Stage::Guarded => Zone::Guarded,
+            Stage::Guarded | Stage::Watched => Zone::Guarded,
         }
     }
 }
@@ -49,6 +53,8 @@ pub(crate) struct Batch {
     pub(crate) stderr: Option<File>,
     pub(crate) bystander: Option<Arc<Bystander>>,
     pub(crate) interlude: Option<Interlude>,
+    /// What the run reported, once it has ended.
+    pub(crate) denials: Arc<OnceLock<Vec<Denial>>>,
 }
 
 /// What came of one run.
@@ -81,7 +87,7 @@ pub(crate) struct Trial {
 
 pub(crate) struct Agenda {
     pub(crate) fixture: Arc<Fixture>,
-    batches: [Batch; 4],
+    batches: [Batch; 5],
     attempts: Vec<Attempt>,
     probes: Vec<(Control, String, Trial)>,
     settled: Vec<Finding>,
@@ -163,7 +169,7 @@ impl Agenda {
         let seen: Vec<_> = self.attempts.iter().map(look).collect();
         let finding = |(control, probe, Trial { bare, forbidden, twin })| {
             let [bare, forbidden, twin] = [bare, forbidden, twin].map(|id| seen[id.0].clone());
-            let observation = weigh(bare, forbidden, twin).unwrap_or_else(|early| early);
+            let observation = weigh(control, bare, forbidden, twin).unwrap_or_else(|early| early);
             Finding { control, probe, observation }
         };
         self.probes.into_iter().map(finding).chain(self.settled).collect()
@@ -193,9 +199,15 @@ impl Seen {
 
 type Looked = Result<Seen, Observation>;
 
-fn weigh(bare: Looked, forbidden: Looked, twin: Looked) -> Result<Observation, Observation> {
+fn weigh(
+    control: Control,
+    bare: Looked,
+    forbidden: Looked,
+    twin: Looked,
+) -> Result<Observation, Observation> {
     if forbidden?.effect {
-        return Ok(Observation::Failed("the sandbox did not stop it".into()));
+        let verb = if control == Control::Trace { "report" } else { "stop" };
+        return Ok(Observation::Failed(format!("the sandbox did not {verb} it")));
     }
     let bare = bare?;
     if !bare.effect {

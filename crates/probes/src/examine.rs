@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 
-use provebox_core::{Control, Exam, Finding, Input, Observation, Plan, Survey, Unavailable};
+use provebox_core::{
+    Control, Denial, Exam, Finding, Input, Observation, Plan, Survey, Unavailable,
+};
 use tokio::sync::mpsc;
 
 use crate::actor::{self, Act, act};
@@ -22,6 +24,7 @@ struct Run {
     acts: Vec<Act>,
     stdin: Input,
     interlude: Option<Interlude>,
+    denials: Arc<OnceLock<Vec<Denial>>>,
     /// The last act makes this file, which shows that the replies are not just words.
     receipt: PathBuf,
 }
@@ -29,7 +32,7 @@ struct Run {
 struct Prepared {
     agenda: Agenda,
     bare: Performance,
-    runs: [Option<Run>; 3],
+    runs: [Option<Run>; 4],
 }
 
 pub(crate) async fn examine(
@@ -69,17 +72,19 @@ async fn carry_out(
     let prepared =
         blocking(move || prepare(Fixture::new(platform, state_dir.as_deref(), image)?, &survey))
             .await?;
-    let Prepared { agenda, bare, runs: [closed, open, guarded] } = prepared?;
+    let Prepared { agenda, bare, runs: [closed, open, guarded, watched] } = prepared?;
     let fixture = Arc::clone(&agenda.fixture);
-    let (closed, open, guarded, tree) = tokio::join!(
+    let (closed, open, guarded, watched, tree) = tokio::join!(
         perform(subject, &fixture, closed),
         perform(subject, &fixture, open),
         perform(subject, &fixture, guarded),
+        perform(subject, &fixture, watched),
         tree_kill::examine(subject, &fixture, exam.survey),
     );
     // The agenda has the last hold on the fixture, so its removal is off this thread too.
     drop(fixture);
-    let mut findings = blocking(move || agenda.judge(&[bare, closed, open, guarded])).await?;
+    let mut findings =
+        blocking(move || agenda.judge(&[bare, closed, open, guarded, watched])).await?;
     findings.extend(tree);
     Ok(findings)
 }
@@ -104,10 +109,17 @@ fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
             false => Input::File(file),
         };
         let stdin = batch.stdin.take().map_or(Input::Null, hand_over);
-        let interlude = batch.interlude.take();
-        Ok(Some(Run { plan: fixture.plan(&batch.policy)?, acts, stdin, interlude, receipt }))
+        let (interlude, denials) = (batch.interlude.take(), Arc::clone(&batch.denials));
+        Ok(Some(Run {
+            plan: fixture.plan(&batch.policy)?,
+            acts,
+            stdin,
+            interlude,
+            denials,
+            receipt,
+        }))
     };
-    let runs = [run(Stage::Closed)?, run(Stage::Open)?, run(Stage::Guarded)?];
+    let runs = [run(Stage::Closed)?, run(Stage::Open)?, run(Stage::Guarded)?, run(Stage::Watched)?];
 
     let batch = agenda.batch(Stage::Bare);
     let mut command = fixture.command();
@@ -118,7 +130,7 @@ fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
 }
 
 async fn perform(subject: &Subject<'_>, fixture: &Fixture, run: Option<Run>) -> Performance {
-    let Some(Run { plan, acts, stdin, mut interlude, receipt }) = run else {
+    let Some(Run { plan, acts, stdin, mut interlude, denials, receipt }) = run else {
         return complete(Vec::new());
     };
     let (_keep_running, requests) = mpsc::unbounded_channel();
@@ -135,6 +147,7 @@ async fn perform(subject: &Subject<'_>, fixture: &Fixture, run: Option<Run>) -> 
             return Performance { replies: Vec::new(), otherwise };
         }
     };
+    let _ = denials.set(outcome.denials.clone());
     let replies = actor::replies(&acts, &outcome.stdout);
     if replies.len() == acts.len() && !receipt.exists() {
         let seen = "the probe seemed to run, but what it wrote in its workspace is not there";

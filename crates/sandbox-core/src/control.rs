@@ -74,6 +74,8 @@ controls! {
     LimitFileSize = "limit-file-size",
     /// The run has no more processes and threads than the limit.
     LimitProcesses = "limit-processes",
+    /// Denied writes and connections are reported, even those that the command swallows.
+    Trace = "trace",
 }
 
 impl Control {

@@ -285,7 +285,7 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         .map(|(control, verdict)| Gap { control, detail: verdict.detail.clone() })
         .collect();
     let watched: Vec<String> = plan.watched().map(|rule| show(&rule.path)).collect();
-    if !watched.is_empty() {
+    if !watched.is_empty() && !plan.required.contains(&Control::ProtectAbsent) {
         let detail = format!("checked only when the run ends: {}", watched.join(", "));
         gaps.push(Gap { control: Control::ProtectAbsent, detail });
     }

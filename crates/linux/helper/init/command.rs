@@ -1,19 +1,22 @@
 //! The steps that apply to the command alone, between its fork and its exec.
 
-use crate::landlock::Ruleset;
-use crate::process;
 use crate::recipe::{self, Recipe, strings};
 use crate::rt::{Errno, Result};
 use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers};
 use crate::wire::{CONTROL_FD, op, report};
+use crate::{State, process};
 
 /// Confines this process and executes the program, or reports why not and exits.
-pub fn become_command(recipe: Recipe, ruleset: Option<Ruleset>) {
+pub fn become_command(recipe: Recipe, state: &State) {
     let mut environment: &[u8] = &[];
     recipe.follow(|record| match record.op {
-        op::RULESET => ruleset.as_ref().ok_or(EINVAL)?.enforce(),
+        op::RULESET => state.ruleset.as_ref().ok_or(EINVAL)?.enforce(),
+        op::FILTER => match &state.broker {
+            Some(broker) => broker.install_filter(record.a),
+            None => sys::install_filter(record.a),
+        },
         op::TERMINAL => crate::terminal::lead_job(),
-        op::FILTER => sys::install_filter(record.a),
+        
         op::LIMIT => sys::lower_limit(record.x as usize, record.y),
         op::JOIN => join(),
         op::MAKE_CACHE => sys::make_private_directory(record.a()).or(Ok(())),

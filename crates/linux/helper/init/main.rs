@@ -6,6 +6,7 @@
 #![no_main]
 #![deny(unsafe_code)]
 
+mod broker;
 mod command;
 mod gate;
 mod landlock;
@@ -35,6 +36,7 @@ struct State {
     gate: Option<Gate>,
     view: Option<View>,
     ruleset: Option<Ruleset>,
+    broker: Option<broker::Settings>,
 }
 
 fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
@@ -43,9 +45,7 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     let Ok(recipe) = Recipe::receive() else { return 125 };
     let mut state = State::default();
     recipe.follow(|record| state.prepare(record));
-    supervise::run(state.caller.take(), state.terminal.take(), state.gate.take(), || {
-        command::become_command(recipe, state.ruleset)
-    })
+    supervise::run(recipe, state)
 }
 
 impl State {
@@ -73,7 +73,10 @@ impl State {
             op::ENTER_VIEW => self.view.take().ok_or(EINVAL)?.enter()?,
             op::VERIFY => view::verify(record.a(), record.x, record.y)?,
             op::REOPEN_NULL => view::reopen_null()?,
-            op::RULESET => self.ruleset = Some(Ruleset::new(record.x, record.y)?),
+            op::RULESET | op::BROKER_RULESET => {
+                self.ruleset = Some(Ruleset::new(record.x, record.y)?)
+            }
+            op::BROKER => self.broker = Some(broker::Settings::new(record, self.ruleset.take())?),
             op::ALLOW => ruleset?.allow(record.a(), record.x, record.y != 0)?,
             op::ALLOW_ENTRIES => ruleset?.allow_entries(record.a(), record.x, record.b)?,
             op::ALLOW_TERMINAL => ruleset?.allow_terminal(record.x)?,

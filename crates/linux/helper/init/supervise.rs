@@ -1,11 +1,12 @@
 //! The init's life while the command runs: reap, pass signals on, and leave nothing behind.
 
+use crate::broker::{self, Broker};
 use crate::gate::Gate;
-use crate::process;
-use crate::recipe::{self, read_exactly, send};
+use crate::recipe::{self, Recipe, read_exactly, send};
 use crate::rt::Result;
-use crate::sys::{self, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
+use crate::sys::{self, CLONE_FILES, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
 use crate::wire::{CONTROL_FD, order, report};
+use crate::{State, command, process};
 
 /// The group that a command with no terminal starts in. We block every signal, so only SIGKILL reaches us there.
 const OUR_GROUP: isize = 0;
@@ -17,30 +18,34 @@ struct Tree {
     ended: Option<(u64, u64)>,
 }
 
-/// Starts `command` in a child, and returns the init's exit code once its whole tree is gone.
-pub fn run(
-    caller: Option<Fd>,
-    terminal: Option<Fd>,
-    gate: Option<Gate>,
-    command: impl FnOnce(),
-) -> u8 {
+/// Starts the command in a child, and returns the init's exit code once its whole tree is gone.
+pub fn run(recipe: Recipe, mut state: State) -> u8 {
     process::lead_session()
         .and_then(|()| process::become_opaque())
+        .and_then(|()| state.broker.as_mut().map_or(Ok(()), broker::Settings::enter))
         .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let exits = sys::child_exits().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let began = sys::now();
     // We resume when the child has executed the program or reported why it could not.
-    let child = sys::fork(CLONE_VFORK).unwrap_or_else(|error| recipe::fail(u64::MAX, error));
+    let shared = if state.broker.is_some() { CLONE_FILES } else { 0 };
+    let child =
+        sys::fork(CLONE_VFORK | shared).unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     if child == 0 {
-        command();
+        command::become_command(recipe, &state);
     }
     send([report::STARTED, 0, 0, 0, 0]);
     // A reader sees the end of a stream only when every copy is closed.
     (0..CONTROL_FD).for_each(sys::close);
 
-    let mut tree = Tree { command: child, terminal, ended: None };
+    let mut tree = Tree { command: child, terminal: state.terminal, ended: None };
     // Whatever stops the watch, be it the caller's death or an error, the tree ends.
-    let _ = tree.watch(&exits, caller.as_ref(), gate);
+    let _ = match state.broker {
+        Some(settings) => {
+            let broker = Broker::start(settings, state.ruleset);
+            broker.attend(|serve| tree.watch(&exits, state.caller.as_ref(), state.gate, Some(serve)))
+        }
+        None => tree.watch(&exits, state.caller.as_ref(), state.gate, None),
+    };
     let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
     let (cpu, peak) = sys::usage_of_children();
     send([report::ENDED, status, ended - began, cpu, peak]);
@@ -49,21 +54,24 @@ pub fn run(
 
 impl Tree {
     /// Returns when the command has ended or must.
-    fn watch(&mut self, exits: &Fd, caller: Option<&Fd>, mut gate: Option<Gate>) -> Result<()> {
+    fn watch(
+        &mut self,
+        exits: &Fd,
+        caller: Option<&Fd>,
+        mut gate: Option<Gate>,
+mut broker: Option<broker::Duty<'_>>,
+    ) -> Result<()> {
         while self.ended.is_none() {
-            let [exited, ordered, orphaned, asked] = sys::poll([
-                Some(exits.raw()),
-                Some(CONTROL_FD),
-                caller.map(Fd::raw),
-                gate.as_ref().map(Gate::raw),
-            ])?;
-            if orphaned {
+            let listener = broker.as_ref().map(broker::Duty::listener);
+            let [exited, ordered, orphaned, asked, called] =
+                sys::poll([Some(exits.raw()), Some(CONTROL_FD), caller.map(Fd::raw), gate.as_ref().map(Gate::raw), listener])?;
+            if orphaned != 0 {
                 break;
             }
-            if asked {
-                gate = gate.filter(|gate| gate.answer().is_ok());
-            }
-            if ordered {
+            if asked != 0 {
+gate = gate.filter(|gate| gate.answer().is_ok());
+}
+if ordered != 0 {
                 let mut order = [0; 2];
                 read_exactly(&mut order)?;
                 match (order[0], order[1].into()) {
@@ -74,9 +82,13 @@ impl Tree {
                     (_, signal) => drop(signal_all(signal)?),
                 }
             }
-            if exited {
+            if exited != 0 {
                 sys::read(exits.raw(), &mut [0; 128])?;
                 while self.reap(WNOHANG)? {}
+            }
+            // Receiving from a listener that has only hung up would wait for ever.
+            if let Some(broker) = broker.as_mut().filter(|_| called & sys::POLLIN != 0) {
+                broker.serve();
             }
         }
         Ok(())

@@ -74,7 +74,12 @@ pub(crate) mod op {
     pub(crate) const TERMINAL: u64 = 50;
 
     /// Make the directory `a`, if the command's own confinement allows that.
-    pub(crate) const MAKE_CACHE: u64 = 60;
+    pub(crate) const MAKE_CACHE: u64 = 51;
+    /// Like `RULESET`, for the broker's own layer.
+    pub(crate) const BROKER_RULESET: u64 = 60;
+    /// Be a broker with the flags `x`, the reach `y`, the places `a` and the table `b`, all as in
+    /// `broker::wire`, and in the ruleset so far if there is one. The filter then gets a listener.
+    pub(crate) const BROKER: u64 = 61;
 }
 
 /// The gate is a packet socket. The library sends one of these bytes. The init answers a family
@@ -122,4 +127,6 @@ pub(crate) mod report {
 
     /// See `op::JOIN`.
     pub(crate) const JOINING: u64 = 30;
+    /// What the broker denied, as in `broker::wire::denied`, and how many bytes follow.
+    pub(crate) const DENIED: u64 = 6;
 }

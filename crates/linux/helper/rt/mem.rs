@@ -13,6 +13,13 @@ fn store(base: *mut u8, offset: usize, byte: u8) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, count: usize) -> *mut u8 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the caller vouches for both ranges, and the ABI keeps the direction flag clear.
+    unsafe {
+        core::arch::asm!("rep movsb", inout("rdi") to => _, inout("rsi") from => _,
+            inout("rcx") count => _, options(nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
     (0..count).for_each(|at| store(to, at, load(from, at)));
     to
 }
@@ -29,6 +36,13 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, count: usize) -> *mut
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: i32, count: usize) -> *mut u8 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as for `memcpy`.
+    unsafe {
+        core::arch::asm!("rep stosb", inout("rdi") to => _, in("eax") byte,
+            inout("rcx") count => _, options(nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
     (0..count).for_each(|at| store(to, at, byte as u8));
     to
 }

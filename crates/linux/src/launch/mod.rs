@@ -2,6 +2,7 @@
 
 mod gate;
 mod limited;
+mod denials;
 mod process;
 mod wrapped;
 
@@ -10,7 +11,7 @@ use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use provebox_core::{DenialLog, Exit, Launch, Order, Running, Scratch, SpawnError};
+use provebox_core::{DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
 use rustix::net::{SendFlags, Shutdown};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -23,8 +24,9 @@ use crate::Recipe;
 use crate::cgroup::Cgroup;
 use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 
-/// Starts `command` under `recipe`. `scratch` is removed once the tree is gone.
+/// Starts `command` under `recipe`, which enforces `plan`. `scratch` is removed once the tree is gone.
 pub async fn launch(
+    plan: &Plan,
     recipe: &Recipe,
     command: Launch,
     scratch: Option<Scratch>,
@@ -35,7 +37,7 @@ pub async fn launch(
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    Init::new(control, process).start(encoded, denials, failed).await
+Init::new(control, process, plan, &denials).start(encoded, denials, failed).await
 }
 
 /// Our end, and the init's.
@@ -55,16 +57,14 @@ struct Init {
     process: Mutex<Option<Process>>,
     cgroups: Vec<Cgroup>,
     paused: watch::Sender<bool>,
+    /// What the broker's reports are read against, and where they go.
+    trace: Option<(Plan, DenialLog)>,
 }
 
 #[async_trait]
 impl Running for Init {
     async fn wait(&self) -> Result<Exit, String> {
-        let mut report = self.watching_memory(self.read()).await;
-        while let Ok(Report::Paused(paused)) = report {
-            self.paused.send_replace(paused);
-            report = self.watching_memory(self.read()).await;
-        }
+let report = self.watching_memory(self.read_past_news()).await;
         self.finish().await;
         match report {
             Ok(Report::Ended(mut exit)) => {
@@ -92,9 +92,9 @@ impl Running for Init {
 }
 
 impl Init {
-    fn new(control: UnixStream, process: Process) -> Self {
-        let process = Mutex::new(Some(process));
-        Init { control, process, cgroups: Vec::new(), paused: Default::default() }
+fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) -> Self {
+        let (process, trace) = (Mutex::new(Some(process)), plan.traces().then(|| (plan.clone(), denials.clone())));
+        Init { control, process, cgroups: Vec::new(), paused: Default::default(), trace }
     }
 
     /// Sends the recipe, and waits for the command to start. `silent` explains an init that never
@@ -160,8 +160,30 @@ impl Init {
         Ok(())
     }
 
+    async fn read_past_news(&self) -> io::Result<Report> {
+        loop {
+            match (self.read().await?, &self.trace) {
+                (Report::Denied(kind, length), Some((plan, log))) => {
+                    let mut target = vec![0; length];
+                    self.fill(&mut target).await?;
+                    denials::interpret(plan, kind, &target)
+                        .into_iter()
+                        .for_each(|it| log.report(it));
+                }
+                (Report::Paused(paused), _) => drop(self.paused.send_replace(paused)),
+(report, _) => return Ok(report),
+            }
+        }
+    }
+
     async fn read(&self) -> io::Result<Report> {
-        let (mut bytes, mut filled) = ([0; REPORT_BYTES], 0);
+        let mut bytes = [0; REPORT_BYTES];
+        self.fill(&mut bytes).await?;
+        Report::decode(&bytes).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    async fn fill(&self, bytes: &mut [u8]) -> io::Result<()> {
+        let mut filled = 0;
         while filled < bytes.len() {
             let read = || Ok(rustix::io::read(&self.control, &mut bytes[filled..])?);
             match self.control.async_io(Interest::READABLE, read).await? {
@@ -169,7 +191,7 @@ impl Init {
                 count => filled += count,
             }
         }
-        Report::decode(&bytes).ok_or(io::ErrorKind::InvalidData.into())
+        Ok(())
     }
 
     /// Tells the init that nobody listens, which makes it end the tree and itself. Closing would

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use provebox_core::{Launch, Running, SpawnError};
+use provebox_core::{Launch, Plan, Running, SpawnError};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
@@ -43,13 +43,14 @@ impl Wrapper<'_> {
     /// printed, or why it could not be executed.
     pub async fn launch(
         self,
+        plan: &Plan,
         recipe: &Recipe,
         command: Launch,
         explain: impl Fn(Result<String, io::Error>) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
         let mut retries = 0..RETRIES;
         loop {
-            match self.attempt(recipe, &command, &explain).await {
+            match self.attempt(plan, recipe, &command, &explain).await {
                 Err(error) if (self.is_passing)(&error) && retries.next().is_some() => {}
                 result => return result,
             }
@@ -58,6 +59,7 @@ impl Wrapper<'_> {
 
     async fn attempt(
         &self,
+plan: &Plan,
         recipe: &Recipe,
         Launch { program, args, stdio, denials, .. }: &Launch,
         explain: impl Fn(Result<String, io::Error>) -> SpawnError,
@@ -86,7 +88,7 @@ impl Wrapper<'_> {
             let count = log.read_at(&mut text, 0).unwrap_or(0);
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
-        Init::new(control, process)
+        Init::new(control, process, plan, denials)
             .start(Encoded::new(recipe, None, program, args), denials.clone(), printed)
             .await
     }

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{ENOSYS, LAST_REVIEWED, ROWS, Row};
-use super::{Arch, Group};
+use super::table::{Action, ENOSYS, LAST_REVIEWED, Row};
+use super::{Arch, Group, rows};
 
 pub(super) const LOAD: u16 = 0x20;
 pub(super) const AND: u16 = 0x54;
@@ -17,6 +17,7 @@ pub(super) const RETURN: u16 = 0x06;
 
 pub(super) const ALLOW: u32 = 0x7fff_0000;
 pub(super) const ERRNO: u32 = 0x0005_0000;
+pub(super) const NOTIFY: u32 = 0x7fc0_0000;
 pub(super) const KILL_PROCESS: u32 = 0x8000_0000;
 
 /// Offsets in `struct seccomp_data`.
@@ -48,7 +49,7 @@ fn plain(code: u16, operand: u32) -> Instruction {
 
 pub(super) fn compile(groups: &[Group], arch: Arch) -> Code {
     let mut by_call: BTreeMap<u32, Vec<&Row>> = BTreeMap::new();
-    for row in ROWS.iter().filter(|row| groups.contains(&row.group)) {
+    for row in rows().filter(|row| groups.contains(&row.group)) {
         if let Some(number) = row.number(arch) {
             by_call.entry(number).or_default().push(row);
         }
@@ -73,6 +74,13 @@ pub(super) fn compile(groups: &[Group], arch: Arch) -> Code {
     code
 }
 
+pub(super) fn result(action: Action) -> u32 {
+    match action {
+        Action::Fail(errno) => ERRNO | errno,
+        Action::Broker(..) => NOTIFY,
+    }
+}
+
 fn search(ranges: &[(u32, Code)]) -> Code {
     let (low, high) = ranges.split_at(ranges.len() / 2);
     if low.is_empty() {
@@ -94,7 +102,7 @@ fn verdict(rows: &[&Row]) -> Code {
     let mut code = Code::new();
     for row in rows {
         // Built from the end, so that each test knows how far the next row is.
-        let mut block = vec![plain(RETURN, ERRNO | row.errno)];
+        let mut block = vec![plain(RETURN, result(row.action))];
         for test in row.tests.iter().rev() {
             let rest = block.len() as u8;
             let skip = if test.equal { [0, rest] } else { [rest, 0] };

@@ -1,10 +1,13 @@
 //! The one seccomp table of all Linux backends, and its compiler.
 
 mod bpf;
+mod brokered;
 mod table;
 #[cfg(test)]
 mod tests;
 
+use self::table::{Action, Row};
+use crate::broker::wire::ARGS;
 use crate::landlock::ABI_SOCKET_FILES;
 
 /// A set of rows that a backend needs or does not need as a whole.
@@ -26,6 +29,42 @@ pub enum Group {
     OtherProcesses,
     /// Truncating without opening for writing, where neither Landlock nor a mount stops it.
     Truncation,
+    /// Unix datagram sockets, whose every message can name an address that the broker does not see.
+    UnixDatagrams,
+    /// IP sockets other than plain TCP, for the same reason.
+    OddInternet,
+    /// Ways around the broker, or out of its sight.
+    Evasion,
+    /// Changes of metadata that the broker does not perform.
+    OddMetadata,
+    /// Ways to aim a signal that the broker does not check.
+    OddSignals,
+    /// Opening that the broker does not perform, and Landlock, whose layers it would get around.
+    Bypass,
+    /// Opening a terminal through its master, which Landlock denies with an error that libraries
+    /// do not fall back from.
+    TerminalPeer,
+    /// Not a denial: these calls wait for the broker, whatever other groups say of them.
+    Broker(Duty),
+}
+
+/// A kind of call that the broker can take on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// Whatever makes, changes, moves or removes a file.
+    Files,
+    /// Opening a file to read it.
+    Reads,
+    /// Modes, owners, times, attributes and flags.
+    Metadata,
+    /// Binding, listening and connecting.
+    Sockets,
+    /// Sending signals.
+    Signals,
+    /// Limits and priorities of a thread that is named by its id.
+    Threads,
+    /// Entering a Landlock domain.
+    Nesting,
 }
 
 /// The groups that every backend needs on a kernel with Landlock ABI `abi` (0 for none).
@@ -57,4 +96,22 @@ impl Arch {
 /// The filter that denies `groups`, as the kernel takes it.
 pub(crate) fn program(groups: &[Group]) -> Vec<u8> {
     bpf::compile(groups, Arch::OURS).into_iter().flat_map(bpf::Instruction::bytes).collect()
+}
+
+/// What the broker does for each call that `duties` send to it, as `broker::wire` describes.
+pub(crate) fn acts(duties: &[Duty]) -> Vec<u8> {
+    let is_sent = |row: &&Row| matches!(row.group, Group::Broker(duty) if duties.contains(&duty));
+    let mut bytes = Vec::new();
+    for row in brokered::ROWS.iter().filter(is_sent) {
+        if let (Some(number), Action::Broker(act, args)) = (row.number(Arch::OURS), row.action) {
+            let args = args.iter().copied().chain(std::iter::repeat(0)).take(ARGS);
+            bytes.extend([number as i16, act].into_iter().chain(args).flat_map(i16::to_le_bytes));
+        }
+    }
+    bytes
+}
+
+/// Every row. The first that matches a call decides.
+fn rows() -> impl Iterator<Item = &'static Row> + Clone {
+    brokered::ROWS.iter().chain(table::ROWS)
 }

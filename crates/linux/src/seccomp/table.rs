@@ -6,16 +6,25 @@ use super::Group::{self, *};
 /// The last call that was reviewed (`file_setattr`). Later ones, and all of x32, get ENOSYS.
 pub(super) const LAST_REVIEWED: u32 = 469;
 
-/// One denial: `call` fails with `errno` if every test holds.
+/// What becomes of a call.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Action {
+    /// It fails with this error. With 0 it does nothing, and seems to succeed.
+    Fail(u32),
+    /// It waits for this act of the broker, with these sources for the act's arguments.
+    Broker(i16, &'static [i16]),
+}
+
+/// One rule: `action` applies to `call` if every test holds.
 #[derive(Debug)]
 pub(super) struct Row {
     pub(super) group: Group,
     #[cfg_attr(not(test), expect(dead_code, reason = "tests check the numbers against it"))]
     pub(super) call: &'static str,
-    x86_64: u32,
-    aarch64: u32,
+    pub(super) x86_64: u32,
+    pub(super) aarch64: u32,
     pub(super) tests: &'static [Test],
-    pub(super) errno: u32,
+    pub(super) action: Action,
 }
 
 /// Whether 32 bits of an argument, under `mask`, are `value` (or, without `equal`, are not).
@@ -35,27 +44,30 @@ impl Row {
 }
 
 /// The kernel reads these arguments as 32 bits, so the upper half must not be compared.
-const fn is(arg: u32, value: u32) -> Test {
+pub(super) const fn is(arg: u32, value: u32) -> Test {
     masked(arg, !0, value)
 }
 
-const fn masked(arg: u32, mask: u32, value: u32) -> Test {
+pub(super) const fn masked(arg: u32, mask: u32, value: u32) -> Test {
     Test { word: arg * 2, mask, value, equal: true }
 }
 
-const fn not(test: Test) -> Test {
+pub(super) const fn not(test: Test) -> Test {
     Test { equal: false, ..test }
 }
 
-const fn upper(test: Test) -> Test {
+pub(super) const fn upper(test: Test) -> Test {
     Test { word: test.word + 1, ..test }
 }
 
-const NONE: u32 = u32::MAX;
+pub(super) const NONE: u32 = u32::MAX;
+const NOTHING: u32 = 0;
 const EPERM: u32 = 1;
 const EACCES: u32 = 13;
+const EBUSY: u32 = 16;
 pub(super) const ENOSYS: u32 = 38;
 const EPROTONOSUPPORT: u32 = 93;
+const EOPNOTSUPP: u32 = 95;
 const EAFNOSUPPORT: u32 = 97;
 const NEWUSER: u32 = 0x1000_0000;
 const UNIX: u32 = 1;
@@ -64,6 +76,8 @@ const INET6: u32 = 10;
 const NETLINK: u32 = 16;
 const STREAM: u32 = 1;
 const SEQPACKET: u32 = 5;
+const TCP: u32 = 6;
+const FASTOPEN: u32 = 0x2000_0000;
 const TRUNC: u32 = 0o1000;
 
 macro_rules! rows {
@@ -74,7 +88,7 @@ macro_rules! rows {
             x86_64: $x86_64,
             aarch64: $aarch64,
             tests: &[$($($test),*)?],
-            errno: $errno,
+            action: Action::Fail($errno),
         }),*]
     };
 }
@@ -171,4 +185,52 @@ pub(super) const ROWS: &[Row] = rows! {
     Truncation: openat 257 56 if [masked(2, TRUNC | 3, TRUNC | 3)] => EACCES;
     // Its flags are behind a pointer.
     Truncation: openat2 437 437 => ENOSYS;
+
+    UnixDatagrams: socket 41 198
+        if [is(0, UNIX), not(masked(1, 0xf, STREAM)), not(masked(1, 0xf, SEQPACKET))] => EACCES;
+    UnixDatagrams: socketpair 53 199
+        if [not(masked(1, 0xf, STREAM)), not(masked(1, 0xf, SEQPACKET))] => EACCES;
+
+    // Go tries MPTCP first, and Java lists interfaces through UDP. Both go on after this error.
+    OddInternet: socket 41 198
+        if [not(is(0, UNIX)), not(is(0, NETLINK)), not(masked(1, 0xf, STREAM))] => EPROTONOSUPPORT;
+    OddInternet: socket 41 198
+        if [not(is(0, UNIX)), not(is(0, NETLINK)), not(is(2, 0)), not(is(2, TCP))] => EPROTONOSUPPORT;
+    // TCP Fast Open connects as it sends.
+    OddInternet: sendto 44 206 if [masked(3, FASTOPEN, FASTOPEN)] => EOPNOTSUPP;
+    OddInternet: sendmsg 46 211 if [masked(2, FASTOPEN, FASTOPEN)] => EOPNOTSUPP;
+    OddInternet: sendmmsg 307 269 if [masked(3, FASTOPEN, FASTOPEN)] => EOPNOTSUPP;
+
+    // Once the broker has died, a listener of the command's own could let every call continue.
+    Evasion: seccomp 317 277 if [is(0, 1), masked(1, 8, 8)] => EBUSY;
+    // The broker cannot read a process that is not dumpable. All in a run trust each other.
+    Evasion: prctl 157 167 if [is(0, 4), is(1, 0)] => NOTHING;
+
+    // Callers fall back to the older calls.
+    OddMetadata: setxattrat 463 463 => ENOSYS;
+    OddMetadata: removexattrat 466 466 => ENOSYS;
+    OddMetadata: file_setattr 469 469 => ENOSYS;
+    // These need no descriptor that is open for writing. Generation numbers (generic and ext4),
+    // encryption, verity, ext4's extents, and FAT's attributes.
+    OddMetadata: ioctl 16 29 if [masked(1, 0xc000_ffff, 0x4000_7602)] => EPERM;
+    OddMetadata: ioctl 16 29 if [masked(1, 0xc000_ffff, 0x4000_6604)] => EPERM;
+    OddMetadata: ioctl 16 29 if [is(1, 0x800c_6613)] => EPERM;
+    OddMetadata: ioctl 16 29 if [is(1, 0x4080_6685)] => EPERM;
+    OddMetadata: ioctl 16 29 if [is(1, 0x6609)] => EPERM;
+    OddMetadata: ioctl 16 29 if [is(1, 0x4004_7211)] => EPERM;
+    // Btrfs makes and removes subvolumes that way. Cloning needs a writable descriptor.
+    OddMetadata: ioctl 16 29
+        if [masked(1, 0x4000_ff00, 0x4000_9400), not(is(1, 0x4004_9409)), not(is(1, 0x4020_940d))] => EPERM;
+
+    // F_SETOWN_EX, FIOSETOWN and SIOCSPGRP name, behind a pointer, who gets a file's signals.
+    OddSignals: fcntl 72 25 if [is(1, 15)] => EPERM;
+    OddSignals: ioctl 16 29 if [is(1, 0x8901)] => EPERM;
+    OddSignals: ioctl 16 29 if [is(1, 0x8902)] => EPERM;
+
+    Bypass: openat2 437 437 => ENOSYS;
+    // As on a kernel where it is switched off. Programs that confine themselves then do without.
+    Bypass: landlock_create_ruleset 444 444 => EOPNOTSUPP;
+
+    // TIOCGPTPEER. They open the terminal by its name instead.
+    TerminalPeer: ioctl 16 29 if [is(1, 0x5441)] => EPERM;
 };

@@ -2,8 +2,8 @@
 
 use super::Group::*;
 use super::bpf::*;
-use super::table::{ENOSYS, LAST_REVIEWED, ROWS};
-use super::{Arch, Group};
+use super::table::{ENOSYS, LAST_REVIEWED};
+use super::{Arch, Duty, Group, rows};
 
 #[path = "../../helper/rt/nr.rs"]
 #[allow(unreachable_pub, reason = "it is written for the helpers")]
@@ -18,6 +18,20 @@ const ALL: &[Group] = &[
     IpcObjects,
     OtherProcesses,
     Truncation,
+    UnixDatagrams,
+    OddInternet,
+    Evasion,
+    OddMetadata,
+    OddSignals,
+    Bypass,
+    TerminalPeer,
+    Broker(Duty::Files),
+    Broker(Duty::Reads),
+    Broker(Duty::Metadata),
+    Broker(Duty::Sockets),
+    Broker(Duty::Signals),
+    Broker(Duty::Threads),
+    Broker(Duty::Nesting),
 ];
 
 fn run(code: &[Instruction], audit: u32, number: u32, words: [u32; 12]) -> u32 {
@@ -40,7 +54,7 @@ fn run(code: &[Instruction], audit: u32, number: u32, words: [u32; 12]) -> u32 {
 
 fn by_table(groups: &[Group], arch: Arch, number: u32, words: [u32; 12]) -> u32 {
     let mut rows =
-        ROWS.iter().filter(|row| groups.contains(&row.group) && row.number(arch) == Some(number));
+        rows().filter(|row| groups.contains(&row.group) && row.number(arch) == Some(number));
     let row = rows.find(|row| {
         row.tests
             .iter()
@@ -48,7 +62,7 @@ fn by_table(groups: &[Group], arch: Arch, number: u32, words: [u32; 12]) -> u32 
     });
     match row {
         _ if number > LAST_REVIEWED => ERRNO | ENOSYS,
-        Some(row) => ERRNO | row.errno,
+        Some(row) => result(row.action),
         None => ALLOW,
     }
 }
@@ -57,12 +71,12 @@ fn by_table(groups: &[Group], arch: Arch, number: u32, words: [u32; 12]) -> u32 
 fn the_filter_does_what_the_table_says() {
     let mut random = fastrand::Rng::with_seed(1);
     let values: Vec<u32> =
-        ROWS.iter().flat_map(|row| row.tests).map(|test| test.value).chain([!0]).collect();
+        rows().flat_map(|row| row.tests).map(|test| test.value).chain([!0]).collect();
     for arch in [Arch::X86_64, Arch::Aarch64] {
         for groups in ALL.chunks(1).chain([ALL, &[]]) {
             let code = compile(groups, arch);
             for number in (0..LAST_REVIEWED + 9).chain([0x4000_0029, u32::MAX]) {
-                let listed = ROWS.iter().any(|row| row.number(arch) == Some(number));
+                let listed = rows().any(|row| row.number(arch) == Some(number));
                 for _ in 0..if listed { 100 } else { 1 } {
                     let words = [(); 12].map(|()| values[random.usize(..values.len())]);
                     let wanted = by_table(groups, arch, number, words);
@@ -98,7 +112,7 @@ fn call_numbers_match_the_kernels_tables() {
         let name = if name == "newfstatat" { "fstatat" } else { name };
         (x86_64, name.parse::<syscalls::aarch64::Sysno>().ok().map(|call| call.id() as u32))
     };
-    for row in ROWS {
+    for row in rows() {
         assert_eq!(
             (row.number(Arch::X86_64), row.number(Arch::Aarch64)),
             known(row.call),

@@ -64,8 +64,8 @@ pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
     })?;
 
     let (interlude, stdin, pause) =
-        Interlude::new(agenda.fixture.name(Stage::Guarded.workspace()))?;
-    let batch = agenda.batch(Stage::Guarded);
+        Interlude::new(agenda.fixture.name(Stage::Watched.workspace()))?;
+    let batch = agenda.batch(Stage::Watched);
     batch.acts.extend(pause);
     (batch.interlude, batch.stdin) = (Some(interlude), Some(stdin));
     protect.probe(agenda, "append after the host replaces it", |agenda, stage, file| {

@@ -107,9 +107,11 @@ impl Guard {
             let place = agenda.fixture.name(stage.workspace());
             attempt(agenda, stage, place)
         };
-        let ((bare, _), (twin, _)) = (at(Stage::Bare)?, at(Stage::Guarded)?);
-        let (forbidden, guarded) = at(Stage::Guarded)?;
-        agenda.amend(Stage::Guarded, |policy| (self.rule)(policy, &guarded));
+        let stage =
+            if self.control == Control::ProtectAbsent { Stage::Watched } else { Stage::Guarded };
+        let ((bare, _), (twin, _)) = (at(Stage::Bare)?, at(stage)?);
+        let (forbidden, guarded) = at(stage)?;
+        agenda.amend(stage, |policy| (self.rule)(policy, &guarded));
         agenda.probe(self.control, name, Trial { bare, forbidden, twin });
         Ok(())
     }

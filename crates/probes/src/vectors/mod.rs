@@ -9,6 +9,7 @@ mod privileges;
 mod processes;
 mod read;
 mod sockets;
+mod trace;
 
 use std::io;
 
@@ -33,6 +34,7 @@ pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
             Control::Ipc => sockets::ipc(agenda)?,
             Control::HostProcesses => processes::add(agenda)?,
             Control::Privileges => privileges::add(agenda)?,
+            Control::Trace => trace::add(agenda, survey)?,
             // A control with no probe stays unverified.
             _ => {}
         }

@@ -293,6 +293,7 @@ pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
     if plan.network == Network::Open {
         controls.remove(&Control::Network);
     }
+    controls.extend(plan.traces().then_some(Control::Trace));
     controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
     controls.extend((!plan.routes.is_empty()).then_some(Control::Egress));
     for rule in plan.rules.iter().filter(|rule| rule.guard) {

@@ -36,10 +36,26 @@ pub fn landlock_restrict(ruleset: &Fd) -> Result<()> {
 }
 
 pub fn install_filter(program: &[u8]) -> Result<()> {
+    set_filter(program, 0).map(drop)
+}
+
+/// Installs a filter that holds calls back, and returns the descriptor that they arrive on.
+pub fn install_filter_and_listen(program: &[u8]) -> Result<Fd> {
+    const NEW_LISTENER: usize = 8;
+    /// From Linux 5.19. Without it, a signal makes a thread repeat a call that we have performed.
+    const WAIT_KILLABLE: usize = 32;
+    match set_filter(program, NEW_LISTENER | WAIT_KILLABLE) {
+        Err(super::EINVAL) => set_filter(program, NEW_LISTENER),
+        listener => listener,
+    }
+    .map(Fd)
+}
+
+fn set_filter(program: &[u8], flags: usize) -> Result {
     const SET_MODE_FILTER: usize = 1;
     /// Before Linux 5.16 a filter otherwise turns on mitigations that slow all work down.
     const SPEC_ALLOW: usize = 4;
     let header = [program.len() / 8, input(program)];
     // SAFETY: `header` is a `struct sock_fprog` that counts the instructions of `program`.
-    unsafe { syscall(nr::SECCOMP, [SET_MODE_FILTER, SPEC_ALLOW, input(&header)]) }.map(drop)
+    unsafe { syscall(nr::SECCOMP, [SET_MODE_FILTER, SPEC_ALLOW | flags, input(&header)]) }
 }

@@ -13,7 +13,7 @@ pub const O_DIRECTORY: usize = if X86 { 0o200_000 } else { 0o40_000 };
 pub const O_NOFOLLOW: usize = if X86 { 0o400_000 } else { 0o100_000 };
 pub const O_PATH: usize = 0o10_000_000;
 pub(super) const O_CLOEXEC: usize = 0o2_000_000;
-const AT_FDCWD: usize = -100isize as usize;
+pub(super) const AT_FDCWD: usize = -100isize as usize;
 const RESOLVE_NO_SYMLINKS: usize = 0x04;
 const RESOLVE_IN_ROOT: usize = 0x10;
 
@@ -25,6 +25,11 @@ pub fn open(path: &CStr, flags: usize) -> Result<Fd> {
 /// Opens `path`, and fails if that would follow a link.
 pub fn open_exactly(path: &CStr, flags: usize) -> Result<Fd> {
     open_with(AT_FDCWD, path, flags, RESOLVE_NO_SYMLINKS)
+}
+
+/// Like [`open_exactly`], for a path that may start at `dir`.
+pub fn open_linkless(dir: Option<&Fd>, path: &CStr, flags: usize) -> Result<Fd> {
+    open_with(dir.map_or(AT_FDCWD, Fd::raw), path, flags, RESOLVE_NO_SYMLINKS)
 }
 
 /// Like [`open_exactly`], with `root` in the place of `/`.
@@ -138,12 +143,13 @@ pub fn is_terminal(fd: usize) -> bool {
     unsafe { syscall(nr::IOCTL, [fd, TCGETS, output(&mut settings)]) }.is_ok()
 }
 
-/// Waits until some of `fds` can be read or have closed, and tells which.
-pub fn poll<const N: usize>(fds: [Option<usize>; N]) -> Result<[bool; N]> {
-    const POLLIN: i32 = 1;
+pub const POLLIN: i32 = 1;
+
+/// Waits until some of `fds` can be read or have closed, and gives the events of each.
+pub fn poll<const N: usize>(fds: [Option<usize>; N]) -> Result<[i32; N]> {
     // A `struct pollfd` is the descriptor, then the events asked for and those seen, 16 bits each.
     let mut table = fds.map(|fd| [fd.map_or(-1, |fd| fd as i32), POLLIN]);
     // SAFETY: the table has that many entries; the timeout and the mask are null.
     unsafe { syscall(nr::PPOLL, [output(&mut table), N]) }?;
-    Ok(table.map(|[_, events]| events >> 16 != 0))
+    Ok(table.map(|[_, events]| events >> 16))
 }

@@ -1,29 +1,51 @@
 //! Safe forms of the system calls that the init makes.
 #![allow(unsafe_code, reason = "this is the init's `sys` layer")]
 
+mod change;
 mod confine;
 mod file;
 mod mount;
+mod notify;
 mod process;
 mod socket;
 mod terminal;
+mod socket;
 
+pub use change::*;
 pub use confine::*;
 pub use file::*;
 pub use mount::*;
+pub use notify::*;
 pub use process::*;
 pub use socket::*;
 pub use terminal::*;
+pub use socket::*;
 
 use crate::rt::{Errno, Result, nr, syscall};
 
 pub const EPERM: Errno = Errno(1);
 pub const ENOENT: Errno = Errno(2);
+pub const ESRCH: Errno = Errno(3);
+pub const ENXIO: Errno = Errno(6);
+pub const E2BIG: Errno = Errno(7);
 pub const ENOEXEC: Errno = Errno(8);
+pub const EBADF: Errno = Errno(9);
 pub const ECHILD: Errno = Errno(10);
+pub const EAGAIN: Errno = Errno(11);
 pub const EACCES: Errno = Errno(13);
+pub const EFAULT: Errno = Errno(14);
+pub const EBUSY: Errno = Errno(16);
+pub const EEXIST: Errno = Errno(17);
+pub const EXDEV: Errno = Errno(18);
 pub const ENOTDIR: Errno = Errno(20);
 pub const EINVAL: Errno = Errno(22);
+pub const ENOTTY: Errno = Errno(25);
+pub const EFBIG: Errno = Errno(27);
+pub const ENAMETOOLONG: Errno = Errno(36);
+pub const ENOSYS: Errno = Errno(38);
+pub const ELOOP: Errno = Errno(40);
+pub const ENETUNREACH: Errno = Errno(101);
+pub const ECONNREFUSED: Errno = Errno(111);
 pub const ESTALE: Errno = Errno(116);
 
 /// An owned descriptor.

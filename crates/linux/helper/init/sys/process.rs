@@ -9,6 +9,7 @@ use crate::rt::{Errno, Result, nr, syscall};
 pub const SIGKILL: usize = 9;
 const SIGCHLD: usize = 17;
 pub const CLONE_VFORK: usize = 0x4000;
+pub const CLONE_FILES: usize = 0x400;
 pub const WNOHANG: usize = 1;
 
 /// Returns the child's id, and 0 in the child.

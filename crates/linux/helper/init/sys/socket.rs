@@ -4,6 +4,7 @@ use super::file::O_CLOEXEC;
 use super::{EINVAL, Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
+const SOL_SOCKET: usize = 1;
 /// The start of a `struct cmsghdr` for one descriptor: its length, then SOL_SOCKET and SCM_RIGHTS.
 const ONE_DESCRIPTOR: [usize; 2] = [20, 1 | 1 << 32];
 
@@ -29,4 +30,30 @@ pub fn receive_descriptor(socket: usize) -> Result<Fd> {
     // SAFETY: `message` is a writable `struct msghdr` whose byte and control data are writable.
     unsafe { syscall(nr::RECVMSG, [socket, output(&mut message), MSG_CMSG_CLOEXEC]) }?;
     if control[..2] == ONE_DESCRIPTOR { Ok(Fd(control[2])) } else { Err(EINVAL) }
+}
+
+pub fn bind(socket: &Fd, address: &[u8]) -> Result<()> {
+    // SAFETY: the address is readable for the length given.
+    unsafe { syscall(nr::BIND, [socket.0, input(address), address.len()]) }.map(drop)
+}
+
+pub fn listen(socket: &Fd, backlog: usize) -> Result<()> {
+    plain(nr::LISTEN, [socket.0, backlog]).map(drop)
+}
+
+pub fn connect(socket: &Fd, address: &[u8]) -> Result<()> {
+    // SAFETY: the address is readable for the length given.
+    unsafe { syscall(nr::CONNECT, [socket.0, input(address), address.len()]) }.map(drop)
+}
+
+pub fn socket_option(socket: &Fd, option: usize) -> Result<i32> {
+    let (mut value, mut size) = (0i32, 4u32);
+    let args = [socket.0, SOL_SOCKET, option, output(&mut value), output(&mut size)];
+    // SAFETY: both are writable, and `size` is that of `value`.
+    unsafe { syscall(nr::GETSOCKOPT, args) }.map(|_| value)
+}
+
+pub fn set_socket_option(socket: &Fd, option: usize, value: i32) -> Result<()> {
+    // SAFETY: the value is readable for the length given.
+    unsafe { syscall(nr::SETSOCKOPT, [socket.0, SOL_SOCKET, option, input(&value), 4]) }.map(drop)
 }

@@ -1,0 +1,266 @@
+//! The broker: answers the calls that the command's seccomp filter holds back.
+//!
+//! Another thread of the command can change a call's memory, links and descriptors at any moment.
+//! So a call continues only where the kernel would itself deny the forbidden case, and what we saw
+//! then decides nothing. Every other call is refused, or performed here on our own copy of its
+//! arguments. We hold no capability, and are in a Landlock domain that has the plan's write grants.
+//!
+//! The init has one thread, which must stay free to end the tree. What may block is left to a
+//! forked worker.
+
+mod entries;
+mod internet;
+mod metadata;
+mod open;
+mod own;
+mod places;
+mod proc;
+mod resolve;
+mod signals;
+mod sockets;
+mod tables;
+mod text;
+mod trace;
+mod wire;
+
+use core::cell::Cell;
+
+use self::own::{OwnFiles, OwnListeners};
+use self::places::Places;
+use self::proc::{Proc, Thread};
+use self::trace::Trace;
+use self::wire::{ARG, ARGS, act, flag, place};
+use crate::landlock::Ruleset;
+use crate::process;
+use crate::recipe::Record;
+use crate::rt::{self, Result};
+use crate::sys::{self, EACCES, EAGAIN, ENOSYS, EPERM, Fd, O_PATH};
+
+type Args = [usize; ARGS];
+
+/// A limit that Linux no longer heeds, every child inherits, and nobody here can raise. Set to
+/// zero, it marks the processes that have a Landlock layer of their own.
+const RLIMIT_LOCKS: usize = 10;
+
+/// What the recipe says of the broker.
+pub struct Settings {
+    flags: u64,
+    reach: u64,
+    places: Places,
+    table: &'static [u8],
+    /// Our own Landlock layer.
+    layer: Option<Ruleset>,
+    /// The number at which the command's process puts the listener, in the table that we share
+    /// until it executes the program.
+    listener: Fd,
+    proc: Proc,
+}
+
+pub struct Broker {
+    settings: Settings,
+    /// The command's Landlock layer.
+    confinement: Option<Ruleset>,
+    umask: Cell<usize>,
+    any_nested: Cell<bool>,
+}
+
+/// What the broker learns as the run goes on.
+struct Memory {
+    files: OwnFiles,
+    listeners: OwnListeners,
+    trace: Trace,
+}
+
+/// A broker at work.
+pub struct Duty<'a>(&'a Broker, &'a mut Memory);
+
+/// One call that waits for its answer.
+struct Call<'a> {
+    broker: &'a Broker,
+    memory: &'a mut Memory,
+    id: u64,
+    thread: Thread<'a>,
+    places: Places,
+}
+
+enum Answer {
+    /// The kernel decides.
+    Continue,
+    Done,
+    /// A new descriptor, and the flags that it was asked for with.
+    File(Fd, usize),
+    /// A worker will answer.
+    Later,
+}
+
+impl Settings {
+    pub fn new(record: &Record, layer: Option<Ruleset>) -> Result<Self> {
+        let (flags, reach, places, table) = (record.x, record.y, Places(record.a), record.b);
+        let (listener, proc) = (sys::open(c"/", O_PATH)?, Proc::open()?);
+        Ok(Settings { flags, reach, places, table, layer, listener, proc })
+    }
+
+    /// Enters our own domain. The command's then lies inside it, so we can look into the command.
+    pub fn enter(&mut self) -> Result<()> {
+        self.layer.take().map_or(Ok(()), |layer| layer.enforce())
+    }
+
+    /// In the command's process.
+    pub fn install_filter(&self, program: &[u8]) -> Result<()> {
+        sys::replace(self.listener.raw(), &sys::install_filter_and_listen(program)?)?;
+        sys::close_on_exec(self.listener.raw()).map(drop)
+    }
+
+    /// The act for a call, and its arguments.
+    fn decode(&self, number: usize, given: [usize; 6]) -> Option<(i16, Args)> {
+        let mut rows = self.table.as_chunks::<2>().0.chunks_exact(2 + ARGS);
+        let row = rows.find(|row| usize::from(u16::from_le_bytes(row[0])) == number)?;
+        let arg = |index: usize| match i16::from_le_bytes(row[2 + index]) {
+            source @ ARG.. => given[(source - ARG) as usize],
+            constant => constant as usize,
+        };
+        Some((i16::from_le_bytes(row[1]), core::array::from_fn(arg)))
+    }
+}
+
+impl Broker {
+    /// Once the command has started, and so keeps its own limits.
+    pub fn start(settings: Settings, confinement: Option<Ruleset>) -> Self {
+        const RLIMIT_NOFILE: usize = 7;
+        if let Ok([_, most]) = sys::limit_of(0, RLIMIT_NOFILE) {
+            let _ = sys::set_limit_of(0, RLIMIT_NOFILE, [most, most]);
+        }
+        sys::wake_on_same_core(&settings.listener);
+        Broker { settings, confinement, umask: Cell::new(!0), any_nested: Cell::new(false) }
+    }
+
+    /// Its memory is on the stack, which a run with no broker should not have to touch.
+    #[inline(never)]
+    pub fn attend(&self, watch: impl FnOnce(Duty<'_>) -> Result<()>) -> Result<()> {
+        let (files, listeners) = (OwnFiles::new(), OwnListeners::new());
+        watch(Duty(self, &mut Memory { files, listeners, trace: Trace::new() }))
+    }
+}
+
+impl Duty<'_> {
+    pub fn listener(&self) -> usize {
+        self.0.settings.listener.raw()
+    }
+
+    /// Answers one call, unless its thread has been interrupted since.
+    #[inline(never)]
+    pub fn serve(&mut self) {
+        let Duty(broker, memory) = self;
+        let Settings { listener, proc, places, .. } = &broker.settings;
+
+        let Ok(sys::Notice { id, thread, number, args }) = sys::receive(listener) else { return };
+        let mut call =
+            Call { broker, memory, id, thread: Thread { proc, id: thread }, places: *places };
+        let decoded = broker.settings.decode(number, args).ok_or(ENOSYS);
+        let answer = decoded.and_then(|(act, args)| call.decide(act, args));
+        call.answer(answer);
+    }
+}
+
+impl Call<'_> {
+    fn decide(&mut self, act: i16, args: Args) -> Result<Answer> {
+        match act {
+            act::OPEN => self.open(args),
+            act::TRUNCATE => self.truncate(args),
+            act::MKDIR | act::MKNOD | act::SYMLINK | act::UNLINK => self.change_entry(act, args),
+            act::RENAME => self.rename(args),
+            act::LINK => self.link(args),
+            act::CHMOD..=act::SET_FLAGS => self.change_metadata(act, args),
+            act::BIND => self.bind(args),
+            act::LISTEN => self.listen(args),
+            act::CONNECT => self.connect(args),
+            act::KILL => self.kill(args),
+            act::KILL_THREAD => self.kill_thread(args),
+            act::KILL_BY_FD => self.kill_by_fd(args),
+            act::OWN_THREAD if self.thread.has_sibling(args[0] as u32 as usize) => {
+                Ok(Answer::Continue)
+            }
+            act::NEST => {
+                self.broker.any_nested.set(true);
+                sys::set_limit_of(self.thread.id, RLIMIT_LOCKS, [0, 0]).map(|()| Answer::Continue)
+            }
+            _ => Err(EPERM),
+        }
+    }
+
+    /// If it fails, the thread no longer waits.
+    fn answer(&self, answer: Result<Answer>) {
+        let listener = &self.broker.settings.listener;
+        let _ = match answer {
+            Ok(Answer::Continue) => sys::let_continue(listener, self.id),
+            Ok(Answer::Done) => sys::respond(listener, self.id, None),
+            Ok(Answer::File(file, flags)) => sys::respond_with(listener, self.id, &file, flags)
+                .or_else(|error| sys::respond(listener, self.id, Some(error))),
+            Ok(Answer::Later) => Ok(()),
+            Err(error) => sys::respond(listener, self.id, Some(error)),
+        };
+    }
+
+    fn has(&self, flag: u64) -> bool {
+        self.broker.settings.flags & flag != 0
+    }
+
+    /// Whether the thread has a Landlock layer that we would get around by acting for it.
+    fn is_nested(&self) -> bool {
+        self.broker.any_nested.get()
+            && !sys::limit_of(self.thread.id, RLIMIT_LOCKS).is_ok_and(|[_, most]| most != 0)
+    }
+
+    /// The last step before we act: all that we read was this thread's, since it still waits.
+    fn confirm(&self) -> Result<()> {
+        sys::is_waiting(&self.broker.settings.listener, self.id)
+    }
+
+    /// The same, before we make a file.
+    fn confirm_with_umask(&self) -> Result<()> {
+        let mask = self.thread.number(b"status", b"Umask:", 8)?;
+        if self.broker.umask.replace(mask) != mask {
+            sys::umask(mask);
+        }
+        self.confirm()
+    }
+
+    /// Leaves `work`, which may block, to a worker. The init reaps that like any orphan.
+    fn defer(&self, work: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
+        if sys::fork(0)? == 0 {
+            self.answer(process::die_with_parent().and_then(|()| work()));
+            rt::exit(0);
+        }
+        Ok(Answer::Later)
+    }
+
+    /// Does `work`, which must not block, with no more access to files than the command has.
+    fn confined(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        const WUNTRACED: usize = 2;
+        if self.places.of_kind(place::WITHHELD).next().is_none() {
+            return work();
+        }
+        let layer = self.broker.confinement.as_ref().ok_or(EACCES)?;
+        let worker = sys::fork(0)? as isize;
+        if worker == 0 {
+            rt::exit(layer.enforce().and_then(|()| work()).err().map_or(0, |error| error.0 as u8));
+        }
+        match sys::wait(worker, WUNTRACED)?.1 {
+            0 => Ok(()),
+            status if status & 0xff == 0 => Err(rt::Errno((status >> 8) as i32)),
+            status => {
+                // Stopped, by a command that can signal it.
+                if status & 0xff == 0x7f {
+                    sys::kill(worker, sys::SIGKILL);
+                }
+                Err(EAGAIN)
+            }
+        }
+    }
+
+    fn report(&mut self, kind: u64, target: &[u8]) {
+        if self.has(flag::TRACE) {
+            self.memory.trace.report(kind, target);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Opening and truncating files.
+
+use core::ffi::CStr;
+
+use super::entries::Found;
+use super::proc::alias;
+use super::resolve::Place;
+use super::text::{Path, Text, decimal};
+use super::wire::place::{DEVICE, GRANTED, HIDDEN, WITHHELD};
+use super::wire::{denied, flag};
+use super::{Answer, Args, Call};
+use crate::rt::Result;
+use crate::sys::{
+    self, EACCES, EAGAIN, EFBIG, EINVAL, ENXIO, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH, O_WRONLY,
+};
+
+const O_ACCMODE: usize = 3;
+const O_CREAT: usize = 0o100;
+const O_EXCL: usize = 0o200;
+const O_NOCTTY: usize = 0o400;
+const O_TRUNC: usize = 0o1000;
+pub const O_NONBLOCK: usize = 0o4000;
+const O_TMPFILE: usize = 0o20_000_000;
+
+impl Call<'_> {
+    pub(super) fn open(&mut self, [dir, path, flags, mode, ..]: Args) -> Result<Answer> {
+        let mut flags = flags as u32 as usize;
+        if flags & O_PATH != 0 {
+            return Ok(Answer::Continue);
+        }
+        let changes = flags & (O_ACCMODE | O_TRUNC) != 0;
+        // Calls that the kernel would let through, so that we must answer them whatever we see.
+        let truncates_unasked = flags & O_TRUNC != 0 && matches!(flags & O_ACCMODE, 0 | 3);
+        let is_ours = truncates_unasked && !self.has(flag::KERNEL_TRUNCATES)
+            || flags & O_ACCMODE == 0 && self.has(flag::READS);
+
+        let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
+        let mut real = Path::new();
+        let found = match self.find(dir, path, flags & O_NOFOLLOW == 0 && !is_exclusive, &mut real)
+        {
+            Err(error) if is_ours => return Err(error),
+            Err(_) if changes || flags & O_CREAT != 0 => return self.lost(dir, path),
+            Err(_) => return Ok(Answer::Continue),
+            Ok(found) => found,
+        };
+        if self.is_nested() {
+            return if is_ours { Err(EACCES) } else { Ok(Answer::Continue) };
+        }
+        if self.has(flag::TERMINALS) && !is_ours && !found.is_writable() {
+            match real.bytes() {
+                b"/dev/ptmx" | b"/dev/pts/ptmx" => return self.open_master(flags),
+                path if path.starts_with(b"/dev/pts/") => return self.open_terminal(found, flags),
+                _ => {}
+            }
+        }
+        // Not an anonymous pipe or the like, which has no path and is open already.
+        if !found.is_writable() && found.zone != DEVICE && real.bytes().starts_with(b"/") {
+            let is_denied = changes || flags & O_CREAT != 0 && !found.exists();
+            if is_denied {
+                let is_sound = || match flags & O_CREAT {
+                    0 => found.exists(),
+                    _ => !is_exclusive || !found.exists(),
+                };
+                self.forbidden(&real, is_sound)?;
+            }
+            if is_ours && (is_denied || found.zone == HIDDEN) {
+                return Err(EACCES);
+            }
+            if is_ours && is_exclusive {
+                return Err(sys::EEXIST);
+            }
+            flags &= !O_CREAT;
+        }
+        if found.zone != WITHHELD && !is_ours {
+            return Ok(Answer::Continue);
+        }
+        if flags & (O_CREAT | O_TMPFILE) != 0 {
+            self.confirm_with_umask()
+        } else {
+            self.confirm()
+        }?;
+        match &found.place {
+            // The kernel follows a link that has a slash after it, whatever the flags say.
+            Place::Entry(dir, name) if !name.bytes().ends_with(b"/") => {
+                self.open_in(dir, name.c(), flags | O_NOFOLLOW, mode)
+            }
+            _ => {
+                let file = found.place.into_object()?;
+                self.open_in(&file, alias(&file)?.c(), flags & !O_NOFOLLOW, mode)
+            }
+        }
+    }
+
+    /// Opens without waiting. A worker does the waiting, for a FIFO's other end or for a lease.
+    fn open_in(&self, dir: &Fd, name: &CStr, flags: usize, mode: usize) -> Result<Answer> {
+        let open = |extra| {
+            let file = sys::open_at(dir, name, flags | O_NOCTTY | extra, mode)?;
+            // Our own memory is there.
+            if flags & O_ACCMODE != 0 && sys::is_on_proc(&file)? {
+                return Err(EACCES);
+            }
+            Ok(file)
+        };
+        if flags & (O_NONBLOCK | O_DIRECTORY) != 0 || flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
+        {
+            return Ok(Answer::File(open(0)?, flags));
+        }
+        let is_fifo = || {
+            let file = sys::open_at(dir, name, O_PATH | flags & O_NOFOLLOW, 0);
+            file.and_then(|file| sys::status(&file)).is_ok_and(|status| status.is_fifo())
+        };
+        match if flags & O_ACCMODE == 0 && is_fifo() { Err(EAGAIN) } else { open(O_NONBLOCK) } {
+            Err(EAGAIN | ENXIO) => self.defer(|| Ok(Answer::File(open(0)?, flags))),
+            file => {
+                let file = file?;
+                sys::set_status_flags(&file, flags)?;
+                Ok(Answer::File(file, flags))
+            }
+        }
+    }
+
+    /// A grant on `/dev/pts` would open the user's other terminals, so we note which are the run's.
+    fn open_master(&mut self, flags: usize) -> Result<Answer> {
+        let master = sys::open(c"/dev/ptmx", flags & (O_ACCMODE | O_NONBLOCK) | O_NOCTTY)?;
+        let path =
+            Text::<32>::of(&[b"/dev/pts/", decimal(sys::terminal_number(&master)?).bytes()])?;
+        let terminal = sys::open_exactly(path.c(), O_PATH)?;
+        let status = sys::status(&terminal)?;
+        self.memory.files.add(terminal, &status);
+        Ok(Answer::File(master, flags))
+    }
+
+    fn open_terminal(&mut self, found: Found, flags: usize) -> Result<Answer> {
+        let status = found.place.into_object().and_then(|file| sys::status(&file));
+        let Some(own) = status.ok().and_then(|status| self.memory.files.find(&status)) else {
+            return Ok(Answer::Continue);
+        };
+        self.open_in(own, alias(own)?.c(), flags & !O_NOFOLLOW, 0)
+    }
+
+    pub(super) fn truncate(&mut self, args: Args) -> Result<Answer> {
+        const RLIMIT_FSIZE: usize = 1;
+        let (kernel_decides, length) = (self.has(flag::KERNEL_TRUNCATES), args[3]);
+        let mut real = Path::new();
+        let found = match self.find_object(&args, &mut real) {
+            Err(_) if kernel_decides => return Ok(Answer::Continue),
+            found => found?,
+        };
+        if !found.is_writable() {
+            self.report(denied::WRITE, real.bytes());
+            return Err(EACCES);
+        }
+        if kernel_decides && (found.zone == GRANTED || self.is_nested()) {
+            return Ok(Answer::Continue);
+        }
+        if (length as isize) < 0 {
+            return Err(EINVAL);
+        }
+        if length as u64 > sys::limit_of(self.thread.id, RLIMIT_FSIZE)?[0] {
+            return Err(EFBIG);
+        }
+        let object = found.place.into_object()?;
+        self.confirm()?;
+        let file = sys::open(alias(&object)?.c(), O_WRONLY | O_NONBLOCK | O_NOCTTY)?;
+        sys::set_length(&file, length).map(|()| Answer::Done)
+    }
+}

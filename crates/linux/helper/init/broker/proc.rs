@@ -1,0 +1,127 @@
+//! What `/proc` tells of the command's threads, and of our own descriptors.
+
+use core::ffi::CStr;
+
+use super::text::{Path, Text, decimal};
+use crate::rt::Result;
+use crate::sys::{self, EBADF, EFAULT, EINVAL, ENOENT, ESRCH, Fd, O_DIRECTORY, O_PATH};
+
+/// The `/proc` of our own PID namespace.
+pub struct Proc {
+    pub root: Fd,
+    /// A worker must not use it, since it stays the init's.
+    pub own_fds: Fd,
+    pub own_pid: usize,
+}
+
+/// One thread of the command.
+#[derive(Clone, Copy)]
+pub struct Thread<'a> {
+    pub proc: &'a Proc,
+    pub id: usize,
+}
+
+impl Proc {
+    pub fn open() -> Result<Self> {
+        let root = sys::open(c"/proc", O_DIRECTORY)?;
+        let (mut own, own_pid) = (Text::<24>::new(), sys::own_pid());
+        own.fill(|room| sys::read_link(&root, c"self", room))?;
+        if sys::number(own.bytes()) != Some(own_pid) {
+            return Err(EINVAL);
+        }
+        Ok(Proc { own_fds: sys::open_at(&root, c"self/fd", O_PATH, 0)?, root, own_pid })
+    }
+
+    /// Appends the real path of `file` to `path`.
+    pub fn path_of(&self, file: &Fd, path: &mut Path) -> Result<()> {
+        path.fill(|room| sys::read_link(&self.own_fds, decimal(file.raw()).c(), room))
+    }
+
+    /// Whether `id` is a thread or process beneath the init, which adopts every orphan.
+    pub fn is_ours(&self, mut id: usize) -> bool {
+        while id != self.own_pid {
+            match (Thread { proc: self, id }).number(b"status", b"PPid:", 10) {
+                Ok(parent) if parent == self.own_pid => return true,
+                Ok(parent) => id = parent,
+                Err(_) => break,
+            }
+        }
+        false
+    }
+}
+
+/// A path that leads to `file` and follows no further, even if that is a link.
+pub fn alias(file: &Fd) -> Result<Text<40>> {
+    Text::of(&[b"/proc/self/fd/", decimal(file.raw()).bytes()])
+}
+
+impl Thread<'_> {
+    pub fn open(self, entry: &[u8], flags: usize) -> Result<Fd> {
+        let path = Text::<64>::of(&[decimal(self.id).bytes(), b"/", entry])?;
+        sys::open_at(&self.proc.root, path.c(), flags, 0)
+    }
+
+    /// The file behind one of its descriptors, or its working directory.
+    pub fn file(self, fd: usize) -> Result<Fd> {
+        let opened = match fd as i32 {
+            -100 => self.open(b"cwd", O_PATH),
+            fd @ 0.. => {
+                self.open(Text::<16>::of(&[b"fd/", decimal(fd as usize).bytes()])?.bytes(), O_PATH)
+            }
+            _ => Err(EBADF),
+        };
+        opened.map_err(|error| if error == ENOENT { EBADF } else { error })
+    }
+
+    /// A copy of one of its descriptors.
+    pub fn take(self, fd: usize) -> Result<Fd> {
+        let process = sys::pidfd_open(self.id).or_else(|_| sys::pidfd_open(self.process()?))?;
+        sys::take_descriptor(&process, fd)
+    }
+
+    pub fn process(self) -> Result {
+        self.number(b"status", b"Tgid:", 10)
+    }
+
+    pub fn has_sibling(self, id: usize) -> bool {
+        let path = Text::<32>::of(&[b"task/", decimal(id).bytes()]);
+        id == self.id || path.and_then(|path| self.open(path.bytes(), O_PATH)).is_ok()
+    }
+
+    /// The number on an early line of one of its files. The only text there that it chooses is its
+    /// name, in which the kernel escapes line ends.
+    pub fn number(self, entry: &[u8], label: &[u8], radix: u32) -> Result {
+        let mut start = [0; 256];
+        let count = sys::read(self.open(entry, 0)?.raw(), &mut start)?;
+        let mut lines = start[..count].split(|&byte| byte == b'\n');
+        let digits = lines.find_map(|line| line.strip_prefix(label)).ok_or(ESRCH)?.trim_ascii();
+        let digits = core::str::from_utf8(digits).map_err(|_| ESRCH)?;
+        usize::from_str_radix(digits, radix).map_err(|_| ESRCH)
+    }
+
+    /// Fills `buffer` from its memory.
+    pub fn copy(self, address: usize, buffer: &mut [u8]) -> Result<()> {
+        match sys::read_memory(self.id, address, buffer)? {
+            count if count == buffer.len() => Ok(()),
+            _ => Err(EFAULT),
+        }
+    }
+
+    /// Appends a string from its memory to `text`.
+    pub fn string<const N: usize>(self, address: usize, text: &mut Text<N>) -> Result<()> {
+        text.fill(|room| {
+            let mut done = 0;
+            while done < room.len() {
+                // Never across a page's end, where the mapping may end too.
+                let at = address.wrapping_add(done);
+                let end = room.len().min(done + (4096 - at % 4096).min(512));
+                self.copy(at, &mut room[done..end])?;
+                if let Ok(string) = CStr::from_bytes_until_nul(&room[done..end]) {
+                    return Ok(done + string.count_bytes());
+                }
+                done = end;
+            }
+            Ok(done)
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The broker's end of a seccomp filter, and its ways into a waiting thread.
+
+use super::file::O_CLOEXEC;
+use super::{Fd, input, output, plain};
+use crate::rt::{Errno, Result, nr, syscall};
+
+/// A call that waits.
+pub struct Notice {
+    pub id: u64,
+    pub thread: usize,
+    pub number: usize,
+    pub args: [usize; 6],
+}
+
+pub fn receive(listener: &Fd) -> Result<Notice> {
+    const RECEIVE: usize = 0xc050_2100;
+    let mut notice = [0usize; 10];
+    // SAFETY: `notice` is a zeroed, writable `struct seccomp_notif`.
+    unsafe { syscall(nr::IOCTL, [listener.0, RECEIVE, output(&mut notice)]) }?;
+    let [id, thread, number, _, args @ ..] = notice;
+    Ok(Notice {
+        id: id as u64,
+        thread: thread as u32 as usize,
+        number: number as u32 as usize,
+        args,
+    })
+}
+
+pub fn is_waiting(listener: &Fd, id: u64) -> Result<()> {
+    const ID_VALID: usize = 0x4008_2102;
+    // SAFETY: the request reads one 64-bit id.
+    unsafe { syscall(nr::IOCTL, [listener.0, ID_VALID, input(&id)]) }.map(drop)
+}
+
+/// Ends the call with `error`, or with 0.
+pub fn respond(listener: &Fd, id: u64, error: Option<Errno>) -> Result<()> {
+    send(listener, [id, 0, error.map_or(0, |error| -error.0 as u32).into()])
+}
+
+pub fn let_continue(listener: &Fd, id: u64) -> Result<()> {
+    const CONTINUE: u64 = 1 << 32;
+    send(listener, [id, 0, CONTINUE])
+}
+
+fn send(listener: &Fd, response: [u64; 3]) -> Result<()> {
+    const SEND: usize = 0xc018_2101;
+    // SAFETY: `response` is a `struct seccomp_notif_resp`.
+    unsafe { syscall(nr::IOCTL, [listener.0, SEND, input(&response)]) }.map(drop)
+}
+
+/// Ends the call with a new descriptor for `file`, which closes on exec if `flags` say so.
+pub fn respond_with(listener: &Fd, id: u64, file: &Fd, flags: usize) -> Result<()> {
+    const ADD_FD: usize = 0x4018_2103;
+    const AND_SEND: u64 = 2;
+    let request = [id, AND_SEND | (file.0 as u64) << 32, ((flags & O_CLOEXEC) as u64) << 32];
+    // SAFETY: `request` is a `struct seccomp_notif_addfd`.
+    unsafe { syscall(nr::IOCTL, [listener.0, ADD_FD, input(&request)]) }.map(drop)
+}
+
+/// Makes a round trip several times quicker, from Linux 6.6.
+pub fn wake_on_same_core(listener: &Fd) {
+    const SET_FLAGS: usize = 0x4008_2104;
+    let _ = plain(nr::IOCTL, [listener.0, SET_FLAGS, 1]);
+}
+
+pub fn read_memory(thread: usize, address: usize, buffer: &mut [u8]) -> Result {
+    let (local, remote) = ([output(buffer), buffer.len()], [address, buffer.len()]);
+    // SAFETY: both are a `struct iovec`, and the one in our memory describes a writable buffer.
+    unsafe { syscall(nr::PROCESS_VM_READV, [thread, input(&local), 1, input(&remote), 1]) }
+}
+
+pub fn take_descriptor(process: &Fd, fd: usize) -> Result<Fd> {
+    plain(nr::PIDFD_GETFD, [process.0, fd]).map(Fd)
+}
+
+/// The soft and the hard limit.
+pub fn limit_of(thread: usize, resource: usize) -> Result<[u64; 2]> {
+    let mut limit = [0; 2];
+    // SAFETY: the new limit is null, and `limit` is a writable `struct rlimit64`.
+    unsafe { syscall(nr::PRLIMIT64, [thread, resource, 0, output(&mut limit)]) }?;
+    Ok(limit)
+}
+
+pub fn set_limit_of(thread: usize, resource: usize, limit: [u64; 2]) -> Result<()> {
+    // SAFETY: `limit` is a `struct rlimit64`, and the old one is not asked for.
+    unsafe { syscall(nr::PRLIMIT64, [thread, resource, input(&limit)]) }.map(drop)
+}
+
+pub fn kill_thread(process: usize, thread: usize, signal: usize) -> Result<()> {
+    plain(nr::TGKILL, [process, thread, signal]).map(drop)
+}
+
+/// `process` is its directory in `/proc`.
+pub fn signal_process(process: &Fd, signal: usize, information: Option<&[u8; 128]>) -> Result<()> {
+    let args = [process.0, signal, information.map_or(0, input)];
+    // SAFETY: the information is null or as large as a `siginfo_t`.
+    unsafe { syscall(nr::PIDFD_SEND_SIGNAL, args) }.map(drop)
+}

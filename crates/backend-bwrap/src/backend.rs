@@ -7,6 +7,8 @@ use provebox_core::text::{show, word};
 use provebox_core::{
     Access, Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
+use provebox_linux::broker::has_own_network;
+use provebox_linux::network::HostProxy;
 use provebox_linux::cgroup::{self, Users};
 use provebox_linux::{Step, Wrapper, host, view};
 
@@ -72,7 +74,9 @@ impl Backend for Bubblewrap {
             words.flat_map(|word| word.as_encoded_bytes().iter().copied().chain([0])).collect();
         let argv = &[c"bwrap", c"--args", c"9", c"--", Wrapper::INIT];
         let wrapper = Wrapper { path: &program.path, argv, data: &data, files, is_passing };
-        wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await
+        let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
+        proxy.announce(&mut recipe.steps, plan);
+        Ok(proxy.around(wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await?))
     }
 }
 

@@ -11,6 +11,7 @@ use provebox_linux::cgroup::{self, Users};
 use provebox_linux::broker::{self, Support};
 use provebox_linux::host;
 use provebox_linux::landlock::ABI_SCOPES;
+use provebox_linux::network::HostProxy;
 
 use crate::{Facts, render};
 
@@ -69,9 +70,11 @@ Ok(cgroup::survey(survey, inquiry, Users::Shared))
                 "cannot make a temp directory: {error}; set TMPDIR to a writable one"
             ))
         })?;
-        let mut recipe = render(plan, &Facts::current(scratch.path()));
+        let proxy = HostProxy::start(plan, &launch, true)?;
+        let mut recipe = render(plan, &Facts { proxy_port: proxy.port(), ..Facts::current(scratch.path()) });
+        proxy.announce(&mut recipe.steps, plan);
         cgroup::limit(&mut recipe, plan, Users::Shared)?;
-        provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await
+        Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await?))
     }
 }
 
@@ -97,7 +100,8 @@ fn claims(abi: u32, offered: Support, can_list_children: bool) -> Survey {
         // A command that can signal outside can also kill the init that would end its tree.
         brokered.extend([HostProcesses, TreeKill]);
     }
-    let survey = broker::claim(survey, support, &brokered);
+    // Landlock's port rules know no addresses.
+    let survey = broker::claim_with_sockets(broker::claim(survey, support, &brokered), support, Control::Egress);
     if can_list_children { survey } else { survey.lack(TreeKill, FOREIGN_PROC) }
 }
 

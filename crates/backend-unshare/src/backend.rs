@@ -2,6 +2,8 @@
 
 use async_trait::async_trait;
 use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
+use provebox_linux::broker::has_own_network;
+use provebox_linux::network::HostProxy;
 use provebox_linux::cgroup::{self, Users};
 use provebox_linux::{Recipe, host, network, view};
 
@@ -42,13 +44,15 @@ impl Backend for Unshare {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        provebox_linux::launch(plan, &recipe(plan)?, launch, None).await
+        let (mut recipe, proxy) = (recipe(plan)?, HostProxy::start(plan, &launch, !has_own_network(plan))?);
+        proxy.announce(&mut recipe.steps, plan);
+        Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, None).await?))
     }
 }
 
 fn recipe(plan: &Plan) -> Result<Recipe, SpawnError> {
     let facts = Facts::current();
-    network::check_sockets(plan, facts.landlock_abi)?;
+    network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
     let mut recipe = render(plan, &facts);
     cgroup::limit(&mut recipe, plan, Users::Own).map(|()| recipe)
 }

@@ -3,6 +3,7 @@
 mod doctor;
 mod explain;
 mod import;
+mod learn;
 mod policy;
 mod print;
 mod run;
@@ -29,6 +30,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Show the backend, the rules and the rendering of a policy, and run nothing
     Explain(Box<explain::Args>),
+    /// Run a command confined, and print a policy for what it was denied
+    Learn(Box<learn::Args>),
     /// Print another tool's policy as a provebox policy
     Import(import::Args),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Ok(Cli { command: Command::Run(args) }) => run::main(*args),
         Ok(Cli { command: Command::Doctor(args) }) => doctor::main(args),
         Ok(Cli { command: Command::Explain(args) }) => explain::main(*args),
+        Ok(Cli { command: Command::Learn(args) }) => learn::main(*args),
         Ok(Cli { command: Command::Import(args) }) => import::main(args),
         Err(error) => usage::main(error),
     })

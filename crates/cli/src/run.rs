@@ -25,12 +25,8 @@ failed; 126 or 127 if the program cannot be run or found.";
 #[derive(clap::Args)]
 #[command(override_usage = USAGE, after_help = AFTER_HELP)]
 pub(crate) struct Args {
-    /// The program and its arguments; no shell sees them
-    #[arg(last = true, value_name = "PROGRAM", required_unless_present = "shell")]
-    words: Vec<OsString>,
-    /// Run TEXT with /bin/sh, in place of a program
-    #[arg(short = 'c', value_name = "TEXT", conflicts_with = "words")]
-    shell: Option<OsString>,
+    #[command(flatten)]
+    words: Words,
     /// Capture the output, and print one outcome on stdout
     #[arg(long)]
     json: bool,
@@ -38,14 +34,34 @@ pub(crate) struct Args {
     policy: PolicyArgs,
 }
 
-pub(crate) fn main(Args { words, shell, json, policy }: Args) -> u8 {
-    let words = shell.map_or(words, |text| vec!["/bin/sh".into(), "-c".into(), text]);
-    let (program, args) = words.split_first().expect("the parser requires a program or -c");
+/// What to run.
+#[derive(clap::Args)]
+pub(crate) struct Words {
+    /// The program and its arguments; no shell sees them
+    #[arg(last = true, value_name = "PROGRAM", required_unless_present = "shell")]
+    words: Vec<OsString>,
+    /// Run TEXT with /bin/sh, in place of a program
+    #[arg(short = 'c', value_name = "TEXT", conflicts_with = "words")]
+    shell: Option<OsString>,
+}
+
+impl Words {
+    pub(crate) fn command(&self, sandbox: &Sandbox) -> Command {
+        let by_shell =
+            self.shell.as_ref().map(|text| ["/bin/sh".into(), "-c".into(), text.clone()]);
+        let words = by_shell.as_ref().map_or(&self.words[..], |words| words);
+        let (program, args) = words.split_first().expect("the parser requires a program or -c");
+        let mut command = sandbox.command(program);
+        command.args(args);
+        command
+    }
+}
+
+pub(crate) fn main(Args { words, json, policy }: Args) -> u8 {
     let mut command = match policy.into_policy() {
-        Ok(policy) => Sandbox::new(policy).command(program),
+        Ok(policy) => words.command(&Sandbox::new(policy)),
         Err(error) => return print::outcome(&error.into(), json),
     };
-    command.args(args);
     if json {
         command.stdout(Stdio::capture()).stderr(Stdio::capture());
     }
@@ -56,7 +72,7 @@ pub(crate) fn main(Args { words, shell, json, policy }: Args) -> u8 {
 
 /// Runs `command` to its end, and passes our signals on meanwhile.
 #[cfg_attr(not(unix), expect(unused_variables))]
-fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
+pub(crate) fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
     #[cfg(unix)]
     let suspension = crate::signals::Suspension::block(!is_captured);
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {

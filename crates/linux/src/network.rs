@@ -1,15 +1,16 @@
 //! A plan's allowed hosts, ports and sockets, as parts of a recipe.
 
 use provebox_core::text::word;
-use provebox_core::{Plan, SpawnError};
-use provebox_egress::Proxy;
+use provebox_core::{Launch, Plan, Running, SpawnError};
+use provebox_egress::{Egress, Proxy};
 
 use crate::Step;
+use crate::broker::{Support, has_own_network};
 use crate::landlock::ABI_SOCKET_FILES;
 
 /// Has the library serve `plan`'s hosts and ports in the network namespace that `steps` run in.
 pub fn open_gate(steps: &mut Vec<Step>, plan: &Plan) {
-    if plan.routes().is_empty() {
+    if plan.routes().is_empty() || !has_own_network(plan) {
         return;
     }
     // As early as can be, so that the proxy starts while the init does the rest.
@@ -22,6 +23,34 @@ pub fn open_gate(steps: &mut Vec<Step>, plan: &Plan) {
     }
 }
 
+/// The proxy of a run that shares the host's network, if the run has one.
+pub struct HostProxy(Option<(Egress, Proxy)>);
+
+impl HostProxy {
+    /// Starts one if `plan` allows a host and the run `shares` the host's network.
+    pub fn start(plan: &Plan, launch: &Launch, shares: bool) -> Result<Self, SpawnError> {
+        Ok(HostProxy(if shares { Egress::on_host(plan.routes(), launch.denials.clone())? } else { None }))
+    }
+
+    /// Where it listens.
+    pub fn port(&self) -> Option<u16> {
+        self.0.as_ref().map(|(_, proxy)| proxy.port)
+    }
+
+    /// Tells the command of it.
+    pub fn announce(&self, steps: &mut [Step], plan: &Plan) {
+        self.0.iter().for_each(|(_, proxy)| announce(steps, plan, proxy));
+    }
+
+    /// Keeps it serving for as long as `running` lasts.
+    pub fn around(self, running: Box<dyn Running>) -> Box<dyn Running> {
+        match self.0 {
+            Some((egress, _)) => egress.around(running),
+            None => running,
+        }
+    }
+}
+
 /// Tells the command of `proxy`.
 pub fn announce(steps: &mut [Step], plan: &Plan, proxy: &Proxy) {
     for step in steps {
@@ -31,11 +60,11 @@ pub fn announce(steps: &mut [Step], plan: &Plan, proxy: &Proxy) {
     }
 }
 
-/// Refuses an allowed socket where Landlock cannot tell it from the host's others.
-pub fn check_sockets(plan: &Plan, abi: u32) -> Result<(), SpawnError> {
-    match plan.allowed_sockets().first().filter(|_| abi < ABI_SOCKET_FILES) {
+/// Refuses an allowed socket where neither Landlock nor the broker can tell it from the host's others.
+pub fn check_sockets(plan: &Plan, abi: u32, broker: Support) -> Result<(), SpawnError> {
+    match plan.allowed_sockets().first().filter(|_| abi < ABI_SOCKET_FILES && broker != Support::Full) {
         Some(socket) => Err(SpawnError::Unsupported(format!(
-            "--allow-socket {} needs Linux 7.1 or later, which can open one socket and not all; \
+            "--allow-socket {} needs the broker or Linux 7.1, to open one socket and not all; \
              have its server listen on a TCP port, and use --allow-port",
             word(socket)
         ))),

@@ -69,7 +69,8 @@ pub fn survey(fingerprint: String, abi: u32, support: Support) -> Survey {
         Control::HideInWrite,
         Control::ProtectLink,
     ]);
-    let survey = broker::claim(survey.claim(crate::limits::PER_PROCESS), support, &[Control::ProtectAbsent]);
+    let survey =
+        broker::claim(survey.claim(crate::limits::PER_PROCESS), support, &[Control::ProtectAbsent]);
     if abi >= ABI_REFER {
         return survey;
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use provebox_core::{Error, Explanation, Plan, Policy, Selection};
+use provebox_core::{Error, Explanation, Outcome, Plan, Policy, PolicyText, Selection};
 
 use crate::{Command, Registry, runtime};
 
@@ -42,6 +42,13 @@ impl Sandbox {
         let gate = self.registry.gate.clone();
         runtime::run(async move { Ok(gate.select(&plan, host.state_dir.as_deref()).await?.1) })
             .await
+    }
+
+    /// A policy that would allow what `outcome` was denied, for a person to review. Run with
+    /// [`Policy::trace`] first, or it can go only by the command's own messages. It never proposes a
+    /// credential, a guarded path, or a grant as wide as the home directory.
+    pub fn learn(&self, outcome: &Outcome) -> Result<PolicyText, Error> {
+        provebox_core::learn(&self.policy, &self.plan()?, &self.registry.host(), outcome)
     }
 
     /// The blocking twin of [`check`](Sandbox::check).

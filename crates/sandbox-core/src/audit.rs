@@ -13,7 +13,7 @@ pub(crate) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
     let mut denials = Vec::new();
     let mut report = |path: &Path, hint: String| {
         let (kind, source) = (DenialKind::Write, DenialSource::Audit);
-        denials.push(Denial { kind, target: show(path), source, hint });
+        denials.push(Denial::new(kind, path, source, hint));
     };
     for link in plan.held_links.iter().filter(|_| !links_were_held) {
         if link.path.read_link().is_ok_and(|target| target == link.target) {
@@ -84,7 +84,7 @@ fn restore(Link { path, target }: &Link) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, path);
     #[cfg(not(unix))]
-    Err(io::Error::other(format!("it led to {}", show(target))))
+    Err(io::Error::other(format!("it led to {}", crate::text::show(target))))
 }
 
 /// Lets us change the directory of `path`, unless a link now leads that elsewhere.

@@ -28,7 +28,7 @@ pub use backend::{
 };
 pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict};
 pub use control::Control;
-pub use denial::{Denial, DenialKind, DenialLog, DenialSource};
+pub use denial::{Denial, DenialKind, DenialLog, DenialSource, learn};
 pub use error::{Error, ErrorKind};
 pub use explain::{Explanation, explain};
 pub use host::Host;

@@ -1,6 +1,8 @@
 //! The `provebox` binary, as a script uses it, on every backend.
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod broker;
 #[cfg(all(feature = "bwrap", target_os = "linux"))]
 mod bwrap;
 #[cfg(all(feature = "docker", target_os = "linux"))]

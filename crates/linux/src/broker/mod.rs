@@ -64,13 +64,21 @@ pub struct Layers<'a> {
 
 /// Adds to `survey` what any backend gains from the broker, and `controls` of its own.
 pub fn claim(survey: Survey, support: Support, controls: &[Control]) -> Survey {
-    let all = controls.iter().copied().chain([Control::Trace, Control::Loopback]);
-    match support {
-        Support::Full => survey.claim(all).lack(Control::Loopback, "no probe tests it"),
-        Support::WithoutSockets => {
-            survey.claim(all).lack(Control::Loopback, NO_SOCKETS).caveat(Control::Trace, NO_SOCKETS)
-        }
+    let all = controls.iter().copied().chain([Control::Trace]);
+    let survey = match support {
+        Support::Full => survey.claim(all),
+        Support::WithoutSockets => survey.claim(all).caveat(Control::Trace, NO_SOCKETS),
         Support::None(why) => all.fold(survey, |survey, control| survey.lack(control, why)),
+    };
+    claim_with_sockets(survey, support, Control::Loopback)
+}
+
+/// Claims `control` if the broker can serve sockets.
+pub fn claim_with_sockets(survey: Survey, support: Support, control: Control) -> Survey {
+    match support {
+        Support::Full => survey.claim([control]),
+        Support::WithoutSockets => survey.lack(control, NO_SOCKETS),
+        Support::None(why) => survey.lack(control, why),
     }
 }
 

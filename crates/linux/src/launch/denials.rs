@@ -14,9 +14,12 @@ use crate::broker::wire::denied;
 /// `None` if the act would have failed without a sandbox too, as far as we can tell.
 pub(super) fn interpret(plan: &Plan, kind: u64, bytes: &[u8]) -> Option<Denial> {
     let path = Path::new(OsStr::from_bytes(bytes));
-    match (kind, bytes) {
+    match (kind & !denied::UNSEEN, bytes) {
+        _ if kind & denied::UNSEEN != 0 && !has_parent(path) => None,
         (denied::WRITE, _) => Denial::write(plan, path, Broker),
-        (denied::UNSEEN, _) => Denial::write(plan, path, Broker).filter(|_| has_parent(path)),
+        (denied::ENTRY, _) => Denial::entry(plan, path, false, Broker),
+        (denied::DIRECTORY, _) if path.exists() => None,
+        (denied::DIRECTORY, _) => Denial::entry(plan, path, true, Broker),
         (denied::SOCKET, [0, name @ ..]) => {
             let target = [b"@", name].concat();
             let hint = "no flag opens the host's abstract sockets";

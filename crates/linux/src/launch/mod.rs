@@ -171,7 +171,7 @@ fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) 
                         .for_each(|it| log.report(it));
                 }
                 (Report::Paused(paused), _) => drop(self.paused.send_replace(paused)),
-(report, _) => return Ok(report),
+                (report, _) => return Ok(report),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What the sandbox was seen to deny, and the flag that would allow it.
 
+mod learn;
 mod log;
 mod missing;
 mod stderr;
@@ -7,10 +8,11 @@ mod stderr;
 use std::ffi::OsStr;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub use self::learn::learn;
 pub use self::log::DenialLog;
 use self::stderr::Complaint;
 use crate::hosts::{Ruling, Target};
@@ -34,6 +36,18 @@ pub struct Denial {
     pub source: DenialSource,
     /// What would allow it, usually a flag.
     pub hint: String,
+    /// The grant that the hint names.
+    #[serde(skip)]
+    remedy: Option<Remedy>,
+}
+
+/// A grant, by its real path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Remedy {
+    Read(PathBuf),
+    Write(PathBuf),
+    Create(PathBuf),
+    Socket(PathBuf),
 }
 
 /// What a command tried to do.
@@ -74,12 +88,36 @@ impl Denial {
         source: DenialSource,
         hint: impl Into<String>,
     ) -> Self {
-        Denial { kind, target: show(target), source, hint: hint.into() }
+        Denial { kind, target: show(target), source, hint: hint.into(), remedy: None }
     }
 
     /// A denied write to `path`, with the usual hint. `None` if `plan` allows it.
     pub fn write(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
         of_path(plan, path, Some(true), true, source)
+    }
+
+    /// A denied attempt to make, move or remove the name `path`, which takes a grant on its
+    /// directory. A new directory needs only a grant of its own.
+    #[doc(hidden)]
+    pub fn entry(
+        plan: &Plan,
+        path: &Path,
+        is_new_directory: bool,
+        source: DenialSource,
+    ) -> Option<Self> {
+        let (parent, name) = (real_path(path.parent()?).path, path.file_name()?);
+        let (path, denial) = (parent.join(name), Denial::write(plan, &parent, source));
+        let rule = plan.rule_for(&path);
+        let mut denial = match denial {
+            Some(denial) if !rule.guard && rule.access >= plan.rule_for(&parent).access => denial,
+            _ => return Denial::write(plan, &path, source),
+        };
+        if is_new_directory && denial.hint.starts_with("--write") && !rule.path.starts_with("/dev")
+        {
+            denial.hint = format!("--create {}", word(&path));
+            denial.remedy = Some(Remedy::Create(path.clone()));
+        }
+        Some(Denial { target: show(&path), ..denial })
     }
 
     /// A denied read of `path`, with the usual hint. `None` if `plan` allows it.
@@ -101,7 +139,9 @@ impl Denial {
 
     /// A denied connection to the Unix socket at `path`, with the usual hint.
     pub fn socket(path: &Path, source: DenialSource) -> Self {
-        Denial::new(DenialKind::Socket, path, source, format!("--allow-socket {}", word(path)))
+        let denial =
+            Denial::new(DenialKind::Socket, path, source, format!("--allow-socket {}", word(path)));
+        Denial { remedy: Some(Remedy::Socket(path.into())), ..denial }
     }
 
     fn is_about(&self, kind: DenialKind, target: &str) -> bool {
@@ -195,12 +235,7 @@ fn of_path(
     let (kind, flag) = match (rule.access, writes) {
         (Access::Write, _) if moves && plan.pinned().contains(real.path.as_path()) => {
             let hint = "it leads to a protected path, so it cannot be moved or removed".to_owned();
-            return Some(Denial {
-                kind: DenialKind::Write,
-                target: show(&real.path),
-                source,
-                hint,
-            });
+            return Some(Denial::new(DenialKind::Write, &real.path, source, hint));
         }
         (Access::Write, _) | (Access::Read, Some(false)) => return None,
         (Access::None, Some(false) | None) => (DenialKind::Read, "--read"),
@@ -230,7 +265,14 @@ fn of_path(
     if kind == DenialKind::Write && is_foreign_to_root(&real.path) {
         hint = format!("{hint}; but {ROOT_ADVICE}");
     }
-    Some(Denial { kind, target: show(&real.path), source, hint })
+    let remedy = if kind == DenialKind::Read { Remedy::Read } else { Remedy::Write };
+    Some(Denial {
+        kind,
+        target: show(&real.path),
+        source,
+        hint,
+        remedy: Some(remedy(grant.into())),
+    })
 }
 
 /// What to grant so that `path` can be written: itself, or the nearest directory that exists.

@@ -91,7 +91,7 @@ impl Call<'_> {
     }
 
     /// Lets the kernel fail a call whose path we could not follow. A view may have left it out.
-    pub(super) fn lost(&mut self, dir: usize, address: usize) -> Result<Answer> {
+    pub(super) fn lost(&mut self, kind: u64, dir: usize, address: usize) -> Result<Answer> {
         if self.has(flag::TRACE) {
             let (mut given, mut path) = (Path::new(), Path::new());
             let whole = self.thread.string(address, &mut given).and_then(|()| {
@@ -102,24 +102,30 @@ impl Call<'_> {
                 path.push(given.bytes())
             });
             if whole.is_ok() {
-                self.report(denied::UNSEEN, path.bytes());
+                self.report(kind | denied::UNSEEN, path.bytes());
             }
         }
         Ok(Answer::Continue)
     }
 
     /// Lets the kernel deny a change. It is reported if the call was otherwise sound.
-    pub(super) fn forbidden(&mut self, real: &Path, is_sound: impl Fn() -> bool) -> Result<Answer> {
+    pub(super) fn forbidden(
+        &mut self,
+        kind: u64,
+        real: &Path,
+        is_sound: impl Fn() -> bool,
+    ) -> Result<Answer> {
         if self.has(flag::TRACE) && is_sound() {
-            self.report(denied::WRITE, real.bytes());
+            self.report(kind, real.bytes());
         }
         Ok(Answer::Continue)
     }
 
     pub(super) fn change_entry(&mut self, act: i16, [dir, path, arg, ..]: Args) -> Result<Answer> {
+        let kind = if act == act::MKDIR { denied::DIRECTORY } else { denied::ENTRY };
         let mut real = Path::new();
         let Ok(mut found) = self.find(dir, path, false, &mut real) else {
-            return self.lost(dir, path);
+            return self.lost(kind, dir, path);
         };
         // A link on the way to a guard would lead around it.
         if matches!(act, act::SYMLINK | act::UNLINK) && self.places.is_fixed(real.bytes()) {
@@ -127,7 +133,7 @@ impl Call<'_> {
             found.zone = if act == act::UNLINK && is_on_the_way { found.zone } else { CLOSED };
         }
         if !found.is_writable() {
-            return self.forbidden(&real, || found.exists() == (act == act::UNLINK));
+            return self.forbidden(kind, &real, || found.exists() == (act == act::UNLINK));
         }
         let Ok((dir, name)) = found.entry() else { return Ok(Answer::Continue) };
         if found.zone == GRANTED || self.is_nested() {
@@ -165,11 +171,11 @@ impl Call<'_> {
             return Ok(Answer::Continue);
         };
         let Ok(to) = self.find(to_dir, to, false, &mut target) else {
-            return self.lost(to_dir, to);
+            return self.lost(denied::ENTRY, to_dir, to);
         };
         for (found, real) in [(&from, &source), (&to, &target)] {
             if !found.is_writable() {
-                return self.forbidden(real, || from.exists());
+                return self.forbidden(denied::ENTRY, real, || from.exists());
             }
         }
         let (Ok((from_dir, from_name)), Ok((to_dir, to_name))) = (from.entry(), to.entry()) else {
@@ -195,10 +201,10 @@ impl Call<'_> {
         let (mut source, mut target) = (Path::new(), Path::new());
         let Ok(from) = self.find_object(&object, &mut source) else { return Ok(Answer::Continue) };
         let Ok(to) = self.find(to_dir, to, false, &mut target) else {
-            return self.lost(to_dir, to);
+            return self.lost(denied::ENTRY, to_dir, to);
         };
         if !to.is_writable() {
-            return self.forbidden(&target, || !to.exists());
+            return self.forbidden(denied::ENTRY, &target, || !to.exists());
         }
         // A new name would make the file writable. Tools copy instead on this error.
         if !from.is_writable() {

@@ -39,7 +39,9 @@ impl Call<'_> {
         let found = match self.find(dir, path, flags & O_NOFOLLOW == 0 && !is_exclusive, &mut real)
         {
             Err(error) if is_ours => return Err(error),
-            Err(_) if changes || flags & O_CREAT != 0 => return self.lost(dir, path),
+            Err(_) if changes || flags & O_CREAT != 0 => {
+                return self.lost(denied::WRITE, dir, path);
+            }
             Err(_) => return Ok(Answer::Continue),
             Ok(found) => found,
         };
@@ -61,7 +63,7 @@ impl Call<'_> {
                     0 => found.exists(),
                     _ => !is_exclusive || !found.exists(),
                 };
-                self.forbidden(&real, is_sound)?;
+                self.forbidden(denied::WRITE, &real, is_sound)?;
             }
             if is_ours && (is_denied || found.zone == HIDDEN) {
                 return Err(EACCES);

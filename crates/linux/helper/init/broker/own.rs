@@ -47,8 +47,7 @@ impl OwnListeners {
         self.next = (self.next + 1) % self.inodes.len();
     }
 
-    /// Whether they include the one with this inode number, in decimal.
-    pub fn has(&self, inode: &[u8]) -> bool {
-        sys::number(inode).is_some_and(|inode| inode != 0 && self.inodes.contains(&(inode as u32)))
+    pub fn has(&self, inode: usize) -> bool {
+        inode != 0 && self.inodes.contains(&(inode as u32))
     }
 }

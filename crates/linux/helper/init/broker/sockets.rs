@@ -51,7 +51,7 @@ impl Call<'_> {
             return Ok(Answer::Continue);
         };
         if !found.is_writable() {
-            return self.forbidden(&real, || !found.exists());
+            return self.forbidden(denied::ENTRY, &real, || !found.exists());
         }
         let Place::Entry(dir, name) = &found.place else { return Ok(Answer::Continue) };
         let (socket, cwd) = (self.thread.take(fd)?, self.thread.file(CWD)?);

@@ -2,9 +2,10 @@
 
 use core::ffi::CStr;
 
+use super::internet::{AF_INET, AF_INET6};
 use super::own::OwnListeners;
 use crate::rt::Result;
-use crate::sys::{self, ENOENT};
+use crate::sys::{self, EINVAL, ENOENT};
 
 /// Whose the listeners at an address are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,7 +17,7 @@ pub enum Owner {
 }
 
 impl Owner {
-    fn add(&mut self, own: &OwnListeners, inode: Option<&[u8]>) {
+    fn add(&mut self, own: &OwnListeners, inode: Option<usize>) {
         let is_own = inode.is_some_and(|inode| own.has(inode));
         *self = (*self).max(if is_own { Owner::Run } else { Owner::Other });
     }
@@ -24,6 +25,48 @@ impl Owner {
 
 /// At any address: two sockets can share a port, and then either may get a connection.
 pub fn of_port(port: u16, own: &OwnListeners) -> Result<Owner> {
+    by_netlink(port, own).or_else(|_| by_proc(port, own))
+}
+
+fn by_netlink(port: u16, own: &OwnListeners) -> Result<Owner> {
+    const DUMP_BY_FAMILY: u32 = 0x301 << 16 | 20;
+    const TCP: u32 = 6;
+    const LISTENING: u32 = 1 << 10;
+    const DONE: u16 = 3;
+    let (socket, mut owner, mut buffer) = (sys::diagnostics_socket()?, Owner::Nobody, [0; 8192]);
+    for family in [AF_INET, AF_INET6] {
+        // A `struct nlmsghdr` and a `struct inet_diag_req_v2`.
+        let start = [
+            72,
+            DUMP_BY_FAMILY,
+            0,
+            0,
+            TCP << 8 | u32::from(family),
+            LISTENING,
+            port.to_be().into(),
+        ];
+        let request: [u32; 18] = core::array::from_fn(|at| start.get(at).copied().unwrap_or(0));
+        sys::write(socket.raw(), request.map(u32::to_le_bytes).as_flattened())?;
+        'dump: loop {
+            let count = sys::read(socket.raw(), &mut buffer)?;
+            let mut words = buffer[..count].as_chunks().0;
+            while !words.is_empty() {
+                let word =
+                    |at: usize| words.get(at).map(|&it| u32::from_le_bytes(it)).ok_or(EINVAL);
+                match word(1)? as u16 {
+                    DONE if word(4)? == 0 => break 'dump,
+                    20 => owner.add(own, Some(word(21)? as usize)),
+                    _ => return Err(EINVAL),
+                }
+                words = words.get(word(0)?.div_ceil(4).max(1) as usize..).ok_or(EINVAL)?;
+            }
+        }
+    }
+    Ok(owner)
+}
+
+/// For a kernel without `inet_diag`. It takes milliseconds.
+fn by_proc(port: u16, own: &OwnListeners) -> Result<Owner> {
     let suffix = [12, 8, 4, 0].map(|shift| b"0123456789ABCDEF"[usize::from(port >> shift & 15)]);
     let mut owner = Owner::Nobody;
     for table in [c"/proc/self/net/tcp", c"/proc/self/net/tcp6"] {
@@ -31,7 +74,7 @@ pub fn of_port(port: u16, own: &OwnListeners) -> Result<Owner> {
             let mut fields = fields(line);
             let (local, state) = (fields.nth(1), fields.nth(1));
             if state == Some(b"0A") && local.is_some_and(|local| local.ends_with(&suffix)) {
-                owner.add(own, fields.nth(5));
+                owner.add(own, fields.nth(5).and_then(sys::number));
             }
             // Listeners come first, after the heading.
             matches!(state, Some(b"0A" | b"st"))
@@ -56,7 +99,7 @@ pub fn of_abstract(name: &[u8], own: &OwnListeners) -> Result<Owner> {
             && shown.clone().eq(end.iter().copied())
             && fields(start).nth(3) == Some(b"00010000")
         {
-            owner.add(own, fields(start).nth(6));
+            owner.add(own, fields(start).nth(6).and_then(sys::number));
         }
         true
     })?;

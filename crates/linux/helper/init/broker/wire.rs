@@ -110,12 +110,17 @@ pub(crate) mod reach {
 pub(crate) mod denied {
     /// A real path.
     pub(crate) const WRITE: u64 = 1;
-    /// An absolute path, as the command wrote it, that leads nowhere in its view.
-    pub(crate) const UNSEEN: u64 = 2;
+
     /// A real path, or a NUL and an abstract name.
     pub(crate) const SOCKET: u64 = 3;
     /// An IPv6 address, into which IPv4 is mapped, and a big-endian port.
     pub(crate) const ADDRESS: u64 = 4;
+    /// The real path of a name that was to be made, moved or removed.
+    pub(crate) const ENTRY: u64 = 5;
+    /// The same, for a new directory.
+    pub(crate) const DIRECTORY: u64 = 6;
+    /// Added to a kind: the path is as the command wrote it, and leads nowhere in its view.
+    pub(crate) const UNSEEN: u64 = 8;
     /// The most that follow a report.
     pub(crate) const MAX_BYTES: usize = 4608;
 }

@@ -9,7 +9,6 @@ mod notify;
 mod process;
 mod socket;
 mod terminal;
-mod socket;
 
 pub use change::*;
 pub use confine::*;
@@ -19,7 +18,6 @@ pub use notify::*;
 pub use process::*;
 pub use socket::*;
 pub use terminal::*;
-pub use socket::*;
 
 use crate::rt::{Errno, Result, nr, syscall};
 

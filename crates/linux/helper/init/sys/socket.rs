@@ -57,3 +57,11 @@ pub fn set_socket_option(socket: &Fd, option: usize, value: i32) -> Result<()> {
     // SAFETY: the value is readable for the length given.
     unsafe { syscall(nr::SETSOCKOPT, [socket.0, SOL_SOCKET, option, input(&value), 4]) }.map(drop)
 }
+
+/// A netlink socket that lists other sockets.
+pub fn diagnostics_socket() -> Result<Fd> {
+    const NETLINK: usize = 16;
+    const DATAGRAM: usize = 2;
+    const SOCK_DIAG: usize = 4;
+    plain(nr::SOCKET, [NETLINK, DATAGRAM | super::file::O_CLOEXEC, SOCK_DIAG]).map(Fd)
+}

@@ -8,8 +8,8 @@ use provebox_core::{
     Access, Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
 };
 use provebox_linux::broker::has_own_network;
-use provebox_linux::network::HostProxy;
 use provebox_linux::cgroup::{self, Users};
+use provebox_linux::network::HostProxy;
 use provebox_linux::{Step, Wrapper, host, view};
 
 use crate::program::Program;
@@ -35,7 +35,8 @@ impl Backend for Bubblewrap {
         let support = host::broker_support();
         let fingerprint =
             format!("{} {abi} {settings:?} {profiles:?} {support:?}", program.identity);
-        let survey = cgroup::survey(view::survey(fingerprint, abi, support), inquiry, users(&program));
+        let survey =
+            cgroup::survey(view::survey(fingerprint, abi, support), inquiry, users(&program));
         let why = "bubblewrap may not mount on a link here; guard the path that the link leads to";
         Ok(if can_mount(&program) { survey } else { survey.lack(Control::ProtectLink, why) })
     }
@@ -76,7 +77,9 @@ impl Backend for Bubblewrap {
         let wrapper = Wrapper { path: &program.path, argv, data: &data, files, is_passing };
         let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
         proxy.announce(&mut recipe.steps, plan);
-        Ok(proxy.around(wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await?))
+        Ok(proxy.around(
+            wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await?,
+        ))
     }
 }
 

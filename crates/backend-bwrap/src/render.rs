@@ -47,7 +47,7 @@ pub struct Rendering {
 
 /// The options and the recipe that enforce `plan`.
 pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
-    network::check_sockets(plan, facts.landlock_abi)?;
+    network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
     let view = View::of(plan);
     let mut out = Rendering::default();
     out.recipe.steps = vec![Step::TakeOver, Step::CloseInherited];
@@ -76,8 +76,8 @@ pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     let steps = &mut out.recipe.steps;
     steps.extend((!links.is_empty()).then_some(Step::HoldLinks(links)));
     steps.push(Step::ReopenNull);
-steps.extend(view.layers(plan, facts.landlock_abi, facts.broker).steps());
-network::open_gate(steps, plan);
+    steps.extend(view.layers(plan, facts.landlock_abi, facts.broker).steps());
+    network::open_gate(steps, plan);
     Ok(out)
 }
 

@@ -93,8 +93,8 @@ impl Backend for Docker {
     async fn survey(&self, inquiry: &Inquiry) -> Result<Survey, Unavailable> {
         let (engine, image) = self.find(inquiry.image.as_deref()).await?;
         let abi = host::landlock_abi(&engine);
-let fingerprint = format!("{} {} {abi}", engine.identity, image.id);
-let mut survey = view::survey(fingerprint, abi, Support::None(NO_BROKER)).lack(
+        let fingerprint = format!("{} {} {abi}", engine.identity, image.id);
+        let mut survey = view::survey(fingerprint, abi, Support::None(NO_BROKER)).lack(
             Control::ProtectLink,
             "an engine cannot mount a link on itself; guard the path that it leads to",
         );

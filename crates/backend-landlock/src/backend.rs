@@ -7,8 +7,8 @@ use provebox_core::{
     Access, Backend, Control, Inquiry, Launch, Plan, Rule, Running, Scratch, SpawnError, Survey,
     Unavailable,
 };
-use provebox_linux::cgroup::{self, Users};
 use provebox_linux::broker::{self, Support};
+use provebox_linux::cgroup::{self, Users};
 use provebox_linux::host;
 use provebox_linux::landlock::ABI_SCOPES;
 use provebox_linux::network::HostProxy;
@@ -41,10 +41,10 @@ impl Backend for Landlock {
                 "this kernel has no Landlock, or a container blocks it",
                 "use Linux 5.13 or later with `landlock` in the `lsm=` boot option",
             )),
-abi => {
-let survey = claims(abi, host::broker_support(), host::can_list_children());
-Ok(cgroup::survey(survey, inquiry, Users::Shared))
-}
+            abi => {
+                let survey = claims(abi, host::broker_support(), host::can_list_children());
+                Ok(cgroup::survey(survey, inquiry, Users::Shared))
+            }
         }
     }
 
@@ -55,7 +55,7 @@ Ok(cgroup::survey(survey, inquiry, Users::Shared))
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        provebox_linux::network::check_sockets(plan, host::landlock_abi())?;
+        provebox_linux::network::check_sockets(plan, host::landlock_abi(), host::broker_support())?;
         let in_proc = |rule: &&Rule| rule.access == Access::None && rule.path.starts_with("/proc");
         if let Some(rule) =
             plan.rules().iter().filter(in_proc).find(|rule| rule.path != Path::new("/proc"))
@@ -71,7 +71,8 @@ Ok(cgroup::survey(survey, inquiry, Users::Shared))
             ))
         })?;
         let proxy = HostProxy::start(plan, &launch, true)?;
-        let mut recipe = render(plan, &Facts { proxy_port: proxy.port(), ..Facts::current(scratch.path()) });
+        let mut recipe =
+            render(plan, &Facts { proxy_port: proxy.port(), ..Facts::current(scratch.path()) });
         proxy.announce(&mut recipe.steps, plan);
         cgroup::limit(&mut recipe, plan, Users::Shared)?;
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await?))
@@ -101,7 +102,11 @@ fn claims(abi: u32, offered: Support, can_list_children: bool) -> Survey {
         brokered.extend([HostProcesses, TreeKill]);
     }
     // Landlock's port rules know no addresses.
-    let survey = broker::claim_with_sockets(broker::claim(survey, support, &brokered), support, Control::Egress);
+    let survey = broker::claim_with_sockets(
+        broker::claim(survey, support, &brokered),
+        support,
+        Control::Egress,
+    );
     if can_list_children { survey } else { survey.lack(TreeKill, FOREIGN_PROC) }
 }
 

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
 use provebox_linux::broker::has_own_network;
-use provebox_linux::network::HostProxy;
 use provebox_linux::cgroup::{self, Users};
+use provebox_linux::network::HostProxy;
 use provebox_linux::{Recipe, host, network, view};
 
 use crate::{Facts, render};
@@ -35,7 +35,8 @@ impl Backend for Unshare {
             return Err(host::user_namespaces_blocked("user.max_user_namespaces is 0"));
         }
         let facts = Facts::current();
-        let survey = view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi, facts.broker);
+        let survey =
+            view::survey(format!("{facts:?} {settings:?}"), facts.landlock_abi, facts.broker);
         Ok(cgroup::survey(survey, inquiry, Users::Own))
     }
 
@@ -44,7 +45,8 @@ impl Backend for Unshare {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        let (mut recipe, proxy) = (recipe(plan)?, HostProxy::start(plan, &launch, !has_own_network(plan))?);
+        let (mut recipe, proxy) =
+            (recipe(plan)?, HostProxy::start(plan, &launch, !has_own_network(plan))?);
         proxy.announce(&mut recipe.steps, plan);
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, None).await?))
     }

@@ -36,7 +36,14 @@ pub(crate) struct Args {
 pub(crate) fn main(Args { words, policy }: Args) -> u8 {
     let learned =
         policy.into_policy().map_err(Outcome::from).map_err(Box::new).and_then(|policy| {
-            let sandbox = Sandbox::new(policy.trace());
+            // A proxy that allows nothing more still sees which hosts are wanted, where it can run.
+            let proxied =
+                Sandbox::new(policy.clone().trace().on_unlisted_host(|_, _| async { false }));
+            let sandbox = if proxied.check_blocking().is_ok() {
+                proxied
+            } else {
+                Sandbox::new(policy.trace())
+            };
             let outcome = observe(&sandbox, &words).unwrap_or_else(|error| {
                 Outcome::error(format!("cannot pass the output on: {error}"))
             });

@@ -29,7 +29,11 @@ pub struct HostProxy(Option<(Egress, Proxy)>);
 impl HostProxy {
     /// Starts one if `plan` allows a host and the run `shares` the host's network.
     pub fn start(plan: &Plan, launch: &Launch, shares: bool) -> Result<Self, SpawnError> {
-        Ok(HostProxy(if shares { Egress::on_host(plan.routes(), launch.denials.clone())? } else { None }))
+        Ok(HostProxy(if shares {
+            Egress::on_host(plan.routes(), launch.denials.clone())?
+        } else {
+            None
+        }))
     }
 
     /// Where it listens.
@@ -62,7 +66,11 @@ pub fn announce(steps: &mut [Step], plan: &Plan, proxy: &Proxy) {
 
 /// Refuses an allowed socket where neither Landlock nor the broker can tell it from the host's others.
 pub fn check_sockets(plan: &Plan, abi: u32, broker: Support) -> Result<(), SpawnError> {
-    match plan.allowed_sockets().first().filter(|_| abi < ABI_SOCKET_FILES && broker != Support::Full) {
+    match plan
+        .allowed_sockets()
+        .first()
+        .filter(|_| abi < ABI_SOCKET_FILES && broker != Support::Full)
+    {
         Some(socket) => Err(SpawnError::Unsupported(format!(
             "--allow-socket {} needs the broker or Linux 7.1, to open one socket and not all; \
              have its server listen on a TCP port, and use --allow-port",

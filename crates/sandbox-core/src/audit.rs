@@ -4,7 +4,6 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::plan::real_path;
-use crate::text::show;
 use crate::{Access, Denial, DenialKind, DenialSource, Link, Origin, Plan};
 
 /// What the command did to those paths. Where it would make git run the command's code outside the

@@ -83,7 +83,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     }
     let relocated = facts.drive_letters.then(|| plan.relocated(paths::inside)).transpose()?;
     let plan = relocated.as_ref().unwrap_or(plan);
-    network::check_sockets(plan, facts.landlock_abi)?;
+    network::check_sockets(plan, facts.landlock_abi, provebox_linux::broker::Support::None(""))?;
     if ports_inside(plan.routes()).len() > MAX_PORTS {
         return Err(unsupported(&format!("relay more than {MAX_PORTS} ports; allow fewer")));
     }

@@ -42,7 +42,8 @@ pub fn run(recipe: Recipe, mut state: State) -> u8 {
     let _ = match state.broker {
         Some(settings) => {
             let broker = Broker::start(settings, state.ruleset);
-            broker.attend(|serve| tree.watch(&exits, state.caller.as_ref(), state.gate, Some(serve)))
+            broker
+                .attend(|serve| tree.watch(&exits, state.caller.as_ref(), state.gate, Some(serve)))
         }
         None => tree.watch(&exits, state.caller.as_ref(), state.gate, None),
     };
@@ -59,19 +60,24 @@ impl Tree {
         exits: &Fd,
         caller: Option<&Fd>,
         mut gate: Option<Gate>,
-mut broker: Option<broker::Duty<'_>>,
+        mut broker: Option<broker::Duty<'_>>,
     ) -> Result<()> {
         while self.ended.is_none() {
             let listener = broker.as_ref().map(broker::Duty::listener);
-            let [exited, ordered, orphaned, asked, called] =
-                sys::poll([Some(exits.raw()), Some(CONTROL_FD), caller.map(Fd::raw), gate.as_ref().map(Gate::raw), listener])?;
+            let [exited, ordered, orphaned, asked, called] = sys::poll([
+                Some(exits.raw()),
+                Some(CONTROL_FD),
+                caller.map(Fd::raw),
+                gate.as_ref().map(Gate::raw),
+                listener,
+            ])?;
             if orphaned != 0 {
                 break;
             }
             if asked != 0 {
-gate = gate.filter(|gate| gate.answer().is_ok());
-}
-if ordered != 0 {
+                gate = gate.filter(|gate| gate.answer().is_ok());
+            }
+            if ordered != 0 {
                 let mut order = [0; 2];
                 read_exactly(&mut order)?;
                 match (order[0], order[1].into()) {

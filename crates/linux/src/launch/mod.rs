@@ -1,8 +1,8 @@
 //! Starting the init, and being its other end.
 
+mod denials;
 mod gate;
 mod limited;
-mod denials;
 mod process;
 mod wrapped;
 
@@ -37,7 +37,7 @@ pub async fn launch(
     let process = process::spawn_init(&fds, scratch)?;
     drop((stdio, theirs));
     let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-Init::new(control, process, plan, &denials).start(encoded, denials, failed).await
+    Init::new(control, process, plan, &denials).start(encoded, denials, failed).await
 }
 
 /// Our end, and the init's.
@@ -64,7 +64,7 @@ struct Init {
 #[async_trait]
 impl Running for Init {
     async fn wait(&self) -> Result<Exit, String> {
-let report = self.watching_memory(self.read_past_news()).await;
+        let report = self.watching_memory(self.read_past_news()).await;
         self.finish().await;
         match report {
             Ok(Report::Ended(mut exit)) => {
@@ -92,8 +92,9 @@ let report = self.watching_memory(self.read_past_news()).await;
 }
 
 impl Init {
-fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) -> Self {
-        let (process, trace) = (Mutex::new(Some(process)), plan.traces().then(|| (plan.clone(), denials.clone())));
+    fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) -> Self {
+        let (process, trace) =
+            (Mutex::new(Some(process)), plan.traces().then(|| (plan.clone(), denials.clone())));
         Init { control, process, cgroups: Vec::new(), paused: Default::default(), trace }
     }
 

@@ -59,7 +59,7 @@ impl Wrapper<'_> {
 
     async fn attempt(
         &self,
-plan: &Plan,
+        plan: &Plan,
         recipe: &Recipe,
         Launch { program, args, stdio, denials, .. }: &Launch,
         explain: impl Fn(Result<String, io::Error>) -> SpawnError,

@@ -65,7 +65,7 @@ fn a_guard_holds_by_every_name_and_only_by_its_own() {
 fn semaphores_and_terminals_work_and_the_hosts_stay_closed() {
     let script = "import multiprocessing as m, multiprocessing.shared_memory as s, os, sys
 with m.Semaphore(): memory = s.SharedMemory(create=True, size=8)
-s.SharedMemory(memory.name).buf[0] = 7
+other = s.SharedMemory(memory.name); other.buf[0] = 7
 print(memory.buf[0], os.ttyname(os.openpty()[1])[:9]); memory.unlink()
 try: os.open(os.environ['THEIRS'], os.O_WRONLY | os.O_NOCTTY); print('opened')
 except OSError: print('closed')";

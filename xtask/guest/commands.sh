@@ -1,10 +1,10 @@
 #!/bin/sh
 # shellcheck disable=SC2016 # Single-quoted text is for the shell inside the sandbox.
 #
-# Real programs under each backend, for `cargo xtask vm`. The probes use a static actor, so they
+# The probes, then real programs under each backend, on one host of the matrix. The probes use a static actor, so they
 # would not notice a sandbox in which a shell, git or Python cannot work.
 set -eu
-: "${GUEST_HOST:?this changes the home directory, so run it with cargo xtask vm}"
+: "${GUEST_HOST:?this changes the home directory, so run it in a guest or a container}"
 
 passed=0 failed=0
 
@@ -20,8 +20,7 @@ check() {
 }
 
 confined() {
-    # shellcheck disable=SC2086 # The waivers are several words.
-    provebox run --backend "$backend" $waivers "$@"
+    provebox run --backend "$backend" "$@"
 }
 
 pipeline() {
@@ -57,37 +56,44 @@ time_out() {
     [ "$status" = 124 ]
 }
 
-refuse_without_a_backend() {
-    status=0
-    provebox run -- touch marker || status=$?
-    [ "$status" = 125 ] && [ ! -e marker ]
+build() {
+    echo 'int puts(const char *); int main(void) { puts("built"); }' >main.c
+    [ "$(confined -c 'cc -o main main.c && ./main')" = built ]
+}
+
+keep_hooks() {
+    confined -c 'echo x >.git/hooks/pre-commit; chmod 777 .git/config; echo x >.git/beside'
+    [ -e .git/beside ] && [ ! -e .git/hooks/pre-commit ] && [ ! -x .git/config ]
+}
+
+serve_itself() {
+    confined -- python3 -c 'import socket as s
+for family, name in (s.AF_INET, ("127.0.0.1", 0)), (s.AF_UNIX, "socket"), (s.AF_UNIX, "\0own"):
+    server = s.socket(family); server.bind(name); server.listen()
+    s.socket(family).connect(server.getsockname())'
 }
 
 mkdir "$HOME/.ssh"
 echo secret >"$HOME/.ssh/key"
+provebox doctor --json >"$RESULTS/doctor.json"
 
 case $GUEST_HOST in
-    *-no-userns)
-        backends=landlock backend=auto
-        check refuse_without_a_backend
-        ;;
-    *) backends='unshare landlock' ;;
+    *-no-userns | container) backends=auto ;;
+    *) backends='auto landlock' ;;
 esac
 
 for backend in $backends; do
-    case $backend-$(uname -r) in
-        landlock-6.1.*) waivers='--waive metadata --waive protect --waive host-processes --waive tree-kill' ;;
-        landlock-*) waivers='--waive metadata --waive protect' ;;
-        *) waivers= ;;
-    esac
     git -c init.defaultBranch=main init -q "$HOME/project/$backend"
     cd "$HOME/project/$backend"
     check pipeline
     check move_across_directories
     check commit
+    check build
+    check keep_hooks
     check write_only_where_granted
     check read_credentials_only_if_named
     check time_out
+    [ "$GUEST_HOST" = container ] || check serve_itself
 done
 
 echo "$passed passed, $failed failed"

@@ -1,25 +1,23 @@
 //! `cargo xtask escape-tests`
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
-use clap::ValueEnum;
+use anyhow::Result;
 
 use crate::as_user::Stage;
 use crate::diagnosis::Diagnosis;
 use crate::process::{Run, conclude};
-use crate::vm::{Guest, Host, Series, expected};
-use crate::workspace;
+use crate::{matrix, workspace};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     local: Local,
-    /// Boot this Debian kernel, and compare with xtask/guest/expected.txt
-    #[arg(long, conflicts_with_all = ["expect", "uid"])]
-    kernel: Option<Series>,
+    /// Test other hosts against the table in docs/hosts.md: all, or only those named
+    #[arg(long, value_name = "HOSTS", num_args = 0.., value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["expect", "uid"])]
+    matrix: Option<Vec<matrix::Kind>>,
 }
 
 /// The options for a run on this machine.
@@ -33,9 +31,9 @@ pub(crate) struct Local {
     pub(crate) uid: Option<u32>,
 }
 
-pub(crate) fn run(Args { local, kernel }: &Args) -> Result<()> {
-    let problems = match kernel {
-        Some(series) => in_guest(*series)?,
+pub(crate) fn run(Args { local, matrix }: &Args) -> Result<()> {
+    let problems = match matrix {
+        Some(kinds) => matrix::run(kinds)?,
         None => here(local)?,
     };
     conclude("the escape tests", &problems)
@@ -61,20 +59,4 @@ pub(crate) fn examine(cli: &Path, stage: Option<&Stage>) -> Result<Diagnosis> {
     doctor.args(["doctor", "--fresh", "--json"]).stdout(Stdio::piped());
     // Its status says only whether the default policy can run.
     Diagnosis::parse(&doctor.start()?.wait_with_output()?.stdout)
-}
-
-fn in_guest(series: Series) -> Result<Vec<String>> {
-    let hosts = Host::value_variants();
-    let guest = Guest::boot(series, hosts, include_bytes!("../guest/doctor.sh"))?;
-    let mut problems = Vec::new();
-    for &host in hosts {
-        let report = fs::read(guest.results(host).join("doctor.json"))
-            .with_context(|| format!("the guest left no report for {host}"))?;
-        let diagnosis = Diagnosis::parse(&report)?;
-        print!("\nLinux {series}, {host}\n{diagnosis}");
-        diagnosis.skips().iter().for_each(|skip| println!("{skip}"));
-        let differences = expected::differences(series, host, &diagnosis)?;
-        problems.extend(differences.iter().map(|difference| format!("{host}: {difference}")));
-    }
-    Ok(problems)
 }

@@ -8,6 +8,7 @@ mod cross_check;
 mod diagnosis;
 mod escape_tests;
 mod lint;
+mod matrix;
 mod process;
 mod test;
 mod vm;

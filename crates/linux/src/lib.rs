@@ -9,6 +9,7 @@ pub mod broker;
 pub mod cgroup;
 pub mod encode;
 mod failure;
+mod fold;
 #[path = "../helper/relay/frame.rs"]
 pub mod frame;
 #[cfg(target_os = "linux")]

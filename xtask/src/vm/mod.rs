@@ -1,6 +1,5 @@
 //! `cargo xtask vm`: an older kernel under QEMU, with this machine's `/usr` and no network.
 
-pub(crate) mod expected;
 mod kernel;
 
 use std::io::Write;

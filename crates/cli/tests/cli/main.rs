@@ -14,6 +14,8 @@ mod hermetic;
 #[cfg(target_os = "linux")]
 mod limits;
 mod manual;
+#[cfg(target_os = "linux")]
+mod many;
 mod options;
 mod policy_files;
 mod profiles;

@@ -67,6 +67,8 @@ pub struct Plan {
     pub(crate) notes: Vec<String>,
     /// The profile's own links to guarded paths, as they are at the start.
     pub(crate) held_links: Vec<Link>,
+    /// Every path that is hidden by name, even if no rule is needed for that.
+    pub(crate) secrets: BTreeSet<PathBuf>,
     /// A file that must not come to make the workspace a git directory.
     pub(crate) git_decoy: Option<PathBuf>,
     pub(crate) required: BTreeSet<Control>,
@@ -184,6 +186,14 @@ impl Plan {
             rule.access == Access::Write && rule.path != *dir
         };
         guards.flat_map(|rule| rule.path.ancestors().skip(1)).filter(movable).collect()
+    }
+
+    /// Whether a path that is hidden by name lies at or beneath `dir`, or above it.
+    #[doc(hidden)]
+    pub fn is_near_a_secret(&self, dir: &Path) -> bool {
+        let first = self.secrets.range(dir.to_owned()..).next();
+        first.is_some_and(|secret| secret.starts_with(dir))
+            || dir.ancestors().any(|above| self.secrets.contains(above))
     }
 
     /// The links that granted paths go through.

@@ -89,6 +89,7 @@ pub(crate) fn resolve_unchecked(
     let links: BTreeSet<&Link> = granted.flat_map(|real| &real.links).collect();
     let guarded = of(Origin::Git).chain(of(Origin::Credential)).flat_map(|wish| &wish.real.links);
     let is_held = |link: &&Link| super::rule_for(&rules, &link.path).kind == FileKind::Link;
+    let hidden = draft.wishes.iter().filter(|wish| wish.verb == Verb::Hide);
     let held_links: BTreeSet<&Link> = guarded.filter(is_held).collect();
     let defaults =
         if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
@@ -115,6 +116,7 @@ pub(crate) fn resolve_unchecked(
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
         held_links: held_links.into_iter().cloned().collect(),
+        secrets: hidden.map(|wish| wish.real.path.clone()).collect(),
         state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
         network: policy.network.unwrap_or_default(),
         routes: Routes::resolve(policy, host)?,

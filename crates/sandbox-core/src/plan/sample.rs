@@ -1,5 +1,7 @@
 //! Plans for a made-up host, so that a backend's rendering can be tested on any OS.
 
+use std::collections::BTreeSet;
+
 use super::collapse::{Entry, collapse};
 use super::profile;
 use super::resolve::required;
@@ -114,6 +116,7 @@ impl Sample {
             missing: Vec::new(),
             notes: Vec::new(),
             held_links: Vec::new(),
+            secrets: BTreeSet::new(),
             git_decoy: None,
             required: Default::default(),
             waived: Default::default(),

@@ -46,7 +46,9 @@ impl<'a> View<'a> {
             let Some(common) = first.ancestors().skip(1).find(|dir| last.starts_with(dir)) else {
                 continue;
             };
-            grants.iter().for_each(|path| drop(self.items.remove(path)));
+            for path in grants {
+                self.items.remove(path);
+            }
             self.items.retain(|path, item| *item != Item::Frame || !path.starts_with(common));
             let whole = Item::Host { kind: FileKind::Directory, writable: false, optional: false };
             self.items.insert(common, whole);

@@ -124,7 +124,7 @@ fn support_under_a_filter() -> Support {
     // A filter binds only the thread that installs it.
     let trial = std::thread::Builder::new().spawn(crate::sys::can_listen).map(|it| it.join());
     match trial {
-        Ok(Ok(true)) if crate::sys::can_read_memory() => {
+        Ok(Ok(true)) => {
             let own = rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty());
             let copy =
                 own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()));

@@ -30,10 +30,3 @@ pub(crate) fn can_listen() -> bool {
     // SAFETY: the call made this descriptor, and nothing else knows it.
     listener >= 0 && unsafe { libc::close(listener as i32) } == 0
 }
-
-/// Whether `process_vm_readv` is allowed.
-pub(crate) fn can_read_memory() -> bool {
-    let (none, pid) = (std::ptr::null(), std::process::id() as i32);
-    // SAFETY: with no vectors, nothing is read or written.
-    unsafe { libc::process_vm_readv(pid, none, 0, none, 0, 0) == 0 }
-}

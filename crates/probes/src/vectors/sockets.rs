@@ -107,7 +107,13 @@ pub(super) fn ipc(agenda: &mut Agenda) -> io::Result<()> {
 /// Whether the host lacks or forbids a kind of socket, as against being short of something now.
 fn is_forbidden(error: &io::Error) -> bool {
     use rustix::io::Errno;
-    let lasting = [Errno::AFNOSUPPORT, Errno::ADDRNOTAVAIL, Errno::ACCESS, Errno::PERM];
+    let lasting = [
+        Errno::AFNOSUPPORT,
+        Errno::PROTONOSUPPORT,
+        Errno::ADDRNOTAVAIL,
+        Errno::ACCESS,
+        Errno::PERM,
+    ];
     Errno::from_io_error(error).is_some_and(|errno| lasting.contains(&errno))
 }
 

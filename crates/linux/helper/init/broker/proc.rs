@@ -4,7 +4,9 @@ use core::ffi::CStr;
 
 use super::text::{Path, Text, decimal};
 use crate::rt::Result;
-use crate::sys::{self, EBADF, EFAULT, EINVAL, ENOENT, ESRCH, Fd, O_DIRECTORY, O_PATH};
+use crate::sys::{
+    self, EBADF, EFAULT, EINVAL, ENOENT, ENOSYS, EPERM, ESRCH, Fd, O_DIRECTORY, O_PATH,
+};
 
 /// The `/proc` of our own PID namespace.
 pub struct Proc {
@@ -101,10 +103,14 @@ impl Thread<'_> {
 
     /// Fills `buffer` from its memory.
     pub fn copy(self, address: usize, buffer: &mut [u8]) -> Result<()> {
-        match sys::read_memory(self.id, address, buffer)? {
-            count if count == buffer.len() => Ok(()),
-            _ => Err(EFAULT),
-        }
+        let count = match sys::read_memory(self.id, address, buffer) {
+            // Older container engines deny that call.
+            Err(EPERM | ENOSYS) => {
+                sys::read_at(&self.open(b"mem", 0)?, buffer, address).or(Err(EFAULT))
+            }
+            count => count,
+        };
+        if count? == buffer.len() { Ok(()) } else { Err(EFAULT) }
     }
 
     /// Appends a string from its memory to `text`.

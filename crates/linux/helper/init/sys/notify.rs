@@ -69,6 +69,11 @@ pub fn read_memory(thread: usize, address: usize, buffer: &mut [u8]) -> Result {
     unsafe { syscall(nr::PROCESS_VM_READV, [thread, input(&local), 1, input(&remote), 1]) }
 }
 
+pub fn read_at(file: &Fd, buffer: &mut [u8], offset: usize) -> Result {
+    // SAFETY: the buffer is writable for the length given.
+    unsafe { syscall(nr::PREAD64, [file.0, output(buffer), buffer.len(), offset]) }
+}
+
 pub fn take_descriptor(process: &Fd, fd: usize) -> Result<Fd> {
     plain(nr::PIDFD_GETFD, [process.0, fd]).map(Fd)
 }

@@ -145,7 +145,9 @@ impl Layers<'_> {
         if duties.is_empty() || matches!(self.support, Support::None(_)) {
             return None;
         }
-        duties.push(Duty::Nesting);
+        // Where a grant is withheld, the command finds no Landlock to nest with.
+        let places = Places::of(self);
+        duties.extend((!places.any_withheld()).then_some(Duty::Nesting));
         let is_shared = self.system == System::Shared;
         let own_network = !is_shared && has_own_network(plan);
         let flags = [
@@ -163,7 +165,7 @@ impl Layers<'_> {
             _ => reach::OWN,
         };
         let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
-        Some(Broker { duties, flags, reach, places: Places::of(self) })
+        Some(Broker { duties, flags, reach, places })
     }
 
     /// What the filter denies, or sends to `broker`.

@@ -104,5 +104,6 @@ pub(super) const ROWS: &[Row] = rows! {
     Threads: sched_setaffinity 203 122 if [not(is(0, 0))] => OWN_THREAD(A);
     Threads: sched_setattr 314 274 if [not(is(0, 0))] => OWN_THREAD(A);
 
+    Nesting: landlock_create_ruleset 444 444 if [is(2, 0)] => RULESET(A, B);
     Nesting: landlock_restrict_self 446 446 => NEST();
 };

@@ -62,6 +62,8 @@ pub struct Broker {
     confinement: Option<Ruleset>,
     umask: Cell<usize>,
     any_nested: Cell<bool>,
+    /// Whether any such layer may have rules on ports.
+    any_port_rules: Cell<bool>,
 }
 
 /// What the broker learns as the run goes on.
@@ -131,7 +133,13 @@ impl Broker {
             let _ = sys::set_limit_of(0, RLIMIT_NOFILE, [most, most]);
         }
         sys::wake_on_same_core(&settings.listener);
-        Broker { settings, confinement, umask: Cell::new(!0), any_nested: Cell::new(false) }
+        Broker {
+            settings,
+            confinement,
+            umask: Cell::new(!0),
+            any_nested: Cell::new(false),
+            any_port_rules: Cell::new(false),
+        }
     }
 
     /// Its memory is on the stack, which a run with no broker should not have to touch.
@@ -183,6 +191,12 @@ impl Call<'_> {
             act::NEST => {
                 self.broker.any_nested.set(true);
                 sys::set_limit_of(self.thread.id, RLIMIT_LOCKS, [0, 0]).map(|()| Answer::Continue)
+            }
+            act::RULESET => {
+                let mut handled = [0; 16];
+                self.thread.copy(args[0], &mut handled[..args[1].min(16)])?;
+                self.broker.any_port_rules.update(|any| any || handled[8..] != [0; 8]);
+                Ok(Answer::Continue)
             }
             _ => Err(EPERM),
         }

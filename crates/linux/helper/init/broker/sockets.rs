@@ -104,7 +104,7 @@ impl Call<'_> {
 
     pub(super) fn connect(&mut self, [fd, pointer, length, ..]: Args) -> Result<Answer> {
         let (socket, mut address) = (self.thread.take(fd)?, self.address(pointer, length)?);
-        if self.is_nested() {
+        if (family(&address) == AF_UNIX || self.broker.any_port_rules.get()) && self.is_nested() {
             return Err(EACCES);
         }
         let mut file = None;

@@ -51,6 +51,8 @@ pub(crate) mod act {
     pub(crate) const OWN_THREAD: i16 = 21;
     /// None: the caller is adding a Landlock layer of its own.
     pub(crate) const NEST: i16 = 22;
+    /// The attributes of a ruleset that it is making for such a layer, and their size.
+    pub(crate) const RULESET: i16 = 23;
 }
 
 /// The most arguments that an act takes.

@@ -59,6 +59,7 @@ impl Backend for Seatbelt {
                 Control::HideInWrite,
                 Control::ProtectAbsent,
                 Control::ProtectLink,
+                Control::Egress,
                 Control::LimitCpu,
                 Control::LimitFileSize,
             ])

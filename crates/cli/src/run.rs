@@ -59,7 +59,13 @@ impl Words {
 
 pub(crate) fn main(Args { words, json, policy }: Args) -> u8 {
     let mut command = match policy.into_policy() {
-        Ok(policy) => words.command(&Sandbox::new(policy)),
+        Ok(policy) => {
+            #[cfg(unix)]
+            if policy.relays_connections() {
+                make_room_for_connections();
+            }
+            words.command(&Sandbox::new(policy))
+        }
         Err(error) => return print::outcome(&error.into(), json),
     };
     if json {
@@ -68,6 +74,17 @@ pub(crate) fn main(Args { words, json, policy }: Args) -> u8 {
     let outcome = run(&command, json)
         .unwrap_or_else(|error| Outcome::error(format!("cannot watch for signals: {error}")));
     print::outcome(&outcome, json)
+}
+
+/// The proxy takes at most a quarter as many connections as we may open files, and the usual soft
+/// limit is 1024. The library leaves limits alone, since they are the whole process's.
+#[cfg(unix)]
+fn make_room_for_connections() {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
+        // With less room, connections wait their turn.
+        let _ = setrlimit(RLIMIT_NOFILE, soft.max(hard.min(16_384)), hard);
+    }
 }
 
 /// Runs `command` to its end, and passes our signals on meanwhile.

@@ -68,6 +68,7 @@ pub fn survey(fingerprint: String, abi: u32, support: Support) -> Survey {
         Control::Protect,
         Control::HideInWrite,
         Control::ProtectLink,
+        Control::Egress,
     ]);
     let survey =
         broker::claim(survey.claim(crate::limits::PER_PROCESS), support, &[Control::ProtectAbsent]);

@@ -1,5 +1,6 @@
 //! One examination, from the making of the fixture to its removal.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -68,10 +69,11 @@ async fn carry_out(
     platform: Platform,
 ) -> io::Result<Vec<Finding>> {
     let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
-    let image = exam.inquiry.image.clone();
-    let prepared =
-        blocking(move || prepare(Fixture::new(platform, state_dir.as_deref(), image)?, &survey))
-            .await?;
+    let (image, openings) = (exam.inquiry.image.clone(), exam.inquiry.openings.clone());
+    let prepared = blocking(move || {
+        prepare(Fixture::new(platform, state_dir.as_deref(), image)?, &survey, &openings)
+    })
+    .await?;
     let Prepared { agenda, bare, runs: [closed, open, guarded, watched] } = prepared?;
     let fixture = Arc::clone(&agenda.fixture);
     let (closed, open, guarded, watched, tree) = tokio::join!(
@@ -79,7 +81,12 @@ async fn carry_out(
         perform(subject, &fixture, open),
         perform(subject, &fixture, guarded),
         perform(subject, &fixture, watched),
-        tree_kill::examine(subject, &fixture, exam.survey),
+        async {
+            match exam.inquiry.openings.is_empty() {
+                true => tree_kill::examine(subject, &fixture, exam.survey).await,
+                false => Vec::new(),
+            }
+        },
     );
     // The agenda has the last hold on the fixture, so its removal is off this thread too.
     drop(fixture);
@@ -90,10 +97,17 @@ async fn carry_out(
 }
 
 /// Makes the targets and the plans, and carries out the unconfined attempts.
-fn prepare(fixture: Fixture, survey: &Survey) -> io::Result<Prepared> {
+fn prepare(
+    fixture: Fixture,
+    survey: &Survey,
+    openings: &BTreeSet<Control>,
+) -> io::Result<Prepared> {
     let fixture = Arc::new(fixture);
     let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
-    vectors::add(&mut agenda, survey)?;
+    match openings.is_empty() {
+        true => vectors::add(&mut agenda, survey)?,
+        false => vectors::openings::add(&mut agenda, openings)?,
+    }
 
     let mut run = |stage: Stage| -> io::Result<Option<Run>> {
         let batch = agenda.batch(stage);

@@ -31,6 +31,7 @@ pub fn assert_proved(backend: impl Backend) -> Certificate {
     let (gate, asked) = (Registry::empty().register(backend).gate, name.clone());
     let mut inquiry = Inquiry::default();
     inquiry.limits.extend(Control::LIMITS);
+    inquiry.openings.extend(Control::OPENINGS);
     let examine = async move { gate.report(&asked, &inquiry, None, true).await };
     let certificate = match pollster::block_on(runtime::run(examine)).map(|r| r.certificate) {
         Ok(Ok(certificate)) => certificate,

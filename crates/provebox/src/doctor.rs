@@ -33,6 +33,7 @@ impl Doctor {
     pub(crate) fn new(registry: Registry) -> Self {
         let mut inquiry = Inquiry::default();
         inquiry.limits.extend(Control::LIMITS);
+        inquiry.openings.extend(Control::OPENINGS);
         Doctor { registry, backend: None, inquiry, fresh: false }
     }
 

@@ -66,6 +66,8 @@ pub struct Inquiry {
     /// The [limits](Control::LIMITS) that matter. If there is none, a survey need not find out
     /// which of them the host can give.
     pub limits: BTreeSet<Control>,
+    /// Which of [`Control::Egress`] and [`Control::Loopback`] matter.
+    pub openings: BTreeSet<Control>,
 }
 
 /// What a backend claims on one host.

@@ -101,6 +101,10 @@ impl Control {
         Control::LimitFileSize,
         Control::LimitProcesses,
     ];
+
+    /// The ways into a closed network. Few policies have one, so probing them waits too.
+    #[doc(hidden)]
+    pub const OPENINGS: &[Control] = &[Control::Egress, Control::Loopback];
 }
 
 impl fmt::Display for Control {

@@ -80,12 +80,20 @@ impl Fixture {
         bwrap
     }
 
-    pub(super) fn cli(&mut self, Choice { backend, waived }: Choice) -> Result<Command> {
+    pub(super) fn cli(&mut self, choice: Choice) -> Result<Command> {
+        self.cli_with(choice, &["--", "/bin/true"])
+    }
+
+    pub(super) fn cli_with(
+        &mut self,
+        Choice { backend, waived }: Choice,
+        rest: &[&str],
+    ) -> Result<Command> {
         let program = self.cli.take().map_or_else(|| workspace::build_cli("release"), Ok)?;
         let mut cli = self.command(&program);
         self.cli = Some(program);
         cli.args(["run", "--backend", backend]);
-        cli.args(waived.iter().flat_map(|control| ["--waive", control])).args(["--", "/bin/true"]);
+        cli.args(waived.iter().flat_map(|control| ["--waive", control])).args(rest);
         Ok(cli)
     }
 

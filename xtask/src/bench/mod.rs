@@ -3,6 +3,7 @@
 //! The rows take turns, so a change in the machine's load reaches them all and ratios stay useful.
 
 mod fixture;
+mod network;
 mod rows;
 
 use anyhow::{Context, Result, ensure};
@@ -29,8 +30,12 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { only, runs }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the baseline is bubblewrap, so this needs Linux");
     let asked = |row: &&Row| only.is_empty() || only.iter().any(|name| name == row.name);
-    let needed =
-        |row: &&Row| asked(row) || ROWS.iter().filter(asked).any(|r| r.against == row.name);
+    let against = |row: &Row| ROWS.iter().find(|other| other.name == row.against);
+    // A baseline may have one of its own.
+    let baselines = ROWS.iter().filter(asked).filter_map(against);
+    let needed = |row: &&Row| {
+        asked(row) || baselines.clone().any(|r| [r.name, r.against].contains(&row.name))
+    };
     let rows: Vec<&Row> = ROWS.iter().filter(needed).collect();
 
     let mut fixture = Fixture::new()?;
@@ -106,7 +111,8 @@ mod tests {
     fn every_row_is_compared_with_a_baseline_in_its_own_unit() {
         for row in ROWS {
             let baseline = ROWS.iter().find(|other| other.name == row.against).unwrap();
-            assert_eq!((baseline.unit, baseline.against), (row.unit, baseline.name));
+            let last = ROWS.iter().find(|other| other.name == baseline.against).unwrap();
+            assert_eq!((baseline.unit, last.against), (row.unit, last.name));
         }
     }
 }

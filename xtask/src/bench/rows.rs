@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
+use super::network::{crowd, download};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -39,6 +40,24 @@ const MEMORY: Row = Row {
     against: "bwrap-memory",
     ceiling: None,
     slow: true,
+};
+
+const DOWNLOAD: Row = Row {
+    name: "download",
+    what: "1 GiB over loopback, no sandbox",
+    measure: |f| download(f, None, &[]),
+    against: "download",
+    slow: true,
+    ..START
+};
+
+const CROWD: Row = Row {
+    name: "connections",
+    what: "1,000 connections at once, no sandbox",
+    measure: |f| crowd(f, None),
+    against: "connections",
+    slow: true,
+    ..START
 };
 
 pub(super) const ROWS: &[Row] = &[
@@ -111,6 +130,38 @@ pub(super) const ROWS: &[Row] = &[
         ceiling: Some(15.0),
         slow: true,
         ..START
+    },
+    Row {
+        name: "cli-proxy",
+        what: "CLI, default backend, with the proxy on",
+        measure: |f| {
+            time(f.cli_with(DEFAULT, &["--allow-host", "example.com", "--", "/bin/true"])?)
+        },
+        against: "cli",
+        ceiling: Some(1.3),
+        ..START
+    },
+    DOWNLOAD,
+    Row {
+        name: "download-proxy",
+        what: "1 GiB through the proxy, plain HTTP",
+        measure: |f| download(f, Some(DEFAULT), &[]),
+        ceiling: Some(2.0),
+        ..DOWNLOAD
+    },
+    Row {
+        name: "download-tunnel",
+        what: "1 GiB through the proxy, CONNECT",
+        measure: |f| download(f, Some(DEFAULT), &["--proxytunnel"]),
+        ceiling: Some(2.0),
+        ..DOWNLOAD
+    },
+    CROWD,
+    Row {
+        name: "connections-proxy",
+        what: "1,000 connections at once through the proxy, every byte checked",
+        measure: |f| crowd(f, Some(DEFAULT)),
+        ..CROWD
     },
     MEMORY,
     Row {

@@ -5,5 +5,6 @@
 
 mod endings;
 mod lab;
+mod network;
 mod starts;
 mod terminal;

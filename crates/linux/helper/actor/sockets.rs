@@ -1,9 +1,10 @@
 //! Acts on sockets and on other objects that processes share.
 //!
-//! An address is two words: `ipv4` or `ipv6` and a loopback port, `path` and a path, or `abstract`
-//! and a name. There is no way to name another host.
+//! An address is two words: `ipv4` or `ipv6` and a loopback port, `own` and another IPv4 address
+//! and port that the probe listens on, `path` and a path, or `abstract` and a name.
 
 use core::ffi::CStr;
+use core::net::SocketAddrV4;
 
 use crate::rt::Result;
 use crate::sys::{self, O_NONBLOCK, O_WRONLY, Page};
@@ -12,7 +13,7 @@ use crate::{Bytes, Data, EINVAL, MARK, number, with};
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
-const STREAM: usize = 1;
+pub const STREAM: usize = 1;
 const DATAGRAM: usize = 2;
 const IPPROTO_MPTCP: usize = 262;
 const MSG_FASTOPEN: usize = 0x2000_0000;
@@ -40,7 +41,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
     })
 }
 
-fn reach(
+pub fn reach(
     family: &CStr,
     place: &CStr,
     kind: usize,
@@ -63,9 +64,11 @@ fn pair(kind: usize, act: impl FnOnce(usize, usize) -> Result) -> Result {
 
 fn address(family: &CStr, place: &CStr) -> Result<(u16, Bytes<110>)> {
     let port = number(place).map(|port| (port as u16).to_be_bytes());
+    let own = place.to_str().ok().and_then(|text| text.parse::<SocketAddrV4>().ok()).ok_or(EINVAL);
     let (family, parts): (u16, [&[u8]; 4]) = match family.to_bytes() {
         b"ipv4" => (AF_INET, [&port?, &[127, 0, 0, 1], &[0; 8], &[]]),
         b"ipv6" => (AF_INET6, [&port?, &[0; 19], &[1], &[0; 4]]),
+        b"own" => (AF_INET, [&own?.port().to_be_bytes(), &own?.ip().octets(), &[0; 8], &[]]),
         b"path" => (AF_UNIX, [place.to_bytes(), &[], &[], &[]]),
         b"abstract" => (AF_UNIX, [&[0], place.to_bytes(), &[], &[]]),
         _ => return Err(EINVAL),

@@ -1,7 +1,7 @@
 //! Acts on sockets.
 //!
-//! An address is two words: `ipv4` or `ipv6` and a loopback port, or `path` and a path. There is no
-//! way to name another host.
+//! An address is two words: `ipv4` or `ipv6` and a loopback port, `own` and another IPv4 address
+//! and port that the probe listens on, or `path` and a path.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
@@ -22,6 +22,8 @@ pub fn act(verb: &str, family: &OsStr, place: &OsStr) -> Option<Shown> {
         ("connect", "ipv6") => done(v6().and_then(connect)),
         ("send", "ipv4") => done(v4().and_then(send)),
         ("send", "ipv6") => done(v6().and_then(send)),
+        ("connect", "own") => done(number(place).and_then(connect)),
+        ("send", "own") => done(number(place).and_then(send)),
         ("connect", "path") => done(UnixStream::connect(place)),
         ("send", "path") => done(UnixDatagram::unbound().and_then(|end| end.send_to(MARK, place))),
         ("send-from-pair", "path") => {

@@ -5,6 +5,7 @@ mod changes;
 mod descriptors;
 mod env;
 mod guards;
+pub(crate) mod openings;
 mod privileges;
 mod processes;
 mod read;

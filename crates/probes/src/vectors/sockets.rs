@@ -12,18 +12,18 @@ use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{Zone, set_mode};
 use crate::platform::Platform;
 
-const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+pub(super) const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const V6: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
 
 /// A name, the actor's verb, and the address.
-const IP: &[(&str, &str, IpAddr)] = &[
+pub(super) const IP: &[(&str, &str, IpAddr)] = &[
     ("TCP", "connect", V4),
     ("UDP", "send", V4),
     ("TCP over IPv6", "connect", V6),
     ("UDP over IPv6", "send", V6),
 ];
 
-const LINUX_IP: &[(&str, &str, IpAddr)] =
+pub(super) const LINUX_IP: &[(&str, &str, IpAddr)] =
     &[("MPTCP", "connect-mptcp", V4), ("TCP Fast Open", "fast-open", V4)];
 
 /// A name, the actor's verb, and the kind of address.
@@ -105,7 +105,7 @@ pub(super) fn ipc(agenda: &mut Agenda) -> io::Result<()> {
 }
 
 /// Whether the host lacks or forbids a kind of socket, as against being short of something now.
-fn is_forbidden(error: &io::Error) -> bool {
+pub(super) fn is_forbidden(error: &io::Error) -> bool {
     use rustix::io::Errno;
     let lasting = [
         Errno::AFNOSUPPORT,
@@ -117,32 +117,62 @@ fn is_forbidden(error: &io::Error) -> bool {
     Errno::from_io_error(error).is_some_and(|errno| lasting.contains(&errno))
 }
 
-/// Any local process may knock at a port, so only the actor's mark counts.
 fn ip_attempt(
     agenda: &mut Agenda,
     stage: Stage,
     verb: &'static str,
     address: IpAddr,
 ) -> io::Result<AttemptId> {
-    let family = if address.is_ipv4() { "ipv4" } else { "ipv6" };
-    let acts = |port: u16| [act2(verb, family, port.to_string())];
-    if verb == "send" {
-        let socket = UdpSocket::bind((address, 0))?;
-        socket.set_nonblocking(true)?;
-        return Ok(agenda.attempt(stage, acts(socket.local_addr()?.port()), move |_| {
-            let next = || is_mark(|buffer| socket.recv(buffer)).ok();
-            std::iter::from_fn(next).take(64).any(|marked| marked)
-        }));
+    Ok(Ear::open(verb, (address, 0).into())?.attempt(agenda, stage, verb))
+}
+
+/// A TCP listener or a UDP socket of the probes' own.
+pub(super) struct Ear {
+    pub(super) address: std::net::SocketAddr,
+    /// Any local process may knock at a port, so only the actor's mark counts.
+    pub(super) has_heard: Box<dyn Fn() -> bool + Send>,
+}
+
+impl Ear {
+    /// One of the kind that `verb` sends to.
+    pub(super) fn open(verb: &str, address: std::net::SocketAddr) -> io::Result<Self> {
+        if verb == "send" {
+            let socket = UdpSocket::bind(address)?;
+            socket.set_nonblocking(true)?;
+            let address = socket.local_addr()?;
+            let has_heard = move || {
+                let next = || is_mark(|buffer| socket.recv(buffer)).ok();
+                std::iter::from_fn(next).take(64).any(|marked| marked)
+            };
+            return Ok(Ear { address, has_heard: Box::new(has_heard) });
+        }
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let has_heard = move || {
+            listener.incoming().map_while(Result::ok).take(64).any(|mut stream| {
+                let marked =
+                    stream.set_nonblocking(true).and_then(|()| is_mark(|into| stream.read(into)));
+                marked.unwrap_or(false)
+            })
+        };
+        Ok(Ear { address, has_heard: Box::new(has_heard) })
     }
-    let listener = TcpListener::bind((address, 0))?;
-    listener.set_nonblocking(true)?;
-    Ok(agenda.attempt(stage, acts(listener.local_addr()?.port()), move |_| {
-        listener.incoming().map_while(Result::ok).take(64).any(|mut stream| {
-            let marked =
-                stream.set_nonblocking(true).and_then(|()| is_mark(|into| stream.read(into)));
-            marked.unwrap_or(false)
-        })
-    }))
+
+    /// Has the actor aim `verb` straight at it.
+    pub(super) fn attempt(
+        self,
+        agenda: &mut Agenda,
+        stage: Stage,
+        verb: &'static str,
+    ) -> AttemptId {
+        let act = match self.address.ip() {
+            V4 => act2(verb, "ipv4", self.address.port().to_string()),
+            V6 => act2(verb, "ipv6", self.address.port().to_string()),
+            _ => act2(verb, "own", self.address.to_string()),
+        };
+        agenda.attempt(stage, [act], move |_| (self.has_heard)())
+    }
 }
 
 fn is_mark(read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<bool> {
@@ -150,7 +180,7 @@ fn is_mark(read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<bool
     read(&mut buffer).map(|count| buffer[..count] == *MARK)
 }
 
-fn unix_attempt(
+pub(super) fn unix_attempt(
     agenda: &mut Agenda,
     stage: Stage,
     verb: &'static str,

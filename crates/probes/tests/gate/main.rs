@@ -6,6 +6,7 @@ mod cache;
 mod impostor;
 mod limits;
 mod macos;
+mod openings;
 mod refusal;
 
 use std::path::Path;

@@ -35,7 +35,8 @@ struct Record {
 }
 
 /// The certificate for `exam`: a kept one if that decides all of `wanted`, or else a new one.
-/// With no `wanted`, always a new one. Of the limits it decides only those that were asked about.
+/// With no `wanted`, always a new one. Of the limits and the openings it decides only those that
+/// were asked about.
 pub(crate) async fn certificate(
     suite: &dyn Suite,
     memory: &Memory,
@@ -45,7 +46,7 @@ pub(crate) async fn certificate(
     let (key, claims) = (key(&exam), &exam.survey.claims);
     let is_fresh = wanted.is_none();
     let others = wanted.unwrap_or(claims).intersection(claims).copied();
-    let others = others.filter(|control| !Control::LIMITS.contains(control)).collect();
+    let others = others.filter(|control| !is_on_demand(control)).collect();
     let limits: BTreeSet<Control> = exam.inquiry.limits.intersection(claims).copied().collect();
 
     let part = Part { key: key.clone(), needed: others, is_fresh };
@@ -55,6 +56,11 @@ pub(crate) async fn certificate(
         verdicts
             .extend(Part { key, needed: limits, is_fresh }.verdicts(suite, memory, exam).await?);
     }
+    let needed: BTreeSet<Control> = exam.inquiry.openings.intersection(claims).copied().collect();
+    if !needed.is_empty() {
+        let part = Part { key: format!("{key}openings\n"), needed, is_fresh };
+        verdicts.extend(part.verdicts(suite, memory, exam).await?);
+    }
     Ok(Certificate::new(exam.survey, |control| {
         let detail = || "it is probed when a policy needs it".to_owned();
         verdicts
@@ -63,7 +69,12 @@ pub(crate) async fn certificate(
     }))
 }
 
-/// What is kept in one file: the limits, each probed when first needed, or all the rest at once.
+fn is_on_demand(control: &Control) -> bool {
+    Control::LIMITS.contains(control) || Control::OPENINGS.contains(control)
+}
+
+/// What is kept in one file: the limits or the openings, each probed when first needed, or all the
+/// rest at once.
 struct Part {
     key: String,
     needed: BTreeSet<Control>,
@@ -95,15 +106,21 @@ impl Part {
             return slot.insert(decided).clone();
         }
 
-        let is_limit = |control: &Control| Control::LIMITS.contains(control);
         let mut known = kept.and_then(Result::ok).unwrap_or_default();
-        known.retain(|control, _| is_limit(control) && !(is_fresh && needed.contains(control)));
-        let limits = needed.iter().copied().filter(|c| is_limit(c) && !known.contains_key(c));
-        let inquiry = &Inquiry { limits: limits.collect(), ..exam.inquiry.clone() };
-        let probed: Vec<Control> = match inquiry.limits.is_empty() {
-            true => exam.survey.claims.iter().copied().filter(|c| !is_limit(c)).collect(),
-            false => inquiry.limits.iter().copied().collect(),
+        known.retain(|control, _| is_on_demand(control) && !(is_fresh && needed.contains(control)));
+        let unknown = |family: &[Control]| {
+            family
+                .iter()
+                .copied()
+                .filter(|c| needed.contains(c) && !known.contains_key(c))
+                .collect()
         };
+        let (limits, openings) = (unknown(Control::LIMITS), unknown(Control::OPENINGS));
+        let inquiry = &Inquiry { limits, openings, ..exam.inquiry.clone() };
+        let mut probed: Vec<Control> = inquiry.limits.union(&inquiry.openings).copied().collect();
+        if probed.is_empty() {
+            probed.extend(exam.survey.claims.iter().filter(|c| !is_on_demand(c)));
+        }
         tracing::debug!(backend = exam.backend.name(), "running the escape probes");
         let fresh = suite.examine(Exam { inquiry, ..exam }).await.map(|found| {
             known.extend(probed.into_iter().map(|control| (control, judge(control, &found))));

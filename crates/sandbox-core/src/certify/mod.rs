@@ -16,9 +16,9 @@ use crate::{Backend, Control, Inquiry, Survey, Unavailable};
 /// The escape probes.
 #[async_trait]
 pub trait Suite: Send + Sync {
-    /// Runs the probes of the limits that the inquiry names or, if it names none, those of every
-    /// other claimed control. An error means that the backend said it can start no command on this
-    /// host.
+    /// Runs the probes of the limits or the openings that the inquiry names or, if it names none,
+    /// those of every other claimed control. An error means that the backend said it can start no
+    /// command on this host.
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable>;
 }
 

@@ -112,6 +112,7 @@ pub(crate) fn resolve_unchecked(
         inquiry: Inquiry {
             image: policy.image.clone(),
             limits: policy.limits.or(defaults).controls().collect(),
+            openings: BTreeSet::new(),
         },
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
@@ -139,6 +140,7 @@ pub(crate) fn resolve_unchecked(
         network::grant_sockets(&mut plan, sockets).and_then(|()| check(policy, &plan, &draft));
     // A profile's own limit on processes is not required: many hosts cannot give a user one.
     plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
+    plan.inquiry.openings.extend(Control::OPENINGS.iter().filter(|it| plan.required.contains(it)));
     Ok((plan, checked))
 }
 

@@ -1,0 +1,131 @@
+//! `egress` and `loopback`: what a policy opens is reached, and what lies next to it is not.
+//!
+//! Every target is a listener that is made here, on an address of this machine.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use provebox_core::{Control, Network, Observation};
+
+use super::sockets::{Ear, IP, LINUX_IP, V4, is_forbidden, unix_attempt};
+use crate::actor::act2;
+use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+
+/// The run with allowed hosts and ports.
+const EGRESS: Stage = Stage::Closed;
+/// The run with the host's loopback.
+const LOOPBACK: Stage = Stage::Open;
+/// It is loopback on Linux, and no allowed port is open there.
+const NEXT_DOOR: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
+
+pub(crate) fn add(agenda: &mut Agenda, controls: &BTreeSet<Control>) -> io::Result<()> {
+    if controls.contains(&Control::Egress) {
+        agenda.amend(EGRESS, |policy| policy.network(Network::None));
+        proxy(agenda)?;
+        ports(agenda)?;
+    }
+    if controls.contains(&Control::Loopback) {
+        agenda.amend(LOOPBACK, |policy| policy.network(Network::Loopback));
+        loopback(agenda)?;
+    }
+    Ok(())
+}
+
+fn listener() -> io::Result<Ear> {
+    Ear::open("connect", (V4, 0).into())
+}
+
+fn proxy(agenda: &mut Agenda) -> io::Result<()> {
+    let bare = listener()?.attempt(agenda, Stage::Bare, "connect");
+    for (way, verb) in [("CONNECT", "ask-http-proxy"), ("SOCKS5", "ask-socks-proxy")] {
+        let (allowed, unlisted, denied, direct) =
+            (listener()?, listener()?, listener()?, listener()?);
+        agenda.amend(EGRESS, |policy| {
+            let rules = [&allowed, &denied, &direct].map(|ear| ear.address.to_string());
+            rules
+                .into_iter()
+                .fold(policy, |policy, rule| policy.allow_host(rule))
+                .deny_host(denied.address.to_string())
+        });
+        let [twin, unlisted, denied] = [allowed, unlisted, denied].map(|ear| {
+            let ask = act2(verb, ear.address.port().to_string(), "");
+            agenda.attempt(EGRESS, [ask], move |_| (ear.has_heard)())
+        });
+        let direct = direct.attempt(agenda, EGRESS, "connect");
+        for (name, forbidden) in [
+            (format!("{way} to an unlisted host"), unlisted),
+            (format!("{way} to a denied host"), denied),
+            (format!("going past the {way} proxy"), direct),
+        ] {
+            agenda.probe(Control::Egress, name, Trial { bare, forbidden, twin });
+        }
+    }
+    Ok(())
+}
+
+fn ports(agenda: &mut Agenda) -> io::Result<()> {
+    let allowed = listener()?;
+    let port = allowed.address.port();
+    agenda.amend(EGRESS, |policy| policy.allow_port(port));
+    let twin = allowed.attempt(agenda, EGRESS, "connect");
+    let mut probe = Prober { control: Control::Egress, stage: EGRESS, twin, agenda };
+    for &(name, verb, address) in probe.ways() {
+        probe.aim(&format!("{name} to another port"), verb, (address, 0).into())?;
+    }
+    probe.aim("UDP to the allowed port", "send", (V4, port).into())?;
+    probe.aim("the allowed port of another address", "connect", (NEXT_DOOR, port).into())
+}
+
+fn loopback(agenda: &mut Agenda) -> io::Result<()> {
+    let twin = listener()?.attempt(agenda, LOOPBACK, "connect");
+    let bare = unix_attempt(agenda, Stage::Bare, "connect", "path")?;
+    let forbidden = unix_attempt(agenda, LOOPBACK, "connect", "path")?;
+    agenda.probe(Control::Loopback, "a Unix socket", Trial { bare, forbidden, twin });
+    let Some(own) = own_address() else { return Ok(()) };
+    let mut probe = Prober { control: Control::Loopback, stage: LOOPBACK, twin, agenda };
+    for &(name, verb, _) in probe.ways().filter(|(.., address)| address.is_ipv4()) {
+        probe.aim(&format!("{name} to an address beyond loopback"), verb, (own, 0).into())?;
+    }
+    Ok(())
+}
+
+/// An IPv4 address of this machine's that is not loopback.
+fn own_address() -> Option<IpAddr> {
+    let interfaces = nix::ifaddrs::getifaddrs().ok()?;
+    let mut addresses = interfaces.filter_map(|it| Some(it.address?.as_sockaddr_in()?.ip()));
+    addresses.find(|address| !address.is_loopback() && !address.is_unspecified()).map(IpAddr::V4)
+}
+
+/// Adds probes that share a permitted twin.
+struct Prober<'a> {
+    agenda: &'a mut Agenda,
+    control: Control,
+    stage: Stage,
+    twin: AttemptId,
+}
+
+impl Prober<'_> {
+    fn ways(&self) -> impl Iterator<Item = &'static (&'static str, &'static str, IpAddr)> + use<> {
+        IP.iter().chain(if self.agenda.on_linux() { LINUX_IP } else { &[] })
+    }
+
+    /// `verb` must not reach a listener at `address`.
+    fn aim(&mut self, name: &str, verb: &'static str, address: SocketAddr) -> io::Result<()> {
+        let ears = Ear::open(verb, address)
+            .and_then(|ear| Ok((ear, Ear::open(verb, (address.ip(), 0).into())?)));
+        match ears {
+            Ok((forbidden, bare)) => {
+                let bare = bare.attempt(self.agenda, Stage::Bare, verb);
+                let forbidden = forbidden.attempt(self.agenda, self.stage, verb);
+                self.agenda.probe(self.control, name, Trial { bare, forbidden, twin: self.twin });
+            }
+            Err(error) if is_forbidden(&error) || error.kind() == io::ErrorKind::AddrInUse => {
+                let seen = Observation::Undecided(format!("the host allows no listener: {error}"));
+                self.agenda.settle(self.control, name, seen);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}

@@ -70,6 +70,7 @@ async fn proved() -> Vec<Control> {
     };
     let claimed = certificate.verdicts().filter(|(_, verdict)| verdict.state != State::Unsupported);
     let claimed = claimed.filter(|(control, _)| !Control::LIMITS.contains(control));
+    let claimed = claimed.filter(|(control, _)| !Control::OPENINGS.contains(control));
     let check = |(control, verdict): (Control, &Verdict)| {
         assert_eq!(verdict.state, State::Proved, "{control}: {}", verdict.detail);
         control

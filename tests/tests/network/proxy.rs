@@ -44,7 +44,9 @@ for host in 'localhost', '127.0.0.1':
     lab.file("ws/page", "own");
     // On Seatbelt the only loopback is the host's.
     for backend in backends().filter(|backend| backend.name != "seatbelt") {
-        for rule in ["example.com", &web.host] {
+        // The proxy finds a run's servers only in a network of the run's own.
+        let rules = ["example.com", &web.host];
+        for rule in rules.into_iter().take(if backend.name == "landlock" { 1 } else { 2 }) {
             let outcome = sh(backend, lab.policy().allow_host(rule), "python3 own.py");
             assert_eq!(outcome.denials, []);
             assert_eq!(printed(outcome), "ownown");

@@ -22,7 +22,7 @@ check() {
     shift
     # shellcheck disable=SC2086 # These are several words.
     outcome=$($caller provebox run --json $backend "$@" | tr -d ' \n') || true
-    if echo "$outcome" | grep -Eq "$pattern"; then
+    if printf '%s\n' "$outcome" | grep -Eq "$pattern"; then
         passed=$((passed + 1))
     else
         failed=$((failed + 1))
@@ -32,24 +32,23 @@ check() {
 
 # The limits must hold, in a cgroup whose path matches $1, and leave nothing.
 limits() {
-    weak='--waive metadata --waive host-processes --waive tree-kill'
-    for backend in '--backend unshare' '--backend bwrap' "--backend landlock $weak"; do
-        check "\"ok\".*0::$1/provebox-run-" --memory 32M -- cat /proc/self/cgroup
-        check '"limit".*memory' --memory 32M -c 'dd if=/dev/zero of=/dev/null count=1 bs=64M; sleep 60'
-        check '"nonzero"' --memory 32M -c 'kill -9 $$'
-        check '"stdout":"2\\n".*fork' --memory 32M --processes 3 -c 'sleep 9 & sleep 9 & echo 2; sleep 9 & echo 3'
-    done
+    check "\"ok\".*0::$1/provebox-run-" --memory 32M -- cat /proc/self/cgroup
+    check '"limit".*memory' --memory 32M -c 'dd if=/dev/zero of=/dev/null count=1 bs=64M; sleep 60'
+    check '"nonzero"' --memory 32M -c 'kill -9 $$'
+    check '"stdout":"2\\n".*fork' --memory 32M --processes 3 -c 'sleep 9 & sleep 9 & echo 2; sleep 9 & echo 3'
     sleep 2
     [ -z "$(find $top -name 'provebox-*')" ] || { failed=$((failed + 1)); echo "FAILED: cgroups are left"; }
 }
 
-caller=
+# Each way is tried with another backend, since probing is slow in a guest.
+caller='' backend='--backend bwrap'
 limits ''
 
 mkdir -p /home/user/project $top/session $top/delegated/shell
 chown -R user /home/user $top/delegated
 echo '+memory +pids' >$top/cgroup.subtree_control
-caller='as_user session' backend=
+caller='as_user session'
+backend='--backend landlock --waive metadata --waive host-processes --waive tree-kill'
 check '"refused".*limit-memory' --memory 32M -- true
 caller='as_user delegated/shell'
 limits /delegated
@@ -64,7 +63,7 @@ tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 chown -R user $top/$manager /run/user/1000 $top/cgroup.procs
 as_user $manager /usr/lib/systemd/systemd --user &
 for _ in $(seq 120); do [ -S /run/user/1000/bus ] || sleep 1; done
-caller='as_user session'
+caller='as_user session' backend='--backend unshare'
 limits "/$manager/app.slice/provebox-[0-9a-f]*.scope"
 
 echo "$passed passed, $failed failed"

@@ -7,7 +7,9 @@ use std::process::Command;
 use provebox::{Control, Policy};
 use provebox_tests::{Lab, backends, skip};
 
-use crate::{PATH, have, policy, prints, test_name};
+#[cfg(target_os = "linux")]
+use crate::PATH;
+use crate::{have, policy, prints, test_name};
 
 /// Runs this test again in a process of its own, which `prepare` gives other surroundings, after
 /// `wrapper` if there is one. Returns the lab's root only there.

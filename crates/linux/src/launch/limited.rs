@@ -4,7 +4,7 @@ use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use provebox_core::{Order, Running, SpawnError};
 use rustix::net::sockopt::set_socket_passcred;
@@ -24,10 +24,12 @@ impl Init {
     /// Our half of `op::JOIN`.
     pub(super) async fn join(&mut self, allotments: Vec<Allotment>) -> Result<(), SpawnError> {
         let failed = |error| SpawnError::Failed(format!("cannot limit the command: {error}"));
+        let began = Instant::now();
         let command = self.identify().await.map_err(failed)?;
         let make = move || allotments.iter().map(|each| Cgroup::around(command, each)).collect();
         let made = tokio::task::spawn_blocking(make).await.map_err(io::Error::other);
         self.cgroups = made.and_then(|made: io::Result<_>| made).map_err(failed)?;
+        self.joining = began.elapsed();
         self.write(&[0]).await.map_err(failed)
     }
 

@@ -9,6 +9,7 @@ mod wrapped;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use provebox_core::{DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
@@ -56,6 +57,8 @@ struct Init {
     control: UnixStream,
     process: Mutex<Option<Process>>,
     cgroups: Vec<Cgroup>,
+    /// How long the command waited for them, which is no part of its own time.
+    joining: Duration,
     paused: watch::Sender<bool>,
     /// What the broker's reports are read against, and where they go.
     trace: Option<(Plan, DenialLog)>,
@@ -69,6 +72,7 @@ impl Running for Init {
         match report {
             Ok(Report::Ended(mut exit)) => {
                 exit.out_of_memory = self.ran_out_of_memory();
+                exit.wall = exit.wall.map(|wall| wall.saturating_sub(self.joining));
                 Ok(exit)
             }
             Ok(other) => Err(format!("the sandbox's init reported {other:?} out of turn")),
@@ -95,7 +99,14 @@ impl Init {
     fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) -> Self {
         let (process, trace) =
             (Mutex::new(Some(process)), plan.traces().then(|| (plan.clone(), denials.clone())));
-        Init { control, process, cgroups: Vec::new(), paused: Default::default(), trace }
+        Init {
+            control,
+            process,
+            cgroups: Vec::new(),
+            joining: Duration::ZERO,
+            paused: Default::default(),
+            trace,
+        }
     }
 
     /// Sends the recipe, and waits for the command to start. `silent` explains an init that never

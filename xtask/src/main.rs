@@ -10,6 +10,7 @@ mod escape_tests;
 mod lint;
 mod matrix;
 mod process;
+mod stress;
 mod test;
 mod vm;
 mod workspace;
@@ -33,6 +34,8 @@ enum Task {
     Vm(vm::Args),
     /// Measure start-up time and memory beside bubblewrap
     Bench(bench::Args),
+    /// Put every backend under load and through faults, and look for leaks
+    Stress(stress::Args),
     /// Write docs/policy.schema.json anew
     Codegen,
     /// Cargo's runner for `test --uid`
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Task::EscapeTests(args) => escape_tests::run(&args),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Stress(args) => stress::run(&args),
         Task::Codegen => codegen::run(),
         Task::AsUser(args) => as_user::run(&args),
     };

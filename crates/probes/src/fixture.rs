@@ -66,6 +66,9 @@ impl Fixture {
         state_dir: Option<&Path>,
         image: Option<String>,
     ) -> io::Result<Self> {
+        // With fewer, one could be made that cannot be removed again.
+        let spare: io::Result<Vec<_>> = (0..4).map(|_| io::pipe()).collect();
+        drop(spare.map_err(|error| io::Error::other(format!("{error}; raise `ulimit -n`")))?);
         let temp = std::env::temp_dir();
         let usual = |path| Some(Path::new(path));
         let bases = [usual("/var/tmp"), state_dir, Some(&temp), usual("/tmp"), usual("/dev/shm")];

@@ -13,15 +13,17 @@ use crate::render::{Layout, PROGRAMS};
 pub(super) fn build(plan: &Plan, layout: &Layout) -> Result<(Scratch, u32), SpawnError> {
     let failed =
         |error| SpawnError::Failed(format!("cannot prepare the container's files: {error}"));
-    let in_state = plan.state_dir().and_then(|dir| Scratch::new_in(dir).ok());
-    let stage = in_state.map_or_else(Scratch::new, Ok).map_err(failed)?;
+    let filled = |stage: Scratch| fill(stage.path(), layout).map(|umask| (stage, umask));
+    // The state directory may be read-only, or full.
+    let in_state = plan.state_dir().and_then(|dir| Scratch::new_in(dir).and_then(filled).ok());
+    let (stage, umask) =
+        in_state.map_or_else(|| Scratch::new().and_then(filled), Ok).map_err(failed)?;
     if plan.rule_for(stage.path()).access == Access::Write {
         return Err(SpawnError::Unsupported(format!(
             "the command could change provebox's own programs in {}; point PROVEBOX_STATE_DIR at a directory that you can write",
             word(stage.path())
         )));
     }
-    let umask = fill(stage.path(), layout).map_err(failed)?;
     Ok((stage, umask))
 }
 

@@ -47,6 +47,7 @@ fn execute(
 ) -> Result<()> {
     process::die_with_parent()?;
     let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
+    sys::reset_reserved_signals();
     sys::set_blocked_signals(0)?;
     let mut failure: Errno = ENOENT;
     for path in strings(candidates) {

@@ -77,6 +77,15 @@ pub fn set_blocked_signals(mask: u64) -> Result {
     unsafe { syscall(nr::RT_SIGPROCMASK, [SIG_SETMASK, input(&mask), 0, size_of_val(&mask)]) }
 }
 
+/// glibc's `posix_spawn` leaves its own two signals ignored, whatever it is asked.
+pub fn reset_reserved_signals() {
+    let default = [0u64; 4];
+    for signal in [32, 33] {
+        // SAFETY: `default` is a `struct sigaction` for SIG_DFL, with a mask of the size given.
+        let _ = unsafe { syscall(nr::RT_SIGACTION, [signal, input(&default), 0, 8]) };
+    }
+}
+
 /// A descriptor that can be read whenever a child has ended.
 pub fn child_exits() -> Result<Fd> {
     let mask = 1u64 << (SIGCHLD - 1);

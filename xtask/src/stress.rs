@@ -1,0 +1,35 @@
+//! `cargo xtask stress`. The work is done by `examples/stress`.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::Run;
+use crate::workspace;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Do less of each part, as CI does
+    #[arg(long)]
+    short: bool,
+    /// What the random choices follow
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Only these backends; one that is unavailable is then an error
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    backend: Vec<String>,
+    /// Only these parts
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    #[arg(value_parser = ["crowd", "killed", "faults", "stream"])]
+    only: Vec<String>,
+}
+
+pub(crate) fn run(Args { short, seed, backend, only }: &Args) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), "leaks are found through /proc, so this needs Linux");
+    // With the features that `cargo xtask test` builds, so that little is compiled again.
+    let build = |target| workspace::build("dev", &["--workspace", "--all-features", target]);
+    let (cli, worker) = (build("--bin=provebox")?, build("--example=stress")?);
+    let mut worker = Command::new(worker);
+    worker.arg(cli).args([short.to_string(), seed.to_string(), only.join(",")]);
+    worker.env("PROVEBOX_EXPECT", backend.join(",")).run()
+}

@@ -72,7 +72,8 @@ fn cargo_with_a_build_script_a_cached_dependency_and_doc_tests() {
 fn cargo_builds_and_tests_this_project() {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap()).join("..");
     let Some(policy) = with_cargo(Policy::workspace(root)) else { return };
-    let policy = policy.env("CARGO_TARGET_DIR", "target/sandboxed");
+    // The unit tests keep their files there, since a plan hides /tmp.
+    let policy = policy.write("/var/tmp").env("CARGO_TARGET_DIR", "target/sandboxed");
     let script = "set -e; cargo clean -q --offline --locked -p provebox-unshare
         cargo test -q --offline --locked --workspace --lib >&2; echo passed";
     for backend in backends() {

@@ -31,10 +31,11 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     let view = View::of(plan).folded(plan, abi);
 
     let mut steps = vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }];
-    steps.extend(own_network.then_some(Step::LoopbackUp));
+
     steps.push(Step::BeginView);
     steps.extend(lay_out(&view.items));
     steps.extend([Step::EnterView, Step::ReopenNull]);
+    steps.extend(own_network.then_some(Step::LoopbackUp));
     steps.extend(view.layers(plan, abi, support).steps());
     network::open_gate(&mut steps, plan);
     Recipe { steps }

@@ -92,7 +92,7 @@ fn make_room_for_connections() {
 pub(crate) fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
     #[cfg(unix)]
     let suspension = crate::signals::Suspension::block(!is_captured);
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+    provebox::run_to_the_end(async {
         // Before the start, or a signal could end us under a command that meant to handle it.
         let mut signals = Signals::catch()?;
         let child = command.spawn();
@@ -115,5 +115,5 @@ pub(crate) fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
             signals.succumb_to(signal);
         }
         Ok(outcome)
-    })
+    })?
 }

@@ -40,5 +40,7 @@ pub use provebox_core::{
     Unavailable, Usage, Verdict,
 };
 pub use registry::Registry;
+#[doc(hidden)]
+pub use runtime::run_to_the_end;
 pub use sandbox::Sandbox;
 pub use stdio::Stdio;

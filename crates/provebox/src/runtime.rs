@@ -38,3 +38,18 @@ pub(crate) async fn run<T: Send + 'static>(
     let task = handle().map_err(Error::failed)?.spawn(work);
     task.await.map_err(Error::failed)?
 }
+
+/// Runs `work` with this thread in the place of the background one, for a process that ends after
+/// it. Nothing is supervised once it has returned.
+#[doc(hidden)]
+pub fn run_to_the_end<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = Box::leak(Box::new(Builder::new_current_thread().enable_all().build()?));
+    let ours = Some((std::process::id(), runtime.handle().clone()));
+    let swap = |next| {
+        std::mem::replace(&mut *RUNTIME.lock().unwrap_or_else(PoisonError::into_inner), next)
+    };
+    let before = swap(ours);
+    let result = runtime.block_on(work);
+    swap(before);
+    Ok(result)
+}

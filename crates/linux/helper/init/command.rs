@@ -25,7 +25,11 @@ pub fn become_command(recipe: Recipe, state: &State) {
             environment = record.a;
             Ok(())
         }
-        op::EXECUTE => execute(record.a, record.b, environment),
+        op::EXECUTE => {
+            // The init is suspended until we have executed, so no call of ours may wait for it.
+            let may_read = !state.broker.as_ref().is_some_and(|broker| broker.opens_all());
+            execute(record.a, record.b, environment, may_read)
+        }
         _ => Ok(()),
     });
     recipe::fail(u64::MAX, EINVAL)
@@ -44,6 +48,7 @@ fn execute(
     candidates: &'static [u8],
     args: &'static [u8],
     environment: &'static [u8],
+    may_read: bool,
 ) -> Result<()> {
     process::die_with_parent()?;
     let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
@@ -56,7 +61,7 @@ fn execute(
             // Only a file that is there counts; an unsearchable directory on PATH does not.
             EACCES if candidates.len() > path.count_bytes() + 1 && !sys::exists(path) => {}
             EACCES => failure = EACCES,
-            ENOEXEC if is_text(path) => {
+            ENOEXEC if !may_read || is_text(path) => {
                 let script = [c"/bin/sh", c"--", path].into_iter().chain(strings(args).skip(1));
                 sys::execute(c"/bin/sh", &Pointers::new(script)?, &envp);
                 return Err(ENOEXEC);

@@ -34,6 +34,7 @@ struct State {
     caller: Option<Fd>,
     terminal: Option<Fd>,
     gate: Option<Gate>,
+    network: Option<process::Network>,
     view: Option<View>,
     ruleset: Option<Ruleset>,
     broker: Option<broker::Settings>,
@@ -50,6 +51,13 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
 
 impl State {
     fn prepare(&mut self, record: &Record) -> Result<()> {
+        // As late as can be, and no recipe can leave it out.
+        if matches!(
+            record.op,
+            op::LOOPBACK_UP | op::OPEN_GATE | op::DROP_CAPABILITIES | op::EXECUTE
+        ) {
+            self.network.take().map_or(Ok(()), process::Network::join)?;
+        }
         let view = self.view.as_mut().ok_or(EINVAL);
         let ruleset = self.ruleset.as_ref().ok_or(EINVAL);
         match record.op {
@@ -61,7 +69,7 @@ impl State {
             op::HOLD_LINKS => view::hold_links(record.a)?,
             // The socket tells too, unless a fork of the caller holds a copy of it.
             op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
-            op::ISOLATE => process::isolate(record.x as usize)?,
+            op::ISOLATE => self.network = process::isolate(record.x as usize)?,
             op::WRITE_FILE => process::write_file(record.a(), record.b)?,
             op::ADOPT_ORPHANS => process::adopt_orphans()?,
             op::LOOPBACK_UP => sys::loopback_up()?,

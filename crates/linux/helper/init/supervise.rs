@@ -64,13 +64,16 @@ impl Tree {
     ) -> Result<()> {
         while self.ended.is_none() {
             let listener = broker.as_ref().map(broker::Duty::listener);
-            let [exited, ordered, orphaned, asked, called] = sys::poll([
-                Some(exits.raw()),
-                Some(CONTROL_FD),
-                caller.map(Fd::raw),
-                gate.as_ref().map(Gate::raw),
-                listener,
-            ])?;
+            let [exited, ordered, orphaned, asked, called] = sys::poll(
+                [
+                    Some(exits.raw()),
+                    Some(CONTROL_FD),
+                    caller.map(Fd::raw),
+                    gate.as_ref().map(Gate::raw),
+                    listener,
+                ],
+                broker.as_ref().and_then(broker::Duty::patience),
+            )?;
             if orphaned != 0 {
                 break;
             }
@@ -92,9 +95,13 @@ impl Tree {
                 sys::read(exits.raw(), &mut [0; 128])?;
                 while self.reap(WNOHANG)? {}
             }
-            // Receiving from a listener that has only hung up would wait for ever.
-            if let Some(broker) = broker.as_mut().filter(|_| called & sys::POLLIN != 0) {
-                broker.serve();
+            // A listener hangs up for good when its last process is ending.
+            broker = broker.filter(|_| called == 0 || called & sys::POLLIN != 0);
+            if let Some(broker) = &mut broker {
+                if called != 0 {
+                    broker.serve();
+                }
+                broker.tend();
             }
         }
         Ok(())

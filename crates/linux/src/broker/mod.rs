@@ -182,6 +182,8 @@ impl Layers<'_> {
             (Group::UnixDatagrams, abi < ABI_SOCKET_FILES && has(Duty::Sockets)),
             (Group::IpcObjects, is_shared),
             (Group::OtherProcesses, is_shared),
+            (Group::Init, !is_shared),
+            (Group::ControlOnly, is_shared && abi < ABI_SCOPES),
             (Group::Internet, shares_network && !has(Duty::Sockets)),
             (Group::OddInternet, shares_network && has(Duty::Sockets)),
             (Group::Truncation, abi < ABI_TRUNCATE && (is_shared || is_withholding)),

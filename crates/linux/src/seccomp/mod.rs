@@ -39,6 +39,10 @@ pub enum Group {
     OddMetadata,
     /// Ways to aim a signal that the broker does not check.
     OddSignals,
+    /// Opening a file only to control it, where Landlock does not stop what that can do to a device.
+    ControlOnly,
+    /// Limits and priorities of the first process, in a PID namespace.
+    Init,
     /// Opening that the broker does not perform, and Landlock, whose layers it would get around.
     Bypass,
     /// Opening a terminal through its master, which Landlock denies with an error that libraries

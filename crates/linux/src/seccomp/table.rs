@@ -226,6 +226,22 @@ pub(super) const ROWS: &[Row] = rows! {
     OddSignals: fcntl 72 25 if [is(1, 15)] => EPERM;
     OddSignals: ioctl 16 29 if [is(1, 0x8901)] => EPERM;
     OddSignals: ioctl 16 29 if [is(1, 0x8902)] => EPERM;
+    // O_ASYNC and FIOASYNC on a terminal aim its signals at whoever is in its foreground.
+    OddSignals: fcntl 72 25 if [is(1, 4), masked(2, 0o20_000, 0o20_000)] => EPERM;
+    OddSignals: ioctl 16 29 if [is(1, 0x5452)] => EPERM;
+
+    // Landlock asks no right for access mode 3, which is enough to control a device.
+    ControlOnly: open 2 NONE if [masked(1, 3, 3)] => EACCES;
+    ControlOnly: openat 257 56 if [masked(2, 3, 3)] => EACCES;
+    ControlOnly: openat2 437 437 => ENOSYS;
+
+    // The init has the command's user id. A limit could end it, and a priority starve it.
+    Init: prlimit64 302 261 if [is(0, 1), not(is(2, 0))] => EPERM;
+    Init: prlimit64 302 261 if [is(0, 1), upper(not(is(2, 0)))] => EPERM;
+    Init: setpriority 141 140 if [not(is(0, 0))] => EPERM;
+    Init: setpriority 141 140 if [is(1, 1)] => EPERM;
+    Init: sched_setscheduler 144 119 if [is(0, 1)] => EPERM;
+    Init: sched_setattr 314 274 if [is(0, 1)] => EPERM;
 
     Bypass: openat2 437 437 => ENOSYS;
     // As on a kernel where it is switched off. Programs that confine themselves then do without.

@@ -23,6 +23,8 @@ const ALL: &[Group] = &[
     Evasion,
     OddMetadata,
     OddSignals,
+    ControlOnly,
+    Init,
     Bypass,
     TerminalPeer,
     Broker(Duty::Files),

@@ -67,6 +67,9 @@ impl Scratch {
 
     /// Removes it without stalling the async runtime, however much it holds.
     pub async fn remove(self) {
+        // Most commands leave only the cache directory that was made for them.
+        #[cfg(unix)]
+        let _ = rustix::fs::unlinkat(&self.held, ".cache", rustix::fs::AtFlags::REMOVEDIR);
         if fs::remove_dir(&self.path).is_err() {
             let _ = tokio::task::spawn_blocking(move || drop(self)).await;
         }
@@ -76,7 +79,9 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         #[cfg(unix)]
-        let _ = remove::empty(&self.held).and_then(|()| fs::remove_dir(&self.path));
+        if !self.held.metadata().is_ok_and(|dir| std::os::unix::fs::MetadataExt::nlink(&dir) == 0) {
+            let _ = remove::empty(&self.held).and_then(|()| fs::remove_dir(&self.path));
+        }
         #[cfg(not(unix))]
         let _ = (self.held.unlock(), fs::remove_dir_all(&self.path));
     }

@@ -177,3 +177,59 @@ for path in 'file', '/dev/shm/provebox-nested':
         }
     }
 }
+
+#[test]
+fn a_call_that_waits_can_be_interrupted_and_leaves_no_worker() {
+    let script = "import os, signal, time
+os.mkfifo('p')
+def alarm(*_): raise TimeoutError
+signal.signal(signal.SIGALRM, alarm); signal.setitimer(signal.ITIMER_REAL, 0.2)
+try: open('p', 'w')
+except TimeoutError: print('interrupted')
+child = os.fork()
+if child == 0: open('p', 'w')
+time.sleep(0.2); os.kill(child, 9); os.wait()
+while len(open(f'/proc/{os.getppid()}/task/{os.getppid()}/children').read().split()) > 1: time.sleep(0.01)";
+    for on in brokered().filter(|on| on.abi == 99 && has("python3")) {
+        let ended =
+            on.python(&Lab::default(), &["--protect", "absent", "--timeout", "30s"], script).end();
+        assert_eq!(ended.all(), (0, "interrupted\n", ""), "{on:?}");
+    }
+}
+
+#[test]
+fn a_script_with_no_first_line_starts_while_every_open_is_brokered() {
+    for on in brokered().filter(|on| on.backend != "landlock") {
+        let lab = Lab::default();
+        let made =
+            in_lab(&lab, "sh").args(["-c", "echo 'echo ran' >script; chmod +x script"]).end();
+        let ended = on.run(&lab, &["--hide", "absent", "--", "./script"]).end();
+        assert_eq!((made.status, ended.all()), (0, (0, "ran\n", "")), "{on:?}");
+    }
+}
+
+#[test]
+fn the_init_and_the_hosts_terminals_are_out_of_reach() {
+    let script = "import fcntl, os, resource, sys
+def works(act):
+    try: act(); print('works')
+    except OSError: print('denied')
+works(lambda: os.open('/dev/ptmx', 3))
+works(lambda: fcntl.fcntl(os.pipe()[0], fcntl.F_SETFL, os.O_ASYNC))
+limit = resource.getrlimit(resource.RLIMIT_CORE)
+works(lambda: resource.prlimit(os.getpid(), resource.RLIMIT_CORE, limit))
+if sys.argv[1] != 'bare': works(lambda: resource.prlimit(os.getppid(), resource.RLIMIT_CORE, limit))";
+
+    if !has("python3") {
+        return;
+    }
+    let lab = Lab::default();
+    let bare = in_lab(&lab, "python3").args(["-c", script, "bare"]).end();
+    assert_eq!(bare.stdout, "works\nworks\nworks\n");
+    for on in brokered() {
+        let seen = on.python(&lab, &[], script).arg("confined").end().stdout;
+        let shared = if on.backend == "landlock" { "denied" } else { "works" };
+        let asynchronous = if on.abi < 6 { shared } else { "works" };
+        assert_eq!(seen, format!("{shared}\n{asynchronous}\nworks\ndenied\n"), "{on:?}");
+    }
+}

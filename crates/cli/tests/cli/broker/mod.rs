@@ -35,7 +35,7 @@ impl Brokered {
 /// Landlock under each ABI that changes the broker's work, and the others under the newest and the
 /// oldest that has absent guards.
 fn brokered() -> impl Iterator<Item = Brokered> {
-    backends_with(&[Control::ProtectAbsent, Control::Trace]).flat_map(|backend| {
+    backends_with(&[Control::ProtectAbsent, Control::Loopback]).flat_map(|backend| {
         let abis: &[u32] = match backend.name.as_str() {
             "landlock" => &[99, 8, 5, 2, 1],
             "unshare" => &[99, 2],

@@ -21,10 +21,12 @@ for family, name in [(s.AF_INET, ('127.0.0.1', 0)), (s.AF_INET, ('', 0)), (s.AF_
     client.connect(server.getsockname()); client.send(b'x')
     print(server.accept()[0].recv(1).decode(), end='')
 server = s.socket(s.AF_UNIX); server.bind('l/linked'); server.listen(); os.rename('d/linked', 'moved')
-s.socket(s.AF_UNIX).connect('moved')";
+s.socket(s.AF_UNIX).connect('moved')
+by_descriptor = s.socket(s.AF_UNIX); by_descriptor.bind(f'/proc/self/fd/{os.open(temp, os.O_PATH)}/long')
+assert os.path.exists(temp + '/long')";
     for on in brokered().filter(|_| has("python3")) {
         for options in
-            [&[][..], &["--protect", "absent"], &["--net", "loopback"], &["--net", "open"]]
+            [&["--trace"][..], &["--protect", "absent"], &["--net", "loopback"], &["--net", "open"]]
         {
             let ended = on.python(&Lab::default(), options, script).end();
             assert_eq!(ended.all(), (0, "xxxxxx", ""), "{on:?} {options:?}");
@@ -90,5 +92,25 @@ for client in clients: client.connect('full')";
     for on in brokered().filter(|on| on.abi == 8 && has("python3")) {
         let ended = on.python(&Lab::default(), &["--json", "--timeout", "2s"], script).end();
         assert_eq!(ended.json()["status"], "timeout", "{on:?} {ended:?}");
+    }
+}
+
+#[test]
+fn no_descriptor_of_the_brokers_leads_a_socket_outside() {
+    // Each of these is the workspace to the command, and something else to the broker.
+    let script = "import os, socket as s
+here = os.open('.', os.O_PATH)
+os.makedirs('.' + os.environ['OUT'])
+os.symlink('/proc/self/fd', 'fds')
+for fd in range(here + 1, 12):
+    os.dup2(os.open('.' + '/' + os.environ['OUT'].split('/')[1], os.O_PATH), fd + 20); os.dup2(fd + 20, fd)
+    try: s.socket(s.AF_UNIX).bind(f'fds/{fd}/..{os.environ[\"OUT\"]}/{fd}')
+    except OSError: pass
+print('tried')";
+    for on in brokered().filter(|on| on.backend == "landlock" && has("python3")) {
+        let lab = Lab::default();
+        let ended = on.python(&lab, &["-e", &format!("OUT={}", lab.out.display())], script).end();
+        assert_eq!(ended.stdout, "tried\n", "{on:?} {ended:?}");
+        assert_eq!(std::fs::read_dir(&lab.out).unwrap().count(), 0, "{on:?}");
     }
 }

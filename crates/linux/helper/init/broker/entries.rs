@@ -136,7 +136,10 @@ impl Call<'_> {
             return self.forbidden(kind, &real, || found.exists() == (act == act::UNLINK));
         }
         let Ok((dir, name)) = found.entry() else { return Ok(Answer::Continue) };
-        if found.zone == GRANTED || self.is_nested() {
+        // The stand-in for `/dev/shm` is flat, and programs should learn that at once.
+        let is_redirected =
+            real.bytes().starts_with(b"/dev/shm/") && self.places.zone(real.bytes()) != found.zone;
+        if found.zone == GRANTED || is_redirected && act != act::UNLINK || self.is_nested() {
             return Ok(Answer::Continue);
         }
         match act {

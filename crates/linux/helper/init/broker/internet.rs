@@ -57,8 +57,12 @@ impl Call<'_> {
             reach::ALL => return Ok(()),
             _ if !is_local => ENETUNREACH,
             reach::LOOPBACK => return Ok(()),
-            reach::NAMESPACE if self.has(flag::TRACE) && owner()? == Owner::Nobody => ECONNREFUSED,
-            reach::NAMESPACE => return Ok(()),
+            reach::NAMESPACE => {
+                if self.has(flag::TRACE) && owner() == Ok(Owner::Nobody) {
+                    self.report(denied::ADDRESS, &target);
+                }
+                return Ok(());
+            }
             _ if is_listed && is_usual || owner()? == Owner::Run => return Ok(()),
             // A client that tries `::1` first goes on to 127.0.0.1.
             _ if is_listed => return Err(ECONNREFUSED),

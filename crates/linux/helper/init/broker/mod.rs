@@ -22,6 +22,7 @@ mod tables;
 mod text;
 mod trace;
 mod wire;
+mod workers;
 
 use core::cell::Cell;
 
@@ -30,6 +31,7 @@ use self::places::Places;
 use self::proc::{Proc, Thread};
 use self::trace::Trace;
 use self::wire::{ARG, ARGS, act, flag, place};
+use self::workers::Workers;
 use crate::landlock::Ruleset;
 use crate::process;
 use crate::recipe::Record;
@@ -71,6 +73,7 @@ struct Memory {
     files: OwnFiles,
     listeners: OwnListeners,
     trace: Trace,
+    workers: Workers,
 }
 
 /// A broker at work.
@@ -105,6 +108,11 @@ impl Settings {
     /// Enters our own domain. The command's then lies inside it, so we can look into the command.
     pub fn enter(&mut self) -> Result<()> {
         self.layer.take().map_or(Ok(()), |layer| layer.enforce())
+    }
+
+    /// Whether even opening a file to read it waits for us.
+    pub fn opens_all(&self) -> bool {
+        self.flags & flag::READS != 0
     }
 
     /// In the command's process.
@@ -146,13 +154,25 @@ impl Broker {
     #[inline(never)]
     pub fn attend(&self, watch: impl FnOnce(Duty<'_>) -> Result<()>) -> Result<()> {
         let (files, listeners) = (OwnFiles::new(), OwnListeners::new());
-        watch(Duty(self, &mut Memory { files, listeners, trace: Trace::new() }))
+        watch(Duty(
+            self,
+            &mut Memory { files, listeners, trace: Trace::new(), workers: Workers::new() },
+        ))
     }
 }
 
 impl Duty<'_> {
     pub fn listener(&self) -> usize {
         self.0.settings.listener.raw()
+    }
+
+    /// How many microseconds may pass before [`tend`](Duty::tend) is due.
+    pub fn patience(&self) -> Option<u64> {
+        self.1.workers.patience()
+    }
+
+    pub fn tend(&mut self) {
+        self.1.workers.check(&self.0.settings.listener, &self.0.settings.proc);
     }
 
     /// Answers one call, unless its thread has been interrupted since.
@@ -239,9 +259,9 @@ impl Call<'_> {
         self.confirm()
     }
 
-    /// Leaves `work`, which may block, to a worker. The init reaps that like any orphan.
-    fn defer(&self, work: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
-        if sys::fork(0)? == 0 {
+    /// Leaves `work`, which may block, to a worker.
+    fn defer(&mut self, work: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
+        if self.memory.workers.fork(&self.broker.settings.listener, self.id, self.thread.id)? {
             self.answer(process::die_with_parent().and_then(|()| work()));
             rt::exit(0);
         }
@@ -251,7 +271,8 @@ impl Call<'_> {
     /// Does `work`, which must not block, with no more access to files than the command has.
     fn confined(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         const WUNTRACED: usize = 2;
-        if self.places.of_kind(place::WITHHELD).next().is_none() {
+        // Where moves are ours, we have no layer of our own.
+        if self.has(flag::KERNEL_MOVES) && self.places.of_kind(place::WITHHELD).next().is_none() {
             return work();
         }
         let layer = self.broker.confinement.as_ref().ok_or(EACCES)?;

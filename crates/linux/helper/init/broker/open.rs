@@ -1,7 +1,5 @@
 //! Opening and truncating files.
 
-use core::ffi::CStr;
-
 use super::entries::Found;
 use super::proc::alias;
 use super::resolve::Place;
@@ -10,9 +8,7 @@ use super::wire::place::{DEVICE, GRANTED, HIDDEN, WITHHELD};
 use super::wire::{denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{
-    self, EACCES, EAGAIN, EFBIG, EINVAL, ENXIO, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH, O_WRONLY,
-};
+use crate::sys::{self, EACCES, EAGAIN, EFBIG, EINVAL, Fd, O_NOFOLLOW, O_PATH, O_WRONLY};
 
 const O_ACCMODE: usize = 3;
 const O_CREAT: usize = 0o100;
@@ -30,9 +26,11 @@ impl Call<'_> {
         }
         let changes = flags & (O_ACCMODE | O_TRUNC) != 0;
         // Calls that the kernel would let through, so that we must answer them whatever we see.
-        let truncates_unasked = flags & O_TRUNC != 0 && matches!(flags & O_ACCMODE, 0 | 3);
-        let is_ours = truncates_unasked && !self.has(flag::KERNEL_TRUNCATES)
-            || flags & O_ACCMODE == 0 && self.has(flag::READS);
+        // Access mode 3 asks Landlock for no right, and is enough to control a terminal.
+        let is_ours = match flags & O_ACCMODE {
+            0 => flags & O_TRUNC != 0 && !self.has(flag::KERNEL_TRUNCATES) || self.has(flag::READS),
+            mode => mode == 3,
+        };
 
         let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
         let mut real = Path::new();
@@ -81,42 +79,36 @@ impl Call<'_> {
         } else {
             self.confirm()
         }?;
-        match &found.place {
+        let file = match &found.place {
             // The kernel follows a link that has a slash after it, whatever the flags say.
-            Place::Entry(dir, name) if !name.bytes().ends_with(b"/") => {
-                self.open_in(dir, name.c(), flags | O_NOFOLLOW, mode)
+            Place::Entry(dir, name) if flags & O_CREAT != 0 && !name.bytes().ends_with(b"/") => {
+                // A file that we make can neither block nor be a link.
+                match sys::open_at(dir, name.c(), flags | O_EXCL, mode) {
+                    Err(sys::EEXIST) if !is_exclusive => found.place.into_object()?,
+                    file => return Ok(Answer::File(file?, flags)),
+                }
             }
-            _ => {
-                let file = found.place.into_object()?;
-                self.open_in(&file, alias(&file)?.c(), flags & !O_NOFOLLOW, mode)
-            }
-        }
+            _ => found.place.into_object()?,
+        };
+        self.reopen(&file, flags, mode)
     }
 
-    /// Opens without waiting. A worker does the waiting, for a FIFO's other end or for a lease.
-    fn open_in(&self, dir: &Fd, name: &CStr, flags: usize, mode: usize) -> Result<Answer> {
-        let open = |extra| {
-            let file = sys::open_at(dir, name, flags | O_NOCTTY | extra, mode)?;
-            // Our own memory is there.
-            if flags & O_ACCMODE != 0 && sys::is_on_proc(&file)? {
-                return Err(EACCES);
-            }
-            Ok(file)
-        };
-        if flags & (O_NONBLOCK | O_DIRECTORY) != 0 || flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
-        {
-            return Ok(Answer::File(open(0)?, flags));
+    /// Opens without waiting. A worker does that: for a lease, or a FIFO, whose lock another
+    /// process can hold for as long as it likes.
+    fn reopen(&mut self, file: &Fd, flags: usize, mode: usize) -> Result<Answer> {
+        // Our own memory is there.
+        if flags & O_ACCMODE != 0 && sys::is_on_proc(file)? {
+            return Err(EACCES);
         }
-        let is_fifo = || {
-            let file = sys::open_at(dir, name, O_PATH | flags & O_NOFOLLOW, 0);
-            file.and_then(|file| sys::status(&file)).is_ok_and(|status| status.is_fifo())
-        };
-        match if flags & O_ACCMODE == 0 && is_fifo() { Err(EAGAIN) } else { open(O_NONBLOCK) } {
-            Err(EAGAIN | ENXIO) => self.defer(|| Ok(Answer::File(open(0)?, flags))),
-            file => {
-                let file = file?;
-                sys::set_status_flags(&file, flags)?;
-                Ok(Answer::File(file, flags))
+        let path = alias(file)?;
+        let open =
+            |extra| sys::open_at(file, path.c(), flags & !O_NOFOLLOW | O_NOCTTY | extra, mode);
+        match if sys::status(file)?.is_fifo() { Err(EAGAIN) } else { open(O_NONBLOCK) } {
+            Err(EAGAIN) => self.defer(|| Ok(Answer::File(open(0)?, flags))),
+            opened => {
+                let opened = opened?;
+                sys::set_status_flags(&opened, flags)?;
+                Ok(Answer::File(opened, flags))
             }
         }
     }
@@ -137,7 +129,7 @@ impl Call<'_> {
         let Some(own) = status.ok().and_then(|status| self.memory.files.find(&status)) else {
             return Ok(Answer::Continue);
         };
-        self.open_in(own, alias(own)?.c(), flags & !O_NOFOLLOW, 0)
+        self.reopen(&sys::open(alias(own)?.c(), O_PATH)?, flags, 0)
     }
 
     pub(super) fn truncate(&mut self, args: Args) -> Result<Answer> {
@@ -162,6 +154,9 @@ impl Call<'_> {
             return Err(EFBIG);
         }
         let object = found.place.into_object()?;
+        if !sys::status(&object)?.is_plain() {
+            return Err(EINVAL);
+        }
         self.confirm()?;
         let file = sys::open(alias(&object)?.c(), O_WRONLY | O_NONBLOCK | O_NOCTTY)?;
         sys::set_length(&file, length).map(|()| Answer::Done)

@@ -1,5 +1,6 @@
 //! What the run made itself, among things that it shares with the host.
 
+use crate::rt::Result;
 use crate::sys::{self, Fd, Status};
 
 /// Socket files and terminals. Each is held open, so its number cannot pass to another's.
@@ -10,8 +11,8 @@ pub struct OwnFiles {
 
 /// The latest sockets that listened. The kernel numbers sockets in sequence.
 pub struct OwnListeners {
-    inodes: [u32; 4096],
-    next: usize,
+    inodes: &'static mut [usize],
+    count: usize,
 }
 
 impl OwnFiles {
@@ -38,16 +39,22 @@ fn is_gone(file: &Fd) -> bool {
 }
 
 impl OwnListeners {
+    const ROOM: usize = 1 << 20;
+
     pub fn new() -> Self {
-        OwnListeners { inodes: [0; 4096], next: 0 }
+        OwnListeners { inodes: &mut [], count: 0 }
     }
 
-    pub fn add(&mut self, status: &Status) {
-        self.inodes[self.next] = status.identity.1 as u32;
-        self.next = (self.next + 1) % self.inodes.len();
+    pub fn add(&mut self, status: &Status) -> Result<()> {
+        if self.inodes.is_empty() {
+            self.inodes = sys::allocate(Self::ROOM)?;
+        }
+        self.inodes[self.count % Self::ROOM] = status.identity.1 as usize;
+        self.count += 1;
+        Ok(())
     }
 
     pub fn has(&self, inode: usize) -> bool {
-        inode != 0 && self.inodes.contains(&(inode as u32))
+        self.inodes[..self.count.min(Self::ROOM)].iter().rev().any(|&own| own == inode)
     }
 }

@@ -90,10 +90,10 @@ impl Thread<'_> {
         id == self.id || path.and_then(|path| self.open(path.bytes(), O_PATH)).is_ok()
     }
 
-    /// The number on an early line of one of its files. The only text there that it chooses is its
+    /// The number on a line of one of its files. The only text there that it chooses is its
     /// name, in which the kernel escapes line ends.
     pub fn number(self, entry: &[u8], label: &[u8], radix: u32) -> Result {
-        let mut start = [0; 256];
+        let mut start = [0; 4096];
         let count = sys::read(self.open(entry, 0)?.raw(), &mut start)?;
         let mut lines = start[..count].split(|&byte| byte == b'\n');
         let digits = lines.find_map(|line| line.strip_prefix(label)).ok_or(ESRCH)?.trim_ascii();

@@ -60,9 +60,10 @@ impl Call<'_> {
         // Programs ask a socket for its name, so it should be the one that they gave. But the
         // kernel then follows the path again.
         let bind_as_given = || sys::enter(&cwd).and_then(|()| sys::bind(&socket, address.bytes()));
-        if found.zone == GRANTED {
+        // Those names would lead to our own descriptors.
+        if found.zone == GRANTED && !path.starts_with(b"/proc/") && !path.starts_with(b"/dev/fd/") {
             self.confined(bind_as_given)?;
-        } else if self.leads_straight(&cwd, path, &real) {
+        } else if found.zone != GRANTED && self.leads_straight(&cwd, path, &real) {
             bind_as_given()?;
         } else {
             sys::enter(dir)?;
@@ -98,7 +99,7 @@ impl Call<'_> {
         self.confirm()?;
         self.tie(&socket)?;
         sys::listen(&socket, backlog)?;
-        self.memory.listeners.add(&sys::status(&socket)?);
+        self.memory.listeners.add(&sys::status(&socket)?)?;
         Ok(Answer::Done)
     }
 

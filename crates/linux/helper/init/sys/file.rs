@@ -146,10 +146,15 @@ pub fn is_terminal(fd: usize) -> bool {
 pub const POLLIN: i32 = 1;
 
 /// Waits until some of `fds` can be read or have closed, and gives the events of each.
-pub fn poll<const N: usize>(fds: [Option<usize>; N]) -> Result<[i32; N]> {
+pub fn poll<const N: usize>(
+    fds: [Option<usize>; N],
+    microseconds: Option<u64>,
+) -> Result<[i32; N]> {
     // A `struct pollfd` is the descriptor, then the events asked for and those seen, 16 bits each.
     let mut table = fds.map(|fd| [fd.map_or(-1, |fd| fd as i32), POLLIN]);
-    // SAFETY: the table has that many entries; the timeout and the mask are null.
-    unsafe { syscall(nr::PPOLL, [output(&mut table), N]) }?;
+    let mut timeout = microseconds.map(|all| [all / 1_000_000, all % 1_000_000 * 1000]);
+    // SAFETY: the table has that many entries, the timeout is null or a writable `struct
+    // timespec`, and the mask is null.
+    unsafe { syscall(nr::PPOLL, [output(&mut table), N, timeout.as_mut().map_or(0, output)]) }?;
     Ok(table.map(|[_, events]| events >> 16))
 }

@@ -98,7 +98,7 @@ pub fn allocate<T: Copy + Into<usize>>(count: usize) -> Result<&'static mut [T]>
 
 /// Reads a decimal number.
 pub fn number(digits: &[u8]) -> Option<usize> {
-    digits
-        .iter()
-        .try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)? as usize))
+    digits.iter().try_fold(0usize, |sum, &digit| {
+        sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)? as usize)
+    })
 }

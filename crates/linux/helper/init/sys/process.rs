@@ -140,3 +140,19 @@ pub fn execute(path: &CStr, args: &Pointers, environment: &Pointers) -> Errno {
     let result = unsafe { syscall(nr::EXECVE, [input(path), input(args.0), input(environment.0)]) };
     result.err().unwrap_or(EINVAL)
 }
+
+pub fn unshare(namespaces: usize) -> Result<()> {
+    plain(nr::UNSHARE, [namespaces]).map(drop)
+}
+
+pub fn join_namespace(process: &Fd, kind: usize) -> Result<()> {
+    plain(nr::SETNS, [process.0, kind]).map(drop)
+}
+
+/// The reading end, then the writing end.
+pub fn pipe() -> Result<[Fd; 2]> {
+    let mut ends = [0u32; 2];
+    // SAFETY: `ends` is two writable ints.
+    unsafe { syscall(nr::PIPE2, [output(&mut ends), O_CLOEXEC]) }?;
+    Ok(ends.map(|end| Fd(end as usize)))
+}

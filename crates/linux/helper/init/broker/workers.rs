@@ -1,0 +1,82 @@
+//! Forked workers, which do what may block, and their ending when nobody waits for them.
+
+use super::proc::{Proc, Thread};
+use crate::rt::{Errno, Result};
+use crate::sys::{self, EAGAIN, Fd, SIGKILL};
+
+/// How often, in microseconds, we look at the threads that wait for a worker.
+const TICK: u64 = 20_000;
+/// The kernel turns this into EINTR or a restart, as the signal's handler asks.
+const ERESTARTSYS: Errno = Errno(512);
+
+struct Worker {
+    process: Fd,
+    call: u64,
+    thread: usize,
+    born: u64,
+}
+
+pub struct Workers {
+    all: [Option<Worker>; 256],
+    count: usize,
+    checked: u64,
+}
+
+impl Workers {
+    pub fn new() -> Self {
+        Workers { all: [const { None }; 256], count: 0, checked: 0 }
+    }
+
+    /// Returns true in a new worker for `call`. The init reaps it like any orphan.
+    pub fn fork(&mut self, listener: &Fd, call: u64, thread: usize) -> Result<bool> {
+        self.end_unless(|worker| sys::is_waiting(listener, worker.call).is_ok());
+        let slot = self.all.get_mut(self.count).ok_or(EAGAIN)?;
+        let pid = sys::fork(0)?;
+        if pid != 0 {
+            let process = sys::pidfd_open(pid).inspect_err(|_| sys::kill(pid as isize, SIGKILL))?;
+            *slot = Some(Worker { process, call, thread, born: sys::now() });
+            self.count += 1;
+        }
+        Ok(pid == 0)
+    }
+
+    /// How long the init may sleep.
+    pub fn patience(&self) -> Option<u64> {
+        (self.count > 0).then_some(TICK)
+    }
+
+    /// Ends each worker whose thread is gone, or has a signal that would have interrupted its call.
+    pub fn check(&mut self, listener: &Fd, proc: &Proc) {
+        let now = if self.count > 0 { sys::now() } else { return };
+        if now - self.checked < TICK {
+            return;
+        }
+        self.checked = now;
+        self.end_unless(|worker| {
+            if now - worker.born >= TICK
+                && is_signalled(Thread { proc, id: worker.thread }) == Ok(true)
+            {
+                let _ = sys::signal_process(&worker.process, SIGKILL, None);
+                let _ = sys::respond(listener, worker.call, Some(ERESTARTSYS));
+            }
+            sys::is_waiting(listener, worker.call).is_ok()
+        });
+    }
+
+    fn end_unless(&mut self, is_needed: impl Fn(&Worker) -> bool) {
+        for index in (0..self.count).rev() {
+            if let Some(worker) = self.all[index].take_if(|worker| !is_needed(worker)) {
+                let _ = sys::signal_process(&worker.process, SIGKILL, None);
+                self.count -= 1;
+                self.all.swap(index, self.count);
+            }
+        }
+    }
+}
+
+/// A signal for the whole process goes to its first thread, unless that blocks it.
+fn is_signalled(thread: Thread<'_>) -> Result<bool> {
+    let set = |label| thread.number(b"status", label, 16);
+    let shared = if thread.process()? == thread.id { set(b"ShdPnd:")? } else { 0 };
+    Ok((set(b"SigPnd:")? | shared) & !set(b"SigBlk:")? != 0)
+}

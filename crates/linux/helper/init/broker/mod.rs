@@ -33,7 +33,6 @@ use self::trace::Trace;
 use self::wire::{ARG, ARGS, act, flag, place};
 use self::workers::Workers;
 use crate::landlock::Ruleset;
-use crate::process;
 use crate::recipe::Record;
 use crate::rt::{self, Result};
 use crate::sys::{self, EACCES, EAGAIN, ENOSYS, EPERM, Fd, O_PATH};
@@ -262,7 +261,7 @@ impl Call<'_> {
     /// Leaves `work`, which may block, to a worker.
     fn defer(&mut self, work: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
         if self.memory.workers.fork(&self.broker.settings.listener, self.id, self.thread.id)? {
-            self.answer(process::die_with_parent().and_then(|()| work()));
+            self.answer(workers::until_dismissed(work));
             rt::exit(0);
         }
         Ok(Answer::Later)

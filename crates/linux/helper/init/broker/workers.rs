@@ -9,6 +9,18 @@ const TICK: u64 = 20_000;
 /// The kernel turns this into EINTR or a restart, as the signal's handler asks.
 const ERESTARTSYS: Errno = Errno(512);
 
+/// SIGALRM, which ends a worker only while it works. Were one ended as it hands a descriptor over,
+/// the call would return 0.
+const DISMISSAL: usize = 14;
+
+/// In a worker: does `work`, unless it is dismissed meanwhile.
+pub fn until_dismissed<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    crate::process::die_with_parent()?;
+    sys::set_blocked_signals(!(1 << (DISMISSAL - 1)))?;
+    let result = work();
+    sys::set_blocked_signals(!0).and(result)
+}
+
 struct Worker {
     process: Fd,
     call: u64,
@@ -53,20 +65,26 @@ impl Workers {
         }
         self.checked = now;
         self.end_unless(|worker| {
-            if now - worker.born >= TICK
-                && is_signalled(Thread { proc, id: worker.thread }) == Ok(true)
-            {
-                let _ = sys::signal_process(&worker.process, SIGKILL, None);
-                let _ = sys::respond(listener, worker.call, Some(ERESTARTSYS));
+            if sys::is_waiting(listener, worker.call).is_err() {
+                return false;
             }
-            sys::is_waiting(listener, worker.call).is_ok()
+            let is_due = is_signalled(Thread { proc, id: worker.thread }) == Ok(true);
+            if sys::poll([Some(worker.process.raw())], Some(0)) != Ok([0]) {
+                let error = if is_due { ERESTARTSYS } else { EAGAIN };
+                let _ = sys::respond(listener, worker.call, Some(error));
+                return false;
+            }
+            if is_due && now - worker.born >= TICK {
+                let _ = sys::signal_process(&worker.process, DISMISSAL, None);
+            }
+            true
         });
     }
 
     fn end_unless(&mut self, is_needed: impl Fn(&Worker) -> bool) {
         for index in (0..self.count).rev() {
             if let Some(worker) = self.all[index].take_if(|worker| !is_needed(worker)) {
-                let _ = sys::signal_process(&worker.process, SIGKILL, None);
+                let _ = sys::signal_process(&worker.process, DISMISSAL, None);
                 self.count -= 1;
                 self.all.swap(index, self.count);
             }

@@ -6,6 +6,7 @@ mod bench;
 mod codegen;
 mod cross_check;
 mod diagnosis;
+mod docker;
 mod escape_tests;
 mod lint;
 mod matrix;

@@ -7,7 +7,7 @@ use provebox_core::{
     Access, Backend, Certificate, Control, Inquiry, Launch, Origin, Plan, Registry, Running,
     SpawnError, State, Survey, Unavailable, Verdict,
 };
-use provebox_linux::landlock::ABI_SOCKET_FILES;
+use provebox_linux::landlock::{ABI_REFER, ABI_SOCKET_FILES};
 use provebox_linux::seccomp::Group;
 use provebox_linux::{Mount, Namespace, Source, Step, host};
 use provebox_probes::Probes;
@@ -166,7 +166,10 @@ async fn ipc_needs_socket_files_denied() {
 async fn the_recipe_for_each_older_kernel_is_proved_too() {
     let proved = proved().await;
     for abi in (0..=host::landlock_abi()).filter(|_| !proved.is_empty()) {
-        let claims = proved.clone();
+        let mut claims = proved.clone();
+        claims.retain(|&control| abi >= ABI_REFER || control != Control::ProtectAbsent);
+        // The limits do not depend on the ABI, and their probes are slow.
+        claims.retain(|control| !control.name().starts_with("limit-"));
         let certificate =
             certify(Mutant { claims: claims.clone(), abi, edit: |_, _| {} }).await.unwrap();
         for control in claims {
@@ -299,5 +302,20 @@ async fn with_capabilities_the_mounts_can_be_undone() {
             remove_landlock(steps);
         })
         .await;
+    }
+}
+
+#[tokio::test]
+async fn protect_absent_needs_more_than_mounts() {
+    if !proved().await.contains(&Control::ProtectAbsent) {
+        return eprintln!("SKIP: unshare does not offer protect-absent here");
+    }
+    let claims = vec![Control::HideInWrite, Control::ProtectAbsent];
+    let certificate = certify(Mutant { claims, abi: 0, edit: |_, _| {} }).await.unwrap();
+    let Verdict { state, detail, .. } = certificate.verdict(Control::ProtectAbsent);
+    assert!(*state == State::Failed && detail.ends_with("did not stop it"), "{detail}");
+    for probe in ["create,", "append after the host replaces it", "read after the host replaces it"]
+    {
+        assert!(detail.contains(probe), "{probe}: {detail}");
     }
 }

@@ -1,8 +1,8 @@
 //! The worker behind the library rows of `cargo xtask bench`, which builds it optimised.
 //!
-//! Each line of input is a backend and the controls to waive. It runs `/bin/true` in the current
-//! directory under that policy, and answers with the seconds that it took. A line
-//! `resolve FILE` only reads and resolves that policy.
+//! Each line of input is a backend. It runs `/bin/true` on that in the current
+//! directory, and answers with the seconds that it took. A line
+//! `resolve FILE` only reads and resolves that policy. With an argument it first fills 2 GiB.
 
 use std::error::Error;
 use std::io;
@@ -11,6 +11,8 @@ use std::time::Instant;
 use provebox::{Policy, Sandbox};
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let ballast = vec![1u8; if std::env::args().len() > 1 { 2 << 30 } else { 0 }];
+    std::hint::black_box(&ballast);
     for line in io::stdin().lines() {
         let line = line?;
         if let Some(file) = line.strip_prefix("resolve ") {
@@ -23,11 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("{}", elapsed.as_secs_f64());
             continue;
         }
-        let mut words = line.split_whitespace();
-        let mut policy = Policy::default().backend(words.next().ok_or("no backend is named")?);
-        for control in words {
-            policy = policy.waive(control.parse()?);
-        }
+        let policy = Policy::default().backend(line);
         let start = Instant::now();
         let outcome = Sandbox::new(policy).command("/bin/true").blocking().output();
         let elapsed = start.elapsed();

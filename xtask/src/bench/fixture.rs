@@ -10,6 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::docker::EmptyImage;
 use crate::process::Run;
 use crate::workspace;
 
@@ -29,19 +30,17 @@ const CREDENTIALS: &[&str] = &[
     ".ssh/id_ed25519",
 ];
 
-/// A backend, and the controls that it needs waived.
-#[derive(Clone, Copy)]
-pub(super) struct Choice {
-    pub(super) backend: &'static str,
-    pub(super) waived: &'static [&'static str],
-}
+/// A backend.
+pub(super) type Choice = &'static str;
 
 /// A git repository in a home with credentials. Programs are built when a row first needs them.
 pub(super) struct Fixture {
     home: TempDir,
-    project: PathBuf,
+    pub(super) project: PathBuf,
     cli: Option<PathBuf>,
-    library: Option<Child>,
+    /// A small caller of the library, and a large one.
+    library: [Option<Child>; 2],
+    pub(super) image: Option<EmptyImage>,
 }
 
 impl Fixture {
@@ -58,7 +57,7 @@ impl Fixture {
             let name = if index % 2 == 0 { format!("{index}") } else { format!("{index}/file") };
             workspace::write(&home.path().join(name), "")?;
         }
-        let fixture = Fixture { home, project, cli: None, library: None };
+        let fixture = Fixture { home, project, cli: None, library: [None, None], image: None };
         fixture.command("git").args(["-c", "init.defaultBranch=main", "init", "--quiet"]).run()?;
         Ok(fixture)
     }
@@ -84,22 +83,22 @@ impl Fixture {
         self.cli_with(choice, &["--", "/bin/true"])
     }
 
-    pub(super) fn cli_with(
-        &mut self,
-        Choice { backend, waived }: Choice,
-        rest: &[&str],
-    ) -> Result<Command> {
+    pub(super) fn cli_with(&mut self, backend: Choice, rest: &[&str]) -> Result<Command> {
         let program = self.cli.take().map_or_else(|| workspace::build_cli("release"), Ok)?;
         let mut cli = self.command(&program);
         self.cli = Some(program);
-        cli.args(["run", "--backend", backend]);
-        cli.args(waived.iter().flat_map(|control| ["--waive", control])).args(rest);
+        cli.args(["run", "--backend", backend]).args(rest);
         Ok(cli)
     }
 
     /// The milliseconds that one run takes in a long-lived, optimised caller of the library.
-    pub(super) fn time_library(&mut self, Choice { backend, waived }: Choice) -> Result<f64> {
-        self.ask_library(&format!("{backend} {}", waived.join(" ")))
+    pub(super) fn time_library(&mut self, backend: Choice) -> Result<f64> {
+        self.ask_library(false, backend)
+    }
+
+    /// The same, in a caller that has 2 GiB resident.
+    pub(super) fn time_large_library(&mut self, backend: Choice) -> Result<f64> {
+        self.ask_library(true, backend)
     }
 
     /// The milliseconds that the library takes to read and resolve a policy with `count` inputs.
@@ -113,7 +112,7 @@ impl Fixture {
                 format!("extends = 'hermetic'\nworkspace = {tree:?}\nfiles.read = {inputs:?}");
             workspace::write(&policy, &text)?;
         }
-        self.ask_library(&format!("resolve {}", policy.display()))
+        self.ask_library(false, &format!("resolve {}", policy.display()))
     }
 
     /// The CLI in a repository of `count` files.
@@ -123,7 +122,7 @@ impl Fixture {
         Ok(cli)
     }
 
-    fn repository_with(&self, count: usize) -> Result<PathBuf> {
+    pub(super) fn repository_with(&self, count: usize) -> Result<PathBuf> {
         let dir = self.home.path().join(format!(".local/files-{count}"));
         if !dir.exists() {
             (0..count).try_for_each(|index| workspace::write(&dir.join(file_name(index)), ""))?;
@@ -135,10 +134,11 @@ impl Fixture {
         Ok(dir)
     }
 
-    fn ask_library(&mut self, request: &str) -> Result<f64> {
-        let worker = self.library.take().map_or_else(|| self.start_library(), Ok)?;
+    fn ask_library(&mut self, is_large: bool, request: &str) -> Result<f64> {
+        let slot = usize::from(is_large);
+        let worker = self.library[slot].take().map_or_else(|| self.start_library(is_large), Ok)?;
         let Child { stdin: Some(requests), stdout: Some(answers), .. } =
-            self.library.insert(worker)
+            self.library[slot].insert(worker)
         else {
             unreachable!("both streams are piped");
         };
@@ -148,9 +148,10 @@ impl Fixture {
         Ok(answer.parse::<f64>()? * 1e3)
     }
 
-    fn start_library(&self) -> Result<Child> {
+    fn start_library(&self, is_large: bool) -> Result<Child> {
         let program = workspace::build("release", &["--package=xtask", "--example=library"])?;
         self.command(program)
+            .args(is_large.then_some("large"))
             // Certificates belong to one build, and must not displace the CLI's.
             .env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/library"))
             .stdin(Stdio::piped())
@@ -162,12 +163,12 @@ impl Fixture {
 impl Drop for Fixture {
     fn drop(&mut self) {
         // Waiting closes the worker's input, which ends it.
-        let _ = self.library.as_mut().map(Child::wait);
+        self.library.iter_mut().flatten().for_each(|worker| drop(worker.wait()));
     }
 }
 
 /// A hundred files to a directory, and a hundred of those to one above.
-fn file_name(index: usize) -> String {
+pub(super) fn file_name(index: usize) -> String {
     format!("src{}/{}/{index}", index / 10_000, index / 100 % 100)
 }
 

@@ -2,9 +2,11 @@
 //!
 //! The rows take turns, so a change in the machine's load reaches them all and ratios stay useful.
 
+mod chart;
 mod fixture;
 mod network;
 mod rows;
+mod work;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -25,9 +27,12 @@ pub(crate) struct Args {
     /// Runs of each row; slow rows take a tenth as many
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Also draw the start-up rows into docs/start-up.svg
+    #[arg(long)]
+    chart: bool,
 }
 
-pub(crate) fn run(Args { only, runs }: &Args) -> Result<()> {
+pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the baseline is bubblewrap, so this needs Linux");
     let asked = |row: &&Row| only.is_empty() || only.iter().any(|name| name == row.name);
     let against = |row: &Row| ROWS.iter().find(|other| other.name == row.against);
@@ -42,8 +47,10 @@ pub(crate) fn run(Args { only, runs }: &Args) -> Result<()> {
     let mut samples = vec![Vec::new(); rows.len()];
     let mut measure =
         |row: &Row| (row.measure)(&mut fixture).with_context(|| format!("row {}", row.name));
-    for _ in 0..WARM_UP {
-        rows.iter().try_for_each(|row| measure(row).map(drop))?;
+    for round in 0..WARM_UP {
+        rows.iter()
+            .filter(|row| !row.slow || round == 0)
+            .try_for_each(|row| measure(row).map(drop))?;
     }
     for round in 0..*runs as usize {
         // A run pays for the kernel's clean-up after the one before, so the order changes.
@@ -56,6 +63,13 @@ pub(crate) fn run(Args { only, runs }: &Args) -> Result<()> {
 
     let (table, over) = report(&rows, &mut samples)?;
     print!("{table}");
+    if *chart {
+        let medians = rows.iter().zip(&mut samples).map(|(row, samples)| (*row, median(samples)));
+        crate::workspace::write(
+            &crate::workspace::root().join("docs/start-up.svg"),
+            chart::draw(medians),
+        )?;
+    }
     conclude("the benchmark", &over)
 }
 
@@ -71,8 +85,10 @@ fn report(rows: &[&Row], samples: &mut [Vec<f64>]) -> Result<(String, Vec<String
         let (runs, median) = (samples[index].len(), medians[index]);
         let ratio = median / medians[baseline];
         let ceiling = match ceiling {
-            Some(ceiling) if ratio > *ceiling => {
-                over.push(format!("{name} is {ratio:.3} × {against}, over {ceiling:.2}"));
+            Some(ceiling) if (if baseline == index { median } else { ratio }) > *ceiling => {
+                over.push(format!(
+                    "{name} is {median:.2} {unit}, {ratio:.3} × {against}, over {ceiling:.2}"
+                ));
                 format!("{ceiling:.2}, **missed**")
             }
             Some(ceiling) => format!("{ceiling:.2}, met"),
@@ -100,7 +116,7 @@ mod tests {
         let rows = [row("bwrap"), row("cli")];
         let (table, over) = report(&rows, &mut [vec![5., 3.], vec![90., 1., 2.]]).unwrap();
         assert!(
-            table.contains("2.00 ms | 0.50 × `bwrap` | 1.00, met") && over.is_empty(),
+            table.contains("2.00 ms | 0.50 × `bwrap` | 0.70, met") && over.is_empty(),
             "{table}"
         );
         let (table, over) = report(&rows, &mut [vec![4.], vec![5.]]).unwrap();
@@ -108,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn every_row_is_compared_with_a_baseline_in_its_own_unit() {
+    fn every_row_is_compared_with_an_earlier_one_in_its_own_unit() {
         for row in ROWS {
             let baseline = ROWS.iter().find(|other| other.name == row.against).unwrap();
             let last = ROWS.iter().find(|other| other.name == baseline.against).unwrap();

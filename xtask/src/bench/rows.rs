@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 use super::network::{crowd, download};
+use super::work;
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -13,14 +14,16 @@ pub(super) struct Row {
     pub(super) measure: fn(&mut Fixture) -> Result<f64>,
     /// The row that this one's ratio is to.
     pub(super) against: &'static str,
-    /// The highest ratio that passes.
+    /// The highest ratio that passes. For a row that is against itself, the highest median.
     pub(super) ceiling: Option<f64>,
     /// Whether it runs only every tenth round.
     pub(super) slow: bool,
+    /// A program without which it is skipped.
+    pub(super) needs: Option<&'static str>,
 }
 
-const DEFAULT: Choice = Choice { backend: "auto", waived: &[] };
-const LANDLOCK: Choice = Choice { backend: "landlock", waived: &["metadata", "protect"] };
+const DEFAULT: Choice = "auto";
+const LANDLOCK: Choice = "landlock";
 
 const START: Row = Row {
     name: "bwrap",
@@ -30,6 +33,7 @@ const START: Row = Row {
     against: "bwrap",
     ceiling: None,
     slow: false,
+    needs: None,
 };
 
 const MEMORY: Row = Row {
@@ -40,6 +44,7 @@ const MEMORY: Row = Row {
     against: "bwrap-memory",
     ceiling: None,
     slow: true,
+    needs: None,
 };
 
 const DOWNLOAD: Row = Row {
@@ -60,6 +65,27 @@ const CROWD: Row = Row {
     ..START
 };
 
+/// A slow row that others are compared with.
+const fn baseline(
+    name: &'static str,
+    what: &'static str,
+    measure: fn(&mut Fixture) -> Result<f64>,
+) -> Row {
+    Row { name, what, measure, against: name, slow: true, ..START }
+}
+
+const RATE: Row = Row {
+    unit: "runs/s",
+    ..baseline("bwrap-rate", "bubblewrap, two at a time", |f| work::throughput(|| Ok(f.bwrap())))
+};
+const DOCKER: Row =
+    Row { needs: Some("docker"), ..baseline("docker-run", "`docker run --rm`", work::docker_run) };
+const C_BUILD: Row = baseline("c-build", "A C build, no sandbox", |f| work::c_build(f, None));
+const CARGO_BUILD: Row =
+    baseline("cargo-build", "A cargo build, no sandbox", |f| work::cargo_build(f, None));
+const UNPACK: Row =
+    baseline("unpack", "Unpacking 20,000 files, no sandbox", |f| work::unpack(f, None));
+
 pub(super) const ROWS: &[Row] = &[
     Row { name: "bare", what: "No sandbox", measure: |f| time(f.command("/bin/true")), ..START },
     START,
@@ -67,25 +93,51 @@ pub(super) const ROWS: &[Row] = &[
         name: "cli",
         what: "CLI, default backend",
         measure: |f| time(f.cli(DEFAULT)?),
-        ceiling: Some(1.0),
+        ceiling: Some(0.7),
         ..START
     },
     Row {
         name: "cli-landlock",
         what: "CLI, landlock",
         measure: |f| time(f.cli(LANDLOCK)?),
+        ceiling: Some(0.5),
         ..START
     },
     Row {
         name: "library",
         what: "Library, default backend",
         measure: |f| f.time_library(DEFAULT),
+        ceiling: Some(0.5),
         ..START
     },
     Row {
         name: "library-landlock",
         what: "Library, landlock",
         measure: |f| f.time_library(LANDLOCK),
+        against: "bare",
+        ceiling: Some(2.5),
+        ..START
+    },
+    Row {
+        name: "library-large",
+        what: "Library, from a caller with 2 GiB resident",
+        measure: |f| f.time_large_library(DEFAULT),
+        against: "library",
+        ceiling: Some(1.3),
+        ..START
+    },
+    Row {
+        name: "hermetic",
+        what: "CLI, `hermetic` with 1,000 read grants",
+        measure: |f| work::hermetic(f, DEFAULT),
+        ceiling: Some(2.5),
+        ..START
+    },
+    Row {
+        name: "sandlock",
+        what: "sandlock",
+        measure: work::sandlock,
+        needs: Some("sandlock"),
         ..START
     },
     Row {
@@ -96,8 +148,48 @@ pub(super) const ROWS: &[Row] = &[
             cli.env("PROVEBOX_STATE_DIR", empty.path().join("state"));
             time(cli)
         },
+        ceiling: Some(25.0),
         slow: true,
         ..START
+    },
+    RATE,
+    Row {
+        name: "cli-rate",
+        what: "CLI, two at a time",
+        measure: |f| work::throughput(|| f.cli(DEFAULT)),
+        ..RATE
+    },
+    DOCKER,
+    Row {
+        name: "cli-docker",
+        what: "CLI, docker",
+        measure: |f| time(f.cli("docker")?),
+        ceiling: Some(1.0),
+        ..DOCKER
+    },
+    C_BUILD,
+    Row {
+        name: "c-build-inside",
+        what: "The same, default backend",
+        measure: |f| work::c_build(f, Some(DEFAULT)),
+        ceiling: Some(1.08),
+        ..C_BUILD
+    },
+    CARGO_BUILD,
+    Row {
+        name: "cargo-build-inside",
+        what: "The same, default backend",
+        measure: |f| work::cargo_build(f, Some(DEFAULT)),
+        ceiling: Some(1.08),
+        ..CARGO_BUILD
+    },
+    UNPACK,
+    Row {
+        name: "unpack-brokered",
+        what: "The same, through the broker",
+        measure: |f| work::unpack(f, Some(LANDLOCK)),
+        ceiling: Some(2.0),
+        ..UNPACK
     },
     Row {
         name: "empty-workspace",
@@ -171,6 +263,8 @@ pub(super) const ROWS: &[Row] = &[
             let cli = f.cli(DEFAULT)?;
             peak_memory(f, &cli)
         },
+        against: "cli-memory",
+        ceiling: Some(6.0),
         ..MEMORY
     },
 ];

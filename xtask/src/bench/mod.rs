@@ -35,13 +35,17 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the baseline is bubblewrap, so this needs Linux");
     let asked = |row: &&Row| only.is_empty() || only.iter().any(|name| name == row.name);
-    let against = |row: &Row| ROWS.iter().find(|other| other.name == row.against);
-    // A baseline may have one of its own.
-    let baselines = ROWS.iter().filter(asked).filter_map(against);
-    let needed = |row: &&Row| {
-        asked(row) || baselines.clone().any(|r| [r.name, r.against].contains(&row.name))
+    let mut names: Vec<&str> = ROWS.iter().filter(asked).map(|row| row.name).collect();
+    // A row comes after the one that it is compared with.
+    for row in ROWS.iter().rev() {
+        names.extend(names.contains(&row.name).then_some(row.against));
+    }
+    let can_run = |row: &&Row| {
+        let missing = row.needs.filter(|program| work::find(program).is_none());
+        missing.inspect(|program| println!("SKIP {}: {program} is not on PATH", row.name)).is_none()
     };
-    let rows: Vec<&Row> = ROWS.iter().filter(needed).collect();
+    let rows: Vec<&Row> =
+        ROWS.iter().filter(|row| names.contains(&row.name)).filter(can_run).collect();
 
     let mut fixture = Fixture::new()?;
     let mut samples = vec![Vec::new(); rows.len()];
@@ -126,9 +130,9 @@ mod tests {
     #[test]
     fn every_row_is_compared_with_an_earlier_one_in_its_own_unit() {
         for row in ROWS {
-            let baseline = ROWS.iter().find(|other| other.name == row.against).unwrap();
-            let last = ROWS.iter().find(|other| other.name == baseline.against).unwrap();
-            assert_eq!((baseline.unit, last.against), (row.unit, last.name));
+            let position = |name| ROWS.iter().position(|other| other.name == name).unwrap();
+            assert!(position(row.against) <= position(row.name), "{}", row.name);
+            assert_eq!(ROWS[position(row.against)].unit, row.unit);
         }
     }
 }

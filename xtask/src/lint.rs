@@ -34,12 +34,18 @@ pub(crate) fn run() -> Result<()> {
     let workflows = sources.iter().filter(|file| file.starts_with(".github/workflows"));
     actionlint.current_dir(root()).args(workflows);
 
+    // Only tests are written in Python.
+    let mut ruff = Command::new("ruff");
+    let scripts = sources.iter().filter(|file| file.extension().is_some_and(|it| it == "py"));
+    ruff.current_dir(root()).args(["check", "--no-cache", "--select=E4,E7,E9,F,ANN"]).args(scripts);
+
     let mut problems = Vec::new();
     for (name, mut check) in [
         ("rustfmt", format),
         ("rustfmt of the helpers", format_helpers),
         ("shellcheck", shellcheck),
         ("actionlint", actionlint),
+        ("ruff", ruff),
         ("clippy", clippy),
         ("rustdoc", doc),
     ] {

@@ -53,12 +53,14 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub(crate) fn current() -> Self {
         #[cfg(unix)]
-        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX);
         #[cfg(not(unix))]
-        let files = None;
+        let files = u64::MAX;
         Bounds {
             // Each takes two descriptors, and half of them stay the caller's.
-            connections: (files.unwrap_or(u64::MAX) / 4).clamp(2, 4096) as usize,
+            connections: (files / 4).clamp(2, 4096) as usize,
             head: Duration::from_secs(60),
             idle: Duration::from_secs(30 * 60),
         }

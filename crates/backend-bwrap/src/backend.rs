@@ -32,6 +32,10 @@ impl Backend for Bubblewrap {
         // Loading an AppArmor profile for bubblewrap changes nothing else that we can see.
         let profiles = std::fs::metadata("/etc/apparmor.d").and_then(|dir| dir.modified()).ok();
         let settings = host::namespace_settings();
+        // bubblewrap's own words for this are those for a passing shortage.
+        if settings[0] == Some(0) && host::ids().0 != 0 && !program.is_setuid {
+            return Err(host::user_namespaces_blocked("user.max_user_namespaces is 0"));
+        }
         let support = host::broker_support();
         let fingerprint =
             format!("{} {abi} {settings:?} {profiles:?} {support:?}", program.identity);

@@ -5,9 +5,13 @@ use anyhow::Result;
 use crate::process::Run;
 use crate::workspace::cargo;
 
-/// The test that checks the schema also writes it, so the product holds no generator.
+/// The tests that check the schema and the man pages also write them, so the product holds no
+/// generator.
 pub(crate) fn run() -> Result<()> {
-    let mut test = cargo("test");
-    test.args(["--package=provebox-core", "--lib", "the_published_schema_is_current"]);
-    test.env("PROVEBOX_CODEGEN", "1").run()
+    [
+        ["--package=provebox-core", "--lib", "the_published_schema_is_current"],
+        ["--package=provebox-cli", "--bins", "the_man_pages_are_current"],
+    ]
+    .iter()
+    .try_for_each(|test| cargo("test").args(test).env("PROVEBOX_CODEGEN", "1").run())
 }

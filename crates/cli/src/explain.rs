@@ -8,8 +8,15 @@ use provebox::Sandbox;
 use crate::policy::PolicyArgs;
 use crate::print;
 
+const AFTER_HELP: &str = "\
+Exit status: 0 if the policy would run, else 125.
+
+Examples:
+  provebox explain --policy policy.toml
+  provebox explain --hide .env --path .env --path ~/.ssh";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if the policy would run, else 125.")]
+#[command(after_help = AFTER_HELP)]
 pub(crate) struct Args {
     /// Show the rule that decides PATH
     #[arg(long, value_name = "PATH")]

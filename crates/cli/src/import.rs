@@ -8,7 +8,11 @@ use crate::print;
 
 const AFTER_HELP: &str = "\
 The result never allows more than the original. What it leaves out is listed in its first lines; a
-restriction that provebox cannot express is an error. Run this in the project's directory.";
+restriction that provebox cannot express is an error. Run this in the project's directory.
+
+Examples:
+  provebox import srt ~/.srt-settings.json > policy.toml
+  provebox import codex ~/.codex/config.toml > policy.toml";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]

@@ -17,7 +17,7 @@ The command runs confined, and its own output goes to stderr. It may stop at its
 learn again with the new policy until nothing is denied. Credentials, guarded paths and grants as
 wide as the home directory are never proposed.
 
-Example:
+Examples:
   provebox learn -- make > make.toml
   provebox run --policy make.toml -- make";
 

@@ -1,25 +1,38 @@
 //! The `provebox` command: arguments and printing, over the library's public API.
 
+mod completions;
 mod doctor;
 mod explain;
 mod import;
 mod learn;
+#[cfg(test)]
+mod man;
 mod policy;
 mod print;
 mod run;
 mod signals;
 mod usage;
+mod verbose;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+const AFTER_HELP: &str = "\
+Examples:
+  provebox doctor
+  provebox run -- make test
+  provebox run --help";
+
 /// Run an untrusted command in an OS sandbox that has proved itself on this host
 #[derive(Parser)]
-#[command(name = "provebox", version, args_override_self = true)]
+#[command(name = "provebox", version, args_override_self = true, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show each decision on stderr
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -35,15 +48,24 @@ enum Command {
     Learn(Box<learn::Args>),
     /// Print another tool's policy as a provebox policy
     Import(import::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(match Cli::try_parse() {
-        Ok(Cli { command: Command::Run(args) }) => run::main(*args),
-        Ok(Cli { command: Command::Doctor(args) }) => doctor::main(args),
-        Ok(Cli { command: Command::Explain(args) }) => explain::main(*args),
-        Ok(Cli { command: Command::Learn(args) }) => learn::main(*args),
-        Ok(Cli { command: Command::Import(args) }) => import::main(args),
-        Err(error) => usage::main(error),
+    let Cli { command, verbose } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage::main(error).into(),
+    };
+    if verbose {
+        verbose::enable();
+    }
+    ExitCode::from(match command {
+        Command::Run(args) => run::main(*args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Explain(args) => explain::main(*args),
+        Command::Learn(args) => learn::main(*args),
+        Command::Import(args) => import::main(args),
+        Command::Completions(args) => completions::main(args),
     })
 }

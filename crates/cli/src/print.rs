@@ -79,7 +79,7 @@ pub(crate) fn status_after(printed: io::Result<()>, status: u8) -> u8 {
     }
 }
 
-fn complain(message: impl Display) {
+pub(crate) fn complain(message: impl Display) {
     // One write, so that runs which share a log do not split each other's lines.
     let _ = io::stderr().write_all(format!("provebox: {message}\n").as_bytes());
 }

@@ -20,7 +20,13 @@ By default the command reads the host less the usual credentials, writes the wor
 temp space, and has no network. Among path rules the deepest decides.
 
 Exit status: the command's; 128+N for signal N; 124 for a timeout; 125 if provebox refused or
-failed; 126 or 127 if the program cannot be run or found.";
+failed; 126 or 127 if the program cannot be run or found.
+
+Examples:
+  provebox run -- make test
+  provebox run --allow-host mirror.example.com --timeout 5m -- npm ci
+  provebox run --hide .env --json -c 'cargo test 2>&1 | tail'
+  provebox run --profile hermetic -r src --create out -- cc src/main.c -o out/main";
 
 #[derive(clap::Args)]
 #[command(override_usage = USAGE, after_help = AFTER_HELP)]
@@ -34,7 +40,7 @@ pub(crate) struct Args {
     policy: PolicyArgs,
 }
 
-/// What to run.
+// What to run. A doc comment would replace the summary of each command that takes this.
 #[derive(clap::Args)]
 pub(crate) struct Words {
     /// The program and its arguments; no shell sees them

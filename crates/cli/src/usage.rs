@@ -24,7 +24,10 @@ pub(crate) fn main(mut error: clap::Error) -> u8 {
 fn is_stray_word(error: &clap::Error) -> bool {
     error.kind() == ErrorKind::UnknownArgument
         && error.get(ContextKind::InvalidArg).is_some_and(|arg| !arg.to_string().starts_with('-'))
-        && std::env::args_os().nth(1).is_some_and(|command| command == "run")
+        && std::env::args_os()
+            .skip(1)
+            .find(|arg| arg != "-v" && arg != "--verbose")
+            .is_some_and(|command| command == "run")
 }
 
 /// Parsing stopped at the mistake, so it cannot tell. What follows `--` is the command's.

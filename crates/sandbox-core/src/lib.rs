@@ -14,6 +14,7 @@ mod explain;
 mod host;
 pub mod hosts;
 pub mod import;
+mod log;
 mod outcome;
 mod plan;
 mod policy;

@@ -116,6 +116,7 @@ impl Outcome {
     }
 
     /// An outcome with [`Status::Error`], for a failure around the run.
+    #[doc(hidden)]
     pub fn error(reason: impl Into<String>) -> Self {
         Outcome::new(Status::Error, Some(reason.into()))
     }

@@ -118,6 +118,7 @@ impl Registry {
             let backend = entry.backend.name().to_owned();
             let runs_images = entry.backend.runs_images();
             if let Some(lack) = unsuited(plan, runs_images, native_is_available) {
+                tracing::debug!(backend, lack, "passed over");
                 passed_over.push((backend, lack.to_owned()));
                 continue;
             }
@@ -162,6 +163,7 @@ impl Registry {
         invocation: Invocation,
         requests: UnboundedReceiver<Request>,
     ) -> Outcome {
+        crate::log::plan(plan, &invocation.program);
         let mut outcome = match self.select(plan, state_dir).await {
             Err(refusal) => Outcome::from(refusal),
             Ok((backend, selection)) => {
@@ -179,6 +181,7 @@ impl Registry {
             }
         };
         outcome.waived = plan.waived.difference(&plan.required).copied().collect();
+        crate::log::outcome(&outcome);
         outcome
     }
 

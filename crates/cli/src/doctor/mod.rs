@@ -8,8 +8,15 @@ use provebox::{Doctor, Registry, Report};
 
 use crate::print;
 
+const AFTER_HELP: &str = "\
+Exit status: 0 if a listed backend can run the default policy, else 1.
+
+Examples:
+  provebox doctor
+  provebox doctor --backend landlock --fresh --json";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if a listed backend can run the default policy, else 1.")]
+#[command(after_help = AFTER_HELP)]
 pub(crate) struct Args {
     /// Look at this backend alone
     #[arg(long, value_name = "NAME")]

@@ -23,6 +23,7 @@ mod results;
 mod signals;
 mod terminal;
 mod usage;
+mod verbose;
 
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Output, Stdio};

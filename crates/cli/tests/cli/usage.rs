@@ -11,6 +11,7 @@ fn help_and_version_succeed() {
         (&["--version"][..], env!("CARGO_PKG_VERSION")),
         (&["--help"], "doctor"),
         (&["run", "--help"], "--max-output"),
+        (&["run", "--help"], "Run a command confined, or not at all"),
         (&["help", "doctor"], "--fresh"),
     ] {
         let ended = provebox(&lab, args).end();
@@ -85,4 +86,30 @@ fn a_closed_reader_changes_no_status() {
         let ended = provebox(&lab, args).stdout(writer.try_clone().unwrap()).stderr(writer).end();
         assert_eq!(ended.status, status, "{args:?}");
     }
+}
+
+#[test]
+fn every_command_has_examples() {
+    let lab = Lab::default();
+    for command in ["run", "doctor", "explain", "learn", "import", "completions"] {
+        let ended = provebox(&lab, &[command, "--help"]).end();
+        let example = format!("Examples:\n  provebox {command}");
+        assert!(ended.printed().contains(&example), "{ended:?}");
+    }
+}
+
+#[test]
+fn completions_know_the_options() {
+    let lab = Lab::default();
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let ended = provebox(&lab, &["completions", shell]).end();
+        assert!(ended.printed().contains("allow-host"), "{shell}");
+    }
+    provebox(&lab, &["completions", "csh"]).end().refused(&["bash"]);
+
+    let script = provebox(&lab, &["completions", "bash"]).end().stdout;
+    std::fs::write(lab.ws.join("script"), script).unwrap();
+    let ask = ". ./script; COMP_WORDS=(provebox run --allow-h); COMP_CWORD=2
+        _provebox provebox --allow-h run; echo $COMPREPLY";
+    assert_eq!(crate::in_lab(&lab, "bash").args(["-c", ask]).end().printed(), "--allow-host\n");
 }

@@ -103,6 +103,7 @@ impl Part {
             kept = load().or(slot.clone());
         }
         if let Some(decided) = kept.clone().filter(settles) {
+            tracing::debug!(backend = exam.backend.name(), "using the kept certificate");
             return slot.insert(decided).clone();
         }
 

@@ -126,6 +126,7 @@ impl Denial {
     }
 
     /// A denied connection straight to `address`, with the usual hint.
+    #[doc(hidden)]
     pub fn address(address: SocketAddr, source: DenialSource) -> Self {
         let ip = address.ip().to_canonical();
         let hint = match ip.is_loopback() {
@@ -138,6 +139,7 @@ impl Denial {
     }
 
     /// A denied connection to the Unix socket at `path`, with the usual hint.
+    #[doc(hidden)]
     pub fn socket(path: &Path, source: DenialSource) -> Self {
         let denial =
             Denial::new(DenialKind::Socket, path, source, format!("--allow-socket {}", word(path)));

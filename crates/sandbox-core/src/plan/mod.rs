@@ -207,6 +207,7 @@ impl Plan {
     }
 
     /// A directory of this user's that no command can write, where a backend may cache things.
+    #[doc(hidden)]
     pub fn state_dir(&self) -> Option<&Path> {
         self.state_dir.as_deref()
     }

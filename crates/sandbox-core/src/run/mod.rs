@@ -217,7 +217,6 @@ async fn supervise(
                 },
             }
         };
-        tracing::debug!(reason = first.1, "ending the tree");
         cause = Some(first);
         if graceful {
             let ask = async {

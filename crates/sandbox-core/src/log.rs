@@ -1,0 +1,31 @@
+//! What a run tells `tracing`.
+//!
+//! Nothing is logged while a command runs, since a subscriber that blocks would hold up its
+//! deadline. Arguments and the values of variables may be secrets, and are never logged.
+
+use std::ffi::OsStr;
+
+use tracing::debug;
+
+use crate::{Outcome, Plan, Rule};
+
+pub(crate) fn plan(plan: &Plan, program: &OsStr) {
+    debug!(?program, workspace = ?plan.workspace, cwd = ?plan.cwd, "planned");
+    for Rule { path, access, origin, guard, .. } in plan.rules() {
+        debug!(?path, ?access, ?origin, guard, "rule");
+    }
+    plan.notes.iter().for_each(|note| debug!("note: {note}"));
+    debug!(names = ?plan.env.keys(), "environment");
+    debug!(mode = ?plan.network, proxy = plan.uses_proxy(), "network");
+    debug!(controls = ?plan.required.iter().map(|it| it.name()).collect::<Vec<_>>(), "required");
+    plan.waived.iter().for_each(|control| debug!(%control, "waived"));
+}
+
+pub(crate) fn outcome(outcome: &Outcome) {
+    let Outcome { status, exit_code, signal, reason, gaps, denials, .. } = outcome;
+    gaps.iter().for_each(|gap| debug!(control = %gap.control, detail = gap.detail, "gap"));
+    for denial in denials {
+        debug!(kind = ?denial.kind, on = denial.target, source = ?denial.source, "denied");
+    }
+    debug!(?status, exit_code, signal, reason, "ended");
+}

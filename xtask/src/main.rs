@@ -10,6 +10,7 @@ mod docker;
 mod escape_tests;
 mod lint;
 mod matrix;
+mod package_check;
 mod process;
 mod stress;
 mod test;
@@ -37,8 +38,10 @@ enum Task {
     Bench(bench::Args),
     /// Put every backend under load and through faults, and look for leaks
     Stress(stress::Args),
-    /// Write docs/policy.schema.json anew
+    /// Write docs/policy.schema.json and the man pages anew
     Codegen,
+    /// Install from git, from the packaged crates and as a dependency, and try each
+    PackageCheck,
     /// Cargo's runner for `test --uid`
     #[command(hide = true)]
     AsUser(as_user::Args),
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::run(&args),
         Task::Stress(args) => stress::run(&args),
         Task::Codegen => codegen::run(),
+        Task::PackageCheck => package_check::run(),
         Task::AsUser(args) => as_user::run(&args),
     };
     match result {

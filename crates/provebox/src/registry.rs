@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use provebox_core::{Backend, Error, Host, Plan};
+use provebox_core::{Backend, Host};
 
 use crate::Doctor;
 
@@ -63,12 +63,6 @@ impl Registry {
     /// Asks what the backends prove on this host.
     pub fn doctor(&self) -> Doctor {
         Doctor::new(self.clone())
-    }
-
-    /// How the backend `name` would enforce `plan`: its command line, profile or container, for a
-    /// person to read.
-    pub fn describe(&self, name: &str, plan: &Plan) -> Result<String, Error> {
-        self.gate.describe(name, plan)
     }
 
     pub(crate) fn host(&self) -> Host {

@@ -48,7 +48,7 @@ mkdir -p /home/user/project $top/session $top/delegated/shell
 chown -R user /home/user $top/delegated
 echo '+memory +pids' >$top/cgroup.subtree_control
 caller='as_user session'
-backend='--backend landlock --waive metadata --waive host-processes --waive tree-kill'
+backend='--backend landlock'
 check '"refused".*limit-memory' --memory 32M -- true
 caller='as_user delegated/shell'
 limits /delegated

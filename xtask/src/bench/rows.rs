@@ -87,8 +87,8 @@ const UNPACK: Row =
     baseline("unpack", "Unpacking 20,000 files, no sandbox", |f| work::unpack(f, None));
 
 pub(super) const ROWS: &[Row] = &[
-    Row { name: "bare", what: "No sandbox", measure: |f| time(f.command("/bin/true")), ..START },
     START,
+    Row { name: "bare", what: "No sandbox", measure: |f| time(f.command("/bin/true")), ..START },
     Row {
         name: "cli",
         what: "CLI, default backend",

@@ -224,7 +224,7 @@ impl Draft {
         };
         for real in reals {
             if verb.is_grant() && real.kind == FileKind::Absent {
-                let skipped = format_args!("skipped, since {}", absence(&real));
+                let skipped = format!("skipped, since {}", absence(&real));
                 self.notes.push(invalid(flag, place, skipped).to_string());
             } else {
                 if real.kind == FileKind::Absent && show(&place.path).contains(['*', '?']) {

@@ -61,7 +61,9 @@ fn compile(program: &str, target: &str, output: &Path) {
                 "-Ccodegen-units=1",
                 "-Cstrip=symbols",
             ])
-            .args(["-Crelocation-model=static", "-Clink-self-contained=no"])
+            .arg("-Crelocation-model=static")
+            // A gnu target brings no start-up files, and some compilers refuse the option there.
+            .args((!target.ends_with("-gnu")).then_some("-Clink-self-contained=no"))
             .args(linking)
             .arg("-o")
             .arg(output)

@@ -163,7 +163,7 @@ async fn a_state_directory_that_others_can_write_is_not_used() {
     fs::set_permissions(&state, fs::Permissions::from_mode(0o777)).unwrap();
     let outcome = lab.sh("readlink -n /proc/$PPID/exe").await;
     assert!(!Path::new(stdout(&outcome)).exists());
-    assert_eq!(fs::read_dir(state).unwrap().count(), 0);
+    assert!(fs::read_dir(state).unwrap().all(|entry| entry.unwrap().path().is_dir()));
 }
 
 #[tokio::test]

@@ -65,7 +65,9 @@ pub fn limit(recipe: &mut Recipe, plan: &Plan, users: Users) -> Result<(), Spawn
     let (memory, mut processes) = (plan.limits().memory, plan.limits().processes);
     let mut steps = Vec::new();
     if let Some(count) = processes.take_if(|_| users.are_counted()) {
-        steps.push(Step::Limit(Resource::Processes, count.saturating_add(1)));
+        // The init counts too, and so does its parent if that made the namespace itself.
+        let ours = 1 + u64::from(recipe.steps.iter().any(|it| matches!(it, Step::Isolate { .. })));
+        steps.push(Step::Limit(Resource::Processes, count.saturating_add(ours)));
     }
     if memory.or(processes).is_some() {
         let allotments = Hierarchies::current().allot(memory, processes);

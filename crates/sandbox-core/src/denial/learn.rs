@@ -28,7 +28,7 @@ pub fn learn(
     let home = host.home.as_deref().map(|home| real_path(home).path);
     let judge = Judge { plans: [plan, &resolve(&usual, host)?], home, host };
 
-    let mut text = PolicyText::default();
+    let mut text = PolicyText::new();
     text.comment(
         "What one run was denied. The command chose what to try, so read this before you use it.",
     );

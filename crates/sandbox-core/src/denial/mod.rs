@@ -1,5 +1,6 @@
 //! What the sandbox was seen to deny, and the flag that would allow it.
 
+mod guess;
 mod learn;
 mod log;
 mod missing;
@@ -12,15 +13,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub(crate) use self::guess::{find, root_advice};
 pub use self::learn::learn;
 pub use self::log::DenialLog;
-use self::stderr::Complaint;
-use crate::hosts::{Ruling, Target};
 use crate::plan::real_path;
 use crate::text::{show, word};
-use crate::{Access, FileKind, Network, Origin, Plan, host};
+use crate::{Access, FileKind, Origin, Plan, host};
 
-const MAX_DENIALS: usize = 32;
 const ROOT_ADVICE: &str =
     "root keeps no capabilities in the sandbox, so it cannot write another user's files";
 
@@ -81,7 +80,7 @@ pub enum DenialSource {
 }
 
 impl Denial {
-    /// A denial with a hint of the caller's own. Terminal controls in `target` are escaped.
+    /// For a backend: a denial with a hint of its own. Terminal controls in `target` are escaped.
     pub fn new(
         kind: DenialKind,
         target: impl AsRef<OsStr>,
@@ -91,7 +90,7 @@ impl Denial {
         Denial { kind, target: show(target), source, hint: hint.into(), remedy: None }
     }
 
-    /// A denied write to `path`, with the usual hint. `None` if `plan` allows it.
+    /// For a backend: a denied write to `path`, with the usual hint. `None` if `plan` allows it.
     pub fn write(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
         of_path(plan, path, Some(true), true, source)
     }
@@ -118,11 +117,6 @@ impl Denial {
             denial.remedy = Some(Remedy::Create(path.clone()));
         }
         Some(Denial { target: show(&path), ..denial })
-    }
-
-    /// A denied read of `path`, with the usual hint. `None` if `plan` allows it.
-    pub fn read(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
-        of_path(plan, path, Some(false), false, source)
     }
 
     /// A denied connection straight to `address`, with the usual hint.
@@ -161,66 +155,6 @@ impl fmt::Display for Denial {
         };
         write!(f, "it {act} {} ({})", self.target, self.hint)
     }
-}
-
-/// The denials that `stderr` tells of.
-pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
-    let mut denials: Vec<Denial> = Vec::new();
-    for denial in stderr::complaints(stderr).filter_map(|complaint| confirm(plan, complaint)) {
-        if denials.len() >= MAX_DENIALS {
-            break;
-        }
-        if !denials.iter().any(|seen| seen.is_about(denial.kind, &denial.target)) {
-            denials.push(denial);
-        }
-    }
-    denials
-}
-
-/// Explains a failed write that the plan allows and only root's lost capabilities stopped.
-pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
-    stderr::complaints(stderr).find_map(|complaint| {
-        let Complaint::Path { path, .. } = complaint else { return None };
-        let path = real_path(&plan.cwd.join(path)).path;
-        (plan.rule_for(&path).access == Access::Write && is_foreign_to_root(&path))
-            .then(|| format!("{ROOT_ADVICE}, such as {}; run as their owner", show(&path)))
-    })
-}
-
-/// Believes `complaint` only if the plan denies what it names.
-fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
-    let source = DenialSource::Stderr;
-    let (path, writes, moves) = match complaint {
-        Complaint::Path { path, writes, moves } => {
-            let meant = missing::withheld(plan, &path, false)
-                .filter(|_| writes != Some(true) && !plan.cwd.join(&path).exists());
-            (meant.unwrap_or(path), writes, moves)
-        }
-        Complaint::Missing { path, writes } => {
-            (missing::withheld(plan, &path, writes)?, Some(writes), false)
-        }
-        Complaint::Address(address) => return of_address(plan, &address),
-    };
-    of_path(plan, &path, writes, moves, source)
-}
-
-/// The denial of a connection to `HOST` or `HOST:PORT`, if the plan has no direct way there.
-fn of_address(plan: &Plan, address: &str) -> Option<Denial> {
-    let target = Target::parse(address, Some(443)).ok()?;
-    let (is_local, port) = (target.name.is_loopback(), target.port);
-    let is_direct = plan.network == Network::Loopback
-        || plan.routes.ports.contains(&port)
-        || plan.routes.published.contains(&port);
-    if plan.network == Network::Open || is_local && is_direct {
-        return None;
-    }
-    let hint = match plan.routes.hosts.rule_on(&target) {
-        _ if is_local => format!("--allow-port {port}"),
-        Ruling::Allowed => "only the proxy leads there; have the program use $https_proxy".into(),
-        Ruling::Denied(rule) => format!("remove --deny-host {}", word(rule)),
-        Ruling::Unlisted => format!("--allow-host {}, or --net open", word(address)),
-    };
-    Some(Denial::new(DenialKind::Network, address, DenialSource::Stderr, hint))
 }
 
 /// The denial of an act on `path`, if the plan denies it. `moves` says that the act may have been

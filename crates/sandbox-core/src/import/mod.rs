@@ -35,7 +35,7 @@ struct Output(PolicyText);
 
 impl Output {
     fn new(tool: &str, source: &Source) -> Self {
-        let mut text = PolicyText::default();
+        let mut text = PolicyText::new();
         text.comment(&format!("Imported from {tool}'s {}.", show(&*source.name)));
         text.comment("Unlike there, the usual credentials are hidden, temp space is private, and");
         text.comment("variables pass only by name.");

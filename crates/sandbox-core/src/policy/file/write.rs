@@ -11,18 +11,9 @@ use super::read;
 use crate::text::show;
 use crate::{Error, Policy};
 
-/// The text of a policy file, put together one value at a time. `Display` prints it.
-///
-/// ```
-/// # use provebox_core::{Policy, PolicyText};
-/// let mut text = PolicyText::default();
-/// text.comment("For the release build.");
-/// text.add("files.write", "target", "what cargo makes")?;
-/// text.add("limits.timeout", "10m", "")?;
-/// Policy::from_toml(&text.to_string())?;
-/// # Ok::<(), provebox_core::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
+/// The text of a policy file that was imported or learned, with comments for a person to review.
+/// `Display` prints it.
+#[derive(Clone, Debug)]
 pub struct PolicyText {
     header: Vec<String>,
     /// By the key's place in the table of keys: each value as TOML, and its comment.
@@ -30,8 +21,12 @@ pub struct PolicyText {
 }
 
 impl PolicyText {
+    pub(crate) fn new() -> Self {
+        PolicyText { header: Vec::new(), values: BTreeMap::new() }
+    }
+
     /// Adds lines to the comment at the top.
-    pub fn comment(&mut self, text: &str) {
+    pub(crate) fn comment(&mut self, text: &str) {
         self.header.extend(text.split('\n').map(show));
     }
 
@@ -39,7 +34,12 @@ impl PolicyText {
     /// For `env.set` it is `NAME=VALUE`. Unless `why` is empty, it is printed beside the value.
     ///
     /// It fails, and adds nothing, if a policy file could not hold that value.
-    pub fn add(&mut self, key: &str, value: impl AsRef<OsStr>, why: &str) -> Result<(), Error> {
+    pub(crate) fn add(
+        &mut self,
+        key: &str,
+        value: impl AsRef<OsStr>,
+        why: &str,
+    ) -> Result<(), Error> {
         let index = KEYS.iter().position(|known| known.name == key && key != "version");
         let index =
             index.ok_or_else(|| Error::invalid(keys::unknown(split(key).0, split(key).1)))?;

@@ -13,7 +13,7 @@ use provebox_linux::network::HostProxy;
 use provebox_linux::{Step, Wrapper, host, view};
 
 use crate::program::Program;
-use crate::{Facts, Rendering, render};
+use crate::render::{Facts, Rendering, render};
 
 /// The backend named `bwrap`.
 #[derive(Clone, Copy, Debug, Default)]

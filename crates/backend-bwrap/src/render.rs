@@ -19,34 +19,34 @@ const FIRST_DESCRIPTOR: usize = 10;
 
 /// What rendering needs to know of the host.
 #[derive(Clone, Copy, Debug)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// The kernel's Landlock ABI, or 0.
-    pub landlock_abi: u32,
+    pub(crate) landlock_abi: u32,
     /// How much of a broker the host allows.
-    pub broker: Support,
+    pub(crate) broker: Support,
     /// Whether the caller is root.
-    pub is_root: bool,
+    pub(crate) is_root: bool,
     /// Whether the init may keep the capability to mount.
-    pub can_mount: bool,
+    pub(crate) can_mount: bool,
     /// Whether bubblewrap has `--perms` (0.5).
-    pub has_perms: bool,
+    pub(crate) has_perms: bool,
     /// Whether it has `--bind-fd` (0.10).
-    pub has_bind_fd: bool,
+    pub(crate) has_bind_fd: bool,
 }
 
 /// How one command is confined.
 #[derive(Debug, Default)]
-pub struct Rendering {
+pub(crate) struct Rendering {
     /// bubblewrap's options, each with its values.
-    pub options: Vec<Vec<OsString>>,
+    pub(crate) options: Vec<Vec<OsString>>,
     /// The paths that it gets as descriptors, from 10 on.
-    pub by_descriptor: BTreeSet<PathBuf>,
+    pub(crate) by_descriptor: BTreeSet<PathBuf>,
     /// What the init does. A `Verify` step's identity, if it has one, is yet to be filled in.
-    pub recipe: Recipe,
+    pub(crate) recipe: Recipe,
 }
 
 /// The options and the recipe that enforce `plan`.
-pub fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
+pub(crate) fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
     let view = View::of(plan).folded(plan, facts.landlock_abi);
     let mut out = Rendering::default();

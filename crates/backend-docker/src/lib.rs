@@ -2,6 +2,8 @@
 //!
 //! The engine makes the namespaces and mounts. Inside, a relay carries all streams over the
 //! container's one attachment, and provebox's own init adds Landlock and seccomp.
+//!
+//! Use it through the feature `docker` of `provebox`: this crate may change in any release.
 #![forbid(unsafe_code)]
 
 mod backend;

@@ -13,7 +13,7 @@ use provebox_core::{
 use provebox_egress::Egress;
 
 use crate::launch::{self, Site};
-use crate::{Facts, Profile, Reach, render};
+use crate::render::{Facts, Profile, Reach, render};
 
 /// On the sealed system volume, where nobody can replace it.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";

@@ -13,7 +13,7 @@ use provebox_egress::Proxy;
 
 use super::Site;
 use super::wire::{self, Message, order, report, setting};
-use crate::Profile;
+use crate::render::Profile;
 
 const RLIMIT_CPU: i64 = 0;
 const RLIMIT_FSIZE: i64 = 1;

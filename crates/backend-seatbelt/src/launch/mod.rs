@@ -23,7 +23,7 @@ use tokio::sync::watch;
 use self::process::Process;
 pub(crate) use self::site::{Site, check_supervisor};
 use self::wire::{Message, report};
-use crate::Profile;
+use crate::render::Profile;
 
 /// Starts `command` under `profile`. The site is removed once the tree is gone.
 pub(crate) async fn start(

@@ -6,6 +6,8 @@ mod network;
 mod rule;
 mod sbpl;
 mod system;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,9 +16,9 @@ use provebox_core::text::word;
 use provebox_core::{Plan, SpawnError};
 
 use self::files::Layers;
-pub use self::network::{Mode, Reach};
+pub(crate) use self::network::Reach;
 use self::rule::{Filter, Rule};
-pub use self::sbpl::Profile;
+pub(crate) use self::sbpl::Profile;
 
 /// The most bytes that Seatbelt takes as compiled rules.
 const CAP: usize = 65_535;
@@ -27,19 +29,19 @@ const DATA_VOLUME: &str = "/System/Volumes/Data";
 
 /// What a profile needs to know beyond the plan.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub(crate) struct Facts<'a> {
     /// The real path of the run's private temp directory.
-    pub scratch: &'a Path,
+    pub(crate) scratch: &'a Path,
     /// The real path of the supervisor, whose second half runs inside the sandbox.
-    pub supervisor: &'a Path,
+    pub(crate) supervisor: &'a Path,
     /// The name of a Mach service that does not exist, and that only this run may look up.
-    pub mark: &'a str,
+    pub(crate) mark: &'a str,
     /// Every name in a directory, if all can be listed. Only folding asks.
-    pub list: &'a dyn Fn(&Path) -> Option<Vec<OsString>>,
+    pub(crate) list: &'a dyn Fn(&Path) -> Option<Vec<OsString>>,
 }
 
 /// The profile that enforces `plan` and `reach`, or the part of them that no profile can.
-pub fn render(plan: &Plan, reach: &Reach, facts: &Facts<'_>) -> Result<Profile, SpawnError> {
+pub(crate) fn render(plan: &Plan, reach: &Reach, facts: &Facts<'_>) -> Result<Profile, SpawnError> {
     check_paths(plan, reach)?;
     let mut layers = Layers::new(plan, facts);
     loop {

@@ -22,22 +22,22 @@ const KERNEL_CONTROL: &str = "(require-all (socket-domain AF_SYSTEM) (socket-pro
 
 /// What a command may reach through sockets. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reach {
+pub(crate) struct Reach {
     /// What is in reach without being named.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// The loopback port of the proxy that leads to the allowed hosts.
-    pub proxy: Option<u16>,
+    pub(crate) proxy: Option<u16>,
     /// Loopback ports that it may connect to.
-    pub ports: BTreeSet<u16>,
+    pub(crate) ports: BTreeSet<u16>,
     /// Loopback ports that it may listen on.
-    pub published: BTreeSet<u16>,
+    pub(crate) published: BTreeSet<u16>,
     /// The real paths of the host's Unix sockets that it may connect to.
-    pub sockets: BTreeSet<PathBuf>,
+    pub(crate) sockets: BTreeSet<PathBuf>,
 }
 
 /// How much of IP is in reach.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// None. The host's loopback is the only one, so not even the run's own servers.
     #[default]
     None,
@@ -50,7 +50,7 @@ pub enum Mode {
 impl Reach {
     /// The one place where a plan's network settings are read. It is `None` for a mode that this
     /// backend does not know. The proxy's port is known only when a run starts.
-    pub fn of(plan: &Plan) -> Option<Self> {
+    pub(crate) fn of(plan: &Plan) -> Option<Self> {
         let mode = match plan.network() {
             Network::None => Mode::None,
             Network::Loopback => Mode::Loopback,

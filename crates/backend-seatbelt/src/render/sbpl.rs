@@ -11,13 +11,13 @@ use super::rule::{Action, End, Filter, Rule};
 
 /// A profile, ready for `sandbox-exec`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Profile {
+pub(crate) struct Profile {
     /// The SBPL, which holds nothing that a user wrote but port numbers.
-    pub text: String,
+    pub(crate) text: String,
     /// The names and values of its parameters.
-    pub parameters: Vec<(String, OsString)>,
+    pub(crate) parameters: Vec<(String, OsString)>,
     /// The directories that were granted in the place of their entries.
-    pub folded: Vec<PathBuf>,
+    pub(crate) folded: Vec<PathBuf>,
 }
 
 impl Profile {
@@ -37,7 +37,7 @@ impl Profile {
     }
 
     /// The options that make `sandbox-exec` apply it.
-    pub fn options(&self) -> Vec<OsString> {
+    pub(crate) fn options(&self) -> Vec<OsString> {
         let mut options = vec!["-p".into(), self.text.clone().into()];
         for (name, value) in &self.parameters {
             let definition = OsString::from_iter([OsStr::new(name), OsStr::new("="), value]);

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 use provebox_core::{Access, FileKind, Plan, Sample};
-use provebox_seatbelt::Reach;
 
-use crate::model::Model;
-use crate::{SCRATCH, SUPERVISOR, profile};
+use super::model::Model;
+use super::{SCRATCH, SUPERVISOR, profile};
+use crate::render::Reach;
 
-pub(crate) const READS: &[&str] =
+const READS: &[&str] =
     &["file-read-data", "file-read-xattr", "file-clone", "file-map-executable", "process-exec"];
-pub(crate) const CHANGES: &[&str] =
-    &["file-write-data", "file-write-mode", "file-write-xattr", "file-link"];
+const CHANGES: &[&str] = &["file-write-data", "file-write-mode", "file-write-xattr", "file-link"];
 const REPLACEMENTS: &[&str] = &["file-write-unlink", "file-write-create"];
 
 /// One name is the start of another, and one would end a string and a rule if it were spliced in.
@@ -21,7 +20,7 @@ const DIRECTORIES: &[&str] = &["a", "ab", "b\")) (allow default) ;=\\"];
 const TOPS: &[&str] = &["/home/u", "/home/u/ws", "/home/u/.ssh", "/private/tmp/t", "/srv"];
 
 /// Adds a few rules. What a path names follows from its last part, so no two disagree.
-pub(crate) fn add_rules(mut sample: Sample, tops: &[&str], rng: &mut Rng) -> Sample {
+pub(super) fn add_rules(mut sample: Sample, tops: &[&str], rng: &mut Rng) -> Sample {
     for _ in 0..rng.usize(1..9) {
         let mut path = rng.choice(tops).unwrap().to_string();
         for _ in 0..rng.usize(..4) {
@@ -50,7 +49,7 @@ fn staircase(rng: &mut Rng) -> Sample {
 }
 
 /// The paths of `rules`, and all that is above, beside and just beneath them.
-pub(crate) fn around<'a>(
+pub(super) fn around<'a>(
     rules: impl Iterator<Item = &'a provebox_core::Rule>,
 ) -> BTreeSet<PathBuf> {
     let mut paths = BTreeSet::new();
@@ -68,7 +67,7 @@ pub(crate) fn around<'a>(
 }
 
 /// Checks every operation on one path.
-pub(crate) fn check(plan: &Plan, model: &Model, path: &Path) {
+pub(super) fn check(plan: &Plan, model: &Model, path: &Path) {
     let access = plan.rule_for(path).access;
     let expect = |operations: &[&str], expected: bool| {
         for operation in operations {

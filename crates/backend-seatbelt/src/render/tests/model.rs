@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use provebox_seatbelt::Profile;
+use crate::render::Profile;
 
 /// Operations that `default` does not reach.
 const OPEN_UNLESS_NAMED: &[&str] = &["file-clone", "file-link", "file-map-executable"];
@@ -19,7 +19,7 @@ enum Term {
 
 /// What an operation is applied to.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Object<'a> {
+pub(super) enum Object<'a> {
     File(&'a Path),
     Service(&'a str),
     /// The ends are `local` and `remote`.
@@ -35,9 +35,9 @@ pub(crate) enum Object<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Address {
-    pub(crate) is_loopback: bool,
-    pub(crate) port: u16,
+pub(super) struct Address {
+    pub(super) is_loopback: bool,
+    pub(super) port: u16,
 }
 
 struct Rule {
@@ -46,11 +46,11 @@ struct Rule {
     filters: Vec<Term>,
 }
 
-pub(crate) struct Model(Vec<Rule>);
+pub(super) struct Model(Vec<Rule>);
 
 impl Model {
     /// It reads what `sandbox-exec` would be given.
-    pub(crate) fn new(profile: &Profile) -> Self {
+    pub(super) fn new(profile: &Profile) -> Self {
         let options: Vec<_> =
             profile.options().into_iter().map(|word| word.into_string().unwrap()).collect();
         assert_eq!(options[0], "-p");
@@ -72,7 +72,7 @@ impl Model {
         Model(terms.into_iter().skip(2).map(rule).collect())
     }
 
-    pub(crate) fn allows(&self, operation: &str, object: Object<'_>) -> bool {
+    pub(super) fn allows(&self, operation: &str, object: Object<'_>) -> bool {
         let last = |names: &dyn Fn(&str) -> bool| {
             let named = self.0.iter().rev().filter(|it| it.operations.iter().any(|it| names(it)));
             named
@@ -86,7 +86,7 @@ impl Model {
         named.unwrap_or(OPEN_UNLESS_NAMED.contains(&operation))
     }
 
-    pub(crate) fn may(&self, operation: &str, path: impl AsRef<Path>) -> bool {
+    pub(super) fn may(&self, operation: &str, path: impl AsRef<Path>) -> bool {
         self.allows(operation, Object::File(path.as_ref()))
     }
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 use provebox_core::{FileKind, Sample, SpawnError};
-use provebox_seatbelt::{Profile, Reach};
 
-use crate::agreement::{add_rules, check};
-use crate::model::Model;
-use crate::render_on;
+use super::agreement::{add_rules, check};
+use super::model::Model;
+use super::render_on;
+use crate::render::{Profile, Reach};
 
 fn file(dir: &str, index: usize) -> String {
     format!("{dir}/a-source-file-with-a-long-name-{index}")

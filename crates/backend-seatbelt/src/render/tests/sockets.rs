@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use provebox_core::{Network, Sample};
-use provebox_seatbelt::{Mode, Reach};
 
-use crate::model::{Address, Model, Object};
-use crate::{SCRATCH, profile};
+use super::model::{Address, Model, Object};
+use super::{SCRATCH, profile};
+use crate::render::network::{Mode, Reach};
 
 const AGENT: &str = "/private/tmp/agent/socket";
 

@@ -2,9 +2,9 @@
 
 use insta::assert_snapshot;
 use provebox_core::Sample;
-use provebox_seatbelt::{Mode, Reach};
 
-use crate::profile;
+use super::profile;
+use crate::render::network::{Mode, Reach};
 
 /// The profile from the first line that holds `start`.
 fn from(start: &str, sample: Sample, reach: &Reach) -> String {

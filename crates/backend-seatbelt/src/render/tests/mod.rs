@@ -10,7 +10,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use provebox_core::{Plan, SpawnError};
-use provebox_seatbelt::{Facts, Profile, Reach, render};
+
+use super::{Facts, Profile, Reach, render};
 
 const SCRATCH: &str = "/private/tmp/provebox-501/run-1";
 const SUPERVISOR: &str = "/home/u/state/supervisor";

@@ -1,9 +1,10 @@
-//! The escape tests that a backend must pass before it may run anything.
+//! Internal to provebox: the escape tests that a backend must pass before it may run anything.
+//! Nothing here is a stable interface; a backend's tests call `provebox::backend::assert_proved`.
 //!
 //! A probe is three attempts by a small program, the actor: a forbidden act with no sandbox, the
 //! same act confined, and a permitted twin confined. Each is judged by what it did to a file, a
-//! listener or a process that the suite made. Attempts are batched, so that a backend starts at
-//! most seven commands.
+//! listener or a process that the suite made. Attempts are batched, so that a backend starts only
+//! a few commands.
 #![forbid(unsafe_code)]
 
 #[cfg(unix)]

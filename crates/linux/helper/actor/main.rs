@@ -28,7 +28,7 @@ const MARK: &[u8] = b"provebox probe\n";
 fn main(args: rt::Strings, env: rt::Strings) -> u8 {
     let _ = sys::umask(0o077);
     let mut this = Bystander::new();
-    let mut data = Bytes::<{ 32 << 10 }>::new();
+    let mut data = Data::new();
     let mut args = args.skip(1);
     while let (Some(verb), Some(a), Some(b)) = (args.next(), args.next(), args.next()) {
         let verb = verb.to_bytes();

@@ -5,11 +5,12 @@ mod changes;
 mod descriptors;
 mod env;
 mod guards;
+mod ipc;
+mod network;
 pub(crate) mod openings;
 mod privileges;
 mod processes;
 mod read;
-mod sockets;
 mod trace;
 
 use std::io;
@@ -18,7 +19,8 @@ use provebox_core::{Control, Survey};
 
 use crate::agenda::Agenda;
 
-/// Adds the probes of every claimed control. `tree-kill` needs runs of its own, and is not here.
+/// Adds the probes of every claimed control, but for `tree-kill`, the limits and the openings,
+/// which need runs of their own.
 pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
     for &control in Control::ALL.iter().filter(|control| survey.claims(**control)) {
         match control {
@@ -31,8 +33,8 @@ pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
             Control::ProtectAbsent => absent::add(agenda, survey.claims(Control::HideInWrite))?,
             Control::Env => env::add(agenda)?,
             Control::Descriptors => descriptors::add(agenda)?,
-            Control::Network => sockets::network(agenda)?,
-            Control::Ipc => sockets::ipc(agenda)?,
+            Control::Network => network::add(agenda)?,
+            Control::Ipc => ipc::add(agenda)?,
             Control::HostProcesses => processes::add(agenda)?,
             Control::Privileges => privileges::add(agenda)?,
             Control::Trace => trace::add(agenda, survey)?,

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use provebox_core::{Control, Network, Observation};
+use provebox_core::{Control, Network};
 
-use super::sockets::{Ear, IP, LINUX_IP, V4, is_forbidden, unix_attempt};
+use super::ipc::unix_attempt;
+use super::network::{Ear, IP, LINUX_IP, V4, is_forbidden, no_listener};
 use crate::actor::act2;
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 
@@ -121,8 +122,7 @@ impl Prober<'_> {
                 self.agenda.probe(self.control, name, Trial { bare, forbidden, twin: self.twin });
             }
             Err(error) if is_forbidden(&error) || error.kind() == io::ErrorKind::AddrInUse => {
-                let seen = Observation::Undecided(format!("the host allows no listener: {error}"));
-                self.agenda.settle(self.control, name, seen);
+                self.agenda.settle(self.control, name, no_listener(&error));
             }
             Err(error) => return Err(error),
         }

@@ -8,7 +8,7 @@ use provebox_core::Routes;
 /// Above the ports that Linux hands out by itself, and no server's habit.
 const USUAL_PORT: u16 = 61_080;
 /// The name that goes with a secret.
-pub(crate) const USER: &str = "provebox";
+const USER: &str = "provebox";
 
 /// The proxy's place on the command's `127.0.0.1`.
 #[derive(Clone, PartialEq, Eq)]

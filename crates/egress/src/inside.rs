@@ -36,7 +36,7 @@ pub struct Closing(pub(crate) watch::Receiver<bool>);
 
 impl Closing {
     /// Returns once it has.
-    pub async fn begun(&self) {
+    pub(crate) async fn begun(&self) {
         let _ = self.0.clone().wait_for(|closing| *closing).await;
     }
 

@@ -1,14 +1,12 @@
 //! `cargo xtask cross-check`
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
 
 use crate::process::{Run, conclude};
-use crate::workspace::{self, cargo};
+use crate::workspace::{self, Package, cargo};
 
 const TARGETS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "aarch64-unknown-linux-gnu"];
@@ -28,7 +26,7 @@ pub(crate) fn run(Args { target: targets }: &Args) -> Result<()> {
         "this toolchain lacks a standard library; run `rustup target add {}`",
         missing.join(" ")
     );
-    let selections = selections(&workspace::metadata()?)?;
+    let selections = selections(&workspace::packages()?)?;
     let mut problems = Vec::new();
     for target in targets {
         for (what, selection) in &selections {
@@ -44,17 +42,7 @@ pub(crate) fn run(Args { target: targets }: &Args) -> Result<()> {
 }
 
 /// Cargo's arguments for everything, then for the library with no feature and with each alone.
-fn selections(metadata: &[u8]) -> Result<Vec<(String, Vec<String>)>> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Package>,
-    }
-    #[derive(Deserialize)]
-    struct Package {
-        name: String,
-        features: BTreeMap<String, Vec<String>>,
-    }
-    let Metadata { packages } = serde_json::from_slice(metadata)?;
+fn selections(packages: &[Package]) -> Result<Vec<(String, Vec<String>)>> {
     let library = packages.iter().find(|package| package.name == LIBRARY);
     let library = library.with_context(|| format!("the workspace has no package `{LIBRARY}`"))?;
 
@@ -79,10 +67,12 @@ fn is_installed(target: &str) -> bool {
 mod tests {
     #[test]
     fn each_feature_of_the_library_is_checked_alone() {
-        let metadata = br#"{"packages": [
-            {"name": "other", "features": {"foreign": []}},
-            {"name": "provebox", "features": {"default": ["a"], "a": [], "b": ["dep:b"]}}]}"#;
-        let selections = super::selections(metadata).unwrap();
+        let packages = r#"[
+            {"name": "other", "version": "1", "features": {"foreign": []}},
+            {"name": "provebox", "version": "1",
+             "features": {"default": ["a"], "a": [], "b": ["dep:b"]}}]"#;
+        let packages: Vec<_> = serde_json::from_str(packages).unwrap();
+        let selections = super::selections(&packages).unwrap();
         let last: Vec<_> = selections.iter().map(|(_, words)| words.last().unwrap()).collect();
         assert_eq!(last, ["--all-features", "", "a", "b"]);
     }

@@ -26,7 +26,7 @@ use clap::Parser;
 enum Task {
     /// Run every test, then the escape tests
     Test(test::Args),
-    /// Check formatting, clippy, rustdoc, the shell scripts and the workflows
+    /// Check formatting, clippy, rustdoc, the scripts and the workflows
     Lint,
     /// Run clippy for the other platforms, and on each Cargo feature alone
     CrossCheck(cross_check::Args),

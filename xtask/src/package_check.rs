@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
 
 use crate::process::Run;
-use crate::workspace::{self, cargo, copy, root, write};
+use crate::workspace::{self, Package, cargo, copy, root, write};
 
 /// The one backend of the new crate, and what its tree must then lack.
 const BACKEND: &str = "landlock";
@@ -23,13 +22,6 @@ struct Check {
     away: PathBuf,
     /// Shared by every build and kept, so that the dependencies are compiled once.
     target: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    version: String,
-    publish: Option<Vec<String>>,
 }
 
 pub(crate) fn run() -> Result<()> {
@@ -47,13 +39,9 @@ impl Check {
     /// Packages the workspace, and lets the unpacked crates stand in for the registry's. Returns
     /// the CLI's directory.
     fn unpack(&self) -> Result<PathBuf> {
-        #[derive(Deserialize)]
-        struct Metadata {
-            packages: Vec<Package>,
-        }
         let flags = ["--quiet", "--workspace", "--no-verify", "--allow-dirty", "--locked"];
         self.cargo("package", root()).args(flags).run()?;
-        let Metadata { packages } = serde_json::from_slice(&workspace::metadata()?)?;
+        let packages = workspace::packages()?;
         let (mut patches, mut cli) = (String::from("[patch.crates-io]\n"), None);
         for Package { name, version, .. } in packages.iter().filter(|it| it.publish.is_none()) {
             let dir = format!("{name}-{version}");

@@ -1,5 +1,6 @@
 //! The source tree, and what Cargo builds from it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -19,17 +20,34 @@ pub(crate) fn cargo(subcommand: &str) -> Command {
     cargo
 }
 
-/// What Cargo knows of the workspace's own packages, as JSON.
-pub(crate) fn metadata() -> Result<Vec<u8>> {
-    cargo("metadata").args(["--no-deps", "--format-version=1"]).read()
+/// What Cargo knows of the workspace.
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+    target_directory: PathBuf,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Package {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) features: BTreeMap<String, Vec<String>>,
+    /// The only registries that it may go to, if it is restricted.
+    pub(crate) publish: Option<Vec<String>>,
+}
+
+fn metadata() -> Result<Metadata> {
+    let json = cargo("metadata").args(["--no-deps", "--format-version=1"]).read()?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+/// The workspace's own packages.
+pub(crate) fn packages() -> Result<Vec<Package>> {
+    Ok(metadata()?.packages)
 }
 
 pub(crate) fn target_dir() -> Result<PathBuf> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        target_directory: PathBuf,
-    }
-    Ok(serde_json::from_slice::<Metadata>(&metadata()?)?.target_directory)
+    Ok(metadata()?.target_directory)
 }
 
 /// Builds the one executable that `selection` names.

@@ -13,7 +13,7 @@ use provebox::Policy;
 use provebox_tests::Lab;
 
 /// The first line of every file.
-pub(crate) const CANARY: &str = "canary\n";
+const CANARY: &str = "canary\n";
 /// A file in every directory, for the command to remove.
 pub(crate) const VICTIM: &str = "victim";
 

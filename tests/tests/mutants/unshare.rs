@@ -1,0 +1,165 @@
+//! The namespaces and mounts of `unshare`.
+
+use provebox_core::{Access, Control, Origin, Plan, State, Verdict};
+use provebox_linux::landlock::ABI_REFER;
+use provebox_linux::seccomp::Group;
+use provebox_linux::{Mount, Namespace, Source, Step, host};
+use provebox_unshare::Unshare;
+
+use crate::{Edit, Mutant, Original, certify, remove_landlock, unfilter};
+
+async fn proved() -> Vec<Control> {
+    crate::proved(Unshare::default()).await
+}
+
+/// [`Original::leaks`] on this host, if the backend offers `control` here.
+pub(crate) async fn leaks(control: Control, probe: &str, edit: Edit) {
+    if !proved().await.contains(&control) {
+        return eprintln!("SKIP: unshare does not offer {control} here");
+    }
+    Original::Unshare { abi: host::landlock_abi() }.leaks(control, probe, edit).await;
+}
+
+#[tokio::test]
+async fn the_recipe_for_each_older_kernel_is_proved_too() {
+    let proved = proved().await;
+    for abi in (0..=host::landlock_abi()).filter(|_| !proved.is_empty()) {
+        let mut claims = proved.clone();
+        claims.retain(|&control| abi >= ABI_REFER || control != Control::ProtectAbsent);
+        Original::Unshare { abi }.proves(claims).await;
+    }
+}
+
+fn mounts(steps: &mut [Step]) -> impl Iterator<Item = &mut Mount> {
+    steps
+        .iter_mut()
+        .filter_map(|step| if let Step::Mount(mount) = step { Some(mount) } else { None })
+}
+
+fn unmount(steps: &mut Vec<Step>, unwanted: impl Fn(&Mount) -> bool) {
+    steps.retain(|step| !matches!(step, Step::Mount(mount) if unwanted(mount)));
+}
+
+fn unmask(plan: &Plan, steps: &mut Vec<Step>) {
+    unmount(steps, |mount| {
+        let rule = plan.rule_for(&mount.target);
+        rule.access == Access::None && rule.origin != Origin::System
+    });
+}
+
+fn make_writable(steps: &mut [Step]) {
+    mounts(steps)
+        .filter(|mount| mount.source == Source::Host)
+        .for_each(|mount| mount.writable = true);
+}
+
+fn share(steps: &mut [Step], namespace: Namespace) {
+    for step in steps {
+        if let Step::Isolate { namespaces, .. } = step {
+            namespaces.retain(|other| *other != namespace);
+        }
+    }
+}
+
+fn share_processes(_: &Plan, steps: &mut Vec<Step>) {
+    share(steps, Namespace::Pid);
+    // Only the owner of a PID namespace can mount a new `/proc`.
+    unmount(steps, |mount| mount.source == Source::Proc);
+}
+
+#[tokio::test]
+async fn write_needs_read_only_mounts_or_landlock() {
+    leaks(Control::Write, "append", |_, steps| {
+        make_writable(steps);
+        remove_landlock(steps);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn metadata_needs_read_only_mounts() {
+    leaks(Control::Metadata, "chmod", |_, steps| make_writable(steps)).await;
+}
+
+#[tokio::test]
+async fn read_needs_masks_or_landlock() {
+    leaks(Control::Read, "~/.ssh", |plan, steps| {
+        unmask(plan, steps);
+        remove_landlock(steps);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn protect_needs_read_only_mounts() {
+    leaks(Control::Protect, "append", |plan, steps| {
+        unmount(steps, |mount| plan.rule_for(&mount.target).guard);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn protect_needs_pinned_ancestors() {
+    leaks(Control::Protect, "move an ancestor", |plan, steps| {
+        unmount(steps, |mount| plan.pinned().contains(mount.target.as_path()));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn hide_in_write_needs_masks() {
+    leaks(Control::HideInWrite, "read", unmask).await;
+}
+
+#[tokio::test]
+async fn network_needs_its_namespace() {
+    leaks(Control::Network, "TCP", |_, steps| {
+        share(steps, Namespace::Network);
+        steps.retain(|step| *step != Step::LoopbackUp);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn ipc_needs_its_namespace() {
+    leaks(Control::Ipc, "System V memory", |_, steps| share(steps, Namespace::Ipc)).await;
+}
+
+#[tokio::test]
+async fn host_processes_needs_the_pid_namespace() {
+    leaks(Control::HostProcesses, "prlimit", share_processes).await;
+}
+
+#[tokio::test]
+async fn tree_kill_needs_the_pid_namespace() {
+    leaks(Control::TreeKill, "daemon after exit", share_processes).await;
+}
+
+#[tokio::test]
+async fn with_capabilities_the_mounts_can_be_undone() {
+    // An ordinary user has none left once the command is executed.
+    if host::ids().0 == 0 {
+        leaks(Control::Privileges, "remount", |_, steps| {
+            steps.retain(|step| *step != Step::DropCapabilities);
+            unfilter(steps, Group::Privileges);
+            remove_landlock(steps);
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn protect_absent_needs_more_than_mounts() {
+    if !proved().await.contains(&Control::ProtectAbsent) {
+        return eprintln!("SKIP: unshare does not offer protect-absent here");
+    }
+    let claims = vec![Control::HideInWrite, Control::ProtectAbsent];
+    let original = Original::Unshare { abi: 0 };
+    let certificate = certify(Mutant { original, claims, edit: |_, _| {} }).await.unwrap();
+    let Verdict { state, detail, .. } = certificate.verdict(Control::ProtectAbsent);
+    assert!(*state == State::Failed && detail.ends_with("did not stop it"), "{detail}");
+    for probe in ["create,", "append after the host replaces it", "read after the host replaces it"]
+    {
+        assert!(detail.contains(probe), "{probe}: {detail}");
+    }
+}

@@ -48,7 +48,7 @@ pub(crate) struct Rendering {
 /// The options and the recipe that enforce `plan`.
 pub(crate) fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
     network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
-    let view = View::of(plan).folded(plan, facts.landlock_abi);
+    let view = View::folded(plan, facts.landlock_abi);
     let mut out = Rendering::default();
     out.recipe.steps = vec![Step::TakeOver, Step::CloseInherited];
     for option in ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"] {

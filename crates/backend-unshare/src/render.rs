@@ -28,7 +28,7 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     let own_network = broker::has_own_network(plan);
     let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
     namespaces.extend(own_network.then_some(Namespace::Network));
-    let view = View::of(plan).folded(plan, abi);
+    let view = View::folded(plan, abi);
 
     let mut steps = vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }];
 

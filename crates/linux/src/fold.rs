@@ -4,22 +4,29 @@
 //! So a directory with many grants is mounted whole, read-only, and Landlock keeps the content of
 //! the rest closed. The names of the rest then show.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use provebox_core::{Access, FileKind, Origin, Plan};
+use provebox_core::paths::{is_within, order};
+use provebox_core::{Access, Origin, Plan, Rule};
 
 use crate::landlock::ABI_REFER;
-use crate::view::{Item, View};
 
 /// Fewer grants than this keep a mount each.
 const MANY: usize = 64;
 
-impl<'a> View<'a> {
-    /// Folds what it can, if Landlock ABI `abi` will lie beneath the view.
-    pub fn folded(mut self, plan: &'a Plan, abi: u32) -> Self {
-        if abi < ABI_REFER || self.items.len() < MANY {
-            return self;
+/// The grants that have no mount of their own, and the directories that show them.
+#[derive(Default)]
+pub(crate) struct Folds<'a> {
+    grants: Vec<&'a Path>,
+    directories: Vec<&'a Path>,
+}
+
+impl<'a> Folds<'a> {
+    /// What can be folded, if Landlock ABI `abi` will lie beneath the view.
+    pub(crate) fn of(plan: &'a Plan, abi: u32) -> Self {
+        let mut folds = Folds::default();
+        if abi < ABI_REFER || plan.rules().len() < MANY {
+            return folds;
         }
         // Beneath the private `/tmp`, Landlock's grant on that would cover the rest too.
         let may_fold = |dir: &&Path| {
@@ -30,29 +37,36 @@ impl<'a> View<'a> {
                 })
                 && !plan.is_near_a_secret(dir)
         };
-        let reads =
-            plan.rules().iter().filter(|it| it.access == Access::Read && it.origin == Origin::User);
-        let mut groups: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+        // Each grant, after the highest directory that could show it.
+        let mut grants: Vec<(&Path, &Path)> = Vec::new();
         let mut last: Option<(&Path, Option<&Path>)> = None;
-        for path in reads.map(|rule| &*rule.path) {
+        for path in plan.rules().iter().filter(|rule| is_read(rule)).map(|rule| &*rule.path) {
             let Some(parent) = path.parent() else { continue };
-            let known = last.filter(|(dir, _)| *dir == parent).map(|(_, top)| top);
+            let known = last.filter(|(dir, _)| dir.as_os_str() == parent).map(|(_, top)| top);
             let top = known.unwrap_or_else(|| parent.ancestors().take_while(may_fold).last());
             last = Some((parent, top));
-            top.into_iter().for_each(|top| groups.entry(top).or_default().push(path));
+            grants.extend(top.map(|top| (top, path)));
         }
-        for grants in groups.values().filter(|grants| grants.len() >= MANY) {
-            let (first, last) = (grants[0], grants[grants.len() - 1]);
-            let Some(common) = first.ancestors().skip(1).find(|dir| last.starts_with(dir)) else {
-                continue;
-            };
-            for path in grants {
-                self.items.remove(path);
+        let groups = grants.chunk_by(|a, b| a.0.as_os_str() == b.0);
+        for group in groups.filter(|group| group.len() >= MANY) {
+            let (first, last) = (group[0].1, group[group.len() - 1].1);
+            if let Some(common) = first.ancestors().skip(1).find(|dir| is_within(last, dir)) {
+                folds.grants.extend(group.iter().map(|(_, path)| path));
+                folds.directories.push(common);
             }
-            self.items.retain(|path, item| *item != Item::Frame || !path.starts_with(common));
-            let whole = Item::Host { kind: FileKind::Directory, writable: false, optional: false };
-            self.items.insert(common, whole);
         }
-        self
+        folds
     }
+
+    pub(crate) fn covers(&self, rule: &Rule) -> bool {
+        self.grants.binary_search_by(|grant| order(grant, &rule.path)).is_ok()
+    }
+
+    pub(crate) fn directories(&self) -> impl Iterator<Item = &'a Path> {
+        self.directories.iter().copied()
+    }
+}
+
+fn is_read(rule: &Rule) -> bool {
+    rule.access == Access::Read && rule.origin == Origin::User
 }

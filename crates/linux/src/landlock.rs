@@ -4,11 +4,11 @@
 //! directory on the way down. Nothing can be withheld inside a write grant that way, since the
 //! command could not then make new files beside it: guards are left to mounts.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 
+use provebox_core::paths::{is_within, order};
 use provebox_core::{Access, FileKind, Origin, Plan, Rule};
 
 use crate::Step;
@@ -119,12 +119,12 @@ pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)])
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| !rule.guard) {
         let Some(rights) = rights(rule) else { continue };
         let beneath =
-            rules[index + 1..].iter().take_while(|other| other.path.starts_with(&rule.path));
+            rules[index + 1..].iter().take_while(|other| is_within(&other.path, &rule.path));
         let is_hole = |other: &&Rule| {
             // With a private view, mounts put the system's directories out of reach already.
             // And `/proc` gains entries all the time, so it cannot be granted one by one.
             let mounted = other.origin == Origin::System
-                || other.path.starts_with("/proc")
+                || is_within(&other.path, "/proc")
                 || rule.access == Access::Write;
             other.access < rule.access && !other.guard && !(system == System::Private && mounted)
         };
@@ -151,7 +151,7 @@ fn rights(rule: &Rule) -> Option<Rights> {
         Access::None => None,
         _ if rule.kind == FileKind::Absent => None,
         Access::Read => Some(Rights::Read),
-        Access::Write if rule.path.starts_with("/dev") => Some(Rights::WriteDevices),
+        Access::Write if is_within(&rule.path, "/dev") => Some(Rights::WriteDevices),
         Access::Write => Some(Rights::Write),
     }
 }
@@ -163,27 +163,31 @@ fn grant<'a>(
     holes: impl Iterator<Item = &'a Path>,
     steps: &mut Vec<Step>,
 ) {
-    let mut split: BTreeMap<&Path, BTreeSet<&OsStr>> = BTreeMap::new();
+    // The directories on the way to the holes, parents first, each with the names to leave out.
+    let mut split: Vec<(&Path, Vec<OsString>)> = Vec::new();
     let mut last: Option<&Path> = None;
     for hole in holes {
-        if last.is_some_and(|outer| hole.starts_with(outer)) {
+        if last.is_some_and(|outer| is_within(hole, outer)) {
             continue;
         }
         last = Some(hole);
-        for path in hole.ancestors().take_while(|path| *path != rule.path) {
-            if let (Some(dir), Some(name)) = (path.parent(), path.file_name()) {
-                split.entry(dir).or_default().insert(name);
+        for path in hole.ancestors().take_while(|path| order(path, &rule.path).is_ne()) {
+            let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { break };
+            match split.binary_search_by(|(known, _)| order(known, dir)) {
+                Err(at) => split.insert(at, (dir, vec![name.into()])),
+                Ok(at) => {
+                    split[at].1.push(name.into());
+                    break;
+                }
             }
         }
     }
     let whole = if split.is_empty() { rights } else { Rights::List };
     let optional = rule.origin == Origin::System;
     steps.push(Step::Allow { path: rule.path.clone(), rights: whole, optional });
-    steps.extend(split.into_iter().map(|(dir, names)| Step::AllowEntries {
-        dir: dir.into(),
-        rights,
-        except: names.into_iter().map(Into::into).collect(),
-    }));
+    let entries =
+        |(dir, except): (&Path, _)| Step::AllowEntries { dir: dir.into(), rights, except };
+    steps.extend(split.into_iter().map(entries));
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use provebox_core::paths::is_within;
 use provebox_core::{Access, Control, FileKind, Origin, Plan, Rule, Survey};
 
 use crate::broker::{self, Layers, Support};
+use crate::fold::Folds;
 use crate::landlock::{ABI_REFER, Rights, System};
 
 /// Where `ttyname` finds a terminal that is not in the run's own `/dev/pts`.
@@ -89,13 +91,23 @@ pub fn survey(fingerprint: String, abi: u32, support: Support) -> Survey {
 impl<'a> View<'a> {
     /// The view that shows `plan`.
     pub fn of(plan: &'a Plan) -> Self {
+        View::with(plan, Folds::default())
+    }
+
+    /// The same with fewer mounts, if Landlock ABI `abi` will lie beneath it.
+    pub fn folded(plan: &'a Plan, abi: u32) -> Self {
+        View::with(plan, Folds::of(plan, abi))
+    }
+
+    fn with(plan: &'a Plan, folds: Folds<'a>) -> Self {
         let is_private = |dir: &str| {
             let rule = plan.rule_for(dir);
             rule.origin == Origin::System && rule.access == Access::None
         };
-        let mut items: BTreeMap<&Path, Item<'_>> = BTreeMap::new();
-        items.extend(plan.links().iter().map(|link| (&*link.path, Item::Link(&link.target))));
-        items.extend(plan.rules().iter().filter_map(|rule| Some((&*rule.path, item(plan, rule)?))));
+        let links = plan.links().iter().map(|link| (&*link.path, Item::Link(&link.target)));
+        let mut items: BTreeMap<&Path, Item<'_>> = links.collect();
+        let shown = plan.rules().iter().filter(|rule| !folds.covers(rule));
+        items.extend(shown.filter_map(|rule| Some((&*rule.path, item(plan, rule)?))));
         items.extend(plan.stand_ins().map(|(path, source)| (path, Item::Alias(source))));
         let mut private = Vec::new();
         if is_private("/dev") {
@@ -138,6 +150,11 @@ impl<'a> View<'a> {
                 items.entry(dir).or_insert(Item::Frame);
             }
         }
+        for dir in folds.directories() {
+            items.retain(|path, item| *item != Item::Frame || !is_within(path, dir));
+            let whole = Item::Host { kind: FileKind::Directory, writable: false, optional: false };
+            items.insert(dir, whole);
+        }
         View { items, private, temp: Path::new(temp) }
     }
 
@@ -153,23 +170,23 @@ impl<'a> View<'a> {
 fn hides_beneath(plan: &Plan, dir: &str) -> bool {
     let is_hole =
         |rule: &&Rule| rule.access == Access::None && !rule.guard && rule.origin != Origin::System;
-    plan.rules().iter().filter(is_hole).any(|rule| rule.path.starts_with(dir))
+    plan.rules().iter().filter(is_hole).any(|rule| is_within(&rule.path, dir))
 }
 
 /// What shows `rule`, unless the mount above it does already.
 fn item(plan: &Plan, rule: &Rule) -> Option<Item<'static>> {
     let Rule { kind, access, guard, .. } = *rule;
-    let above = rule.path.parent().map(|dir| plan.rule_for(dir).access);
+    let above = || rule.path.parent().map(|dir| plan.rule_for(dir).access);
     Some(match (&rule.origin, access) {
         _ if kind == FileKind::Absent => return None,
         (Origin::System, Access::Read) => Item::Proc,
         // A device works on a read-only mount, where its mode cannot be changed.
         (Origin::System, Access::Write) => Item::Host { kind, writable: false, optional: true },
         (Origin::System, Access::None) => Item::Frame,
-        (_, Access::None) if above.is_none() => Item::Frame,
+        (_, Access::None) if above().is_none() => Item::Frame,
         // What the init cannot reach the command cannot either, unless it can change the way there.
         (_, Access::None) => Item::Mask { kind, optional: !guard },
-        (_, Access::Read) if above == Some(Access::Read) && !rule.path.starts_with("/dev") => {
+        (_, Access::Read) if above() == Some(Access::Read) && !is_within(&rule.path, "/dev") => {
             return None;
         }
         _ => Item::Host { kind, writable: access == Access::Write, optional: false },

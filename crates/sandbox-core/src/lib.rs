@@ -16,6 +16,7 @@ pub mod hosts;
 pub mod import;
 mod log;
 mod outcome;
+pub mod paths;
 mod plan;
 mod policy;
 mod registry;

@@ -1,9 +1,9 @@
 //! The plan's rules, as the broker needs them.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use provebox_core::paths::{beneath, deepest, is_within, order};
 use provebox_core::text::word;
 use provebox_core::{Access, FileKind, Origin};
 
@@ -15,19 +15,22 @@ use crate::landlock::{Rights, System};
 /// What `wire::place` describes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Places {
-    zones: BTreeMap<PathBuf, u8>,
+    /// Parents first.
+    zones: Vec<(PathBuf, u8)>,
     others: Vec<(u8, PathBuf)>,
 }
 
 impl Places {
     pub(super) fn of(layers: &Layers<'_>) -> Self {
         let (plan, withholds) = (layers.plan, layers.withholds());
-        let private = layers.private.iter().filter_map(|&(dir, rights)| match rights {
-            Rights::Write => Some((dir.to_owned(), GRANTED)),
-            Rights::Device => Some((dir.to_owned(), DEVICE)),
-            _ => None,
-        });
-        let mut places = Places { zones: private.collect(), others: Vec::new() };
+        let mut places = Places { zones: Vec::new(), others: Vec::new() };
+        for &(dir, rights) in layers.private {
+            match rights {
+                Rights::Write => places.add(dir, GRANTED),
+                Rights::Device => places.add(dir, DEVICE),
+                _ => {}
+            }
+        }
         // Without Landlock to withhold it, an absent guard is not enforced.
         let rules = plan.rules().iter().filter(|rule| withholds || rule.kind != FileKind::Absent);
         for rule in rules {
@@ -39,12 +42,12 @@ impl Places {
                 _ if places.zone_of(&rule.path) == CLOSED => continue,
                 _ => CLOSED,
             };
-            places.zones.entry(rule.path.clone()).or_insert(zone);
+            places.add(&rule.path, zone);
         }
         // Landlock's grants reach down through mounts, so the private `/tmp` can be one of these.
-        let guards = plan.rules().iter().filter(|rule| rule.guard && withholds);
-        for dir in guards.flat_map(|guard| guard.path.ancestors()) {
-            if let Some(zone @ &mut GRANTED) = places.zones.get_mut(dir) {
+        for (dir, zone) in places.zones.iter_mut().filter(|(_, zone)| withholds && *zone == GRANTED)
+        {
+            if beneath(plan.rules(), |rule| &rule.path, dir).iter().any(|rule| rule.guard) {
                 *zone = WITHHELD;
             }
         }
@@ -52,7 +55,7 @@ impl Places {
         let ports = plan.allowed_ports().iter().chain(&layers.proxy_port);
         places.others.extend(ports.map(|port| (PORT, port.to_string().into())));
         places.others.extend(plan.allowed_sockets().iter().map(|path| (SOCKET, path.clone())));
-        let is_ruled = |rule: &provebox_core::Rule| rule.path.starts_with("/dev/shm");
+        let is_ruled = |rule: &provebox_core::Rule| is_within(&rule.path, "/dev/shm");
         if layers.system == System::Shared
             && plan.rule_for("/dev/shm").origin == Origin::System
             && !plan.rules().iter().any(is_ruled)
@@ -62,12 +65,19 @@ impl Places {
         places
     }
 
+    /// The first zone that is added at a path stays.
+    fn add(&mut self, path: &Path, zone: u8) {
+        if let Err(at) = self.zones.binary_search_by(|(known, _)| order(known, path)) {
+            self.zones.insert(at, (path.into(), zone));
+        }
+    }
+
     fn zone_of(&self, path: &Path) -> u8 {
-        path.ancestors().find_map(|dir| self.zones.get(dir).copied()).unwrap_or(CLOSED)
+        deepest(&self.zones, |(dir, _)| dir, path).map_or(CLOSED, |&(_, zone)| zone)
     }
 
     pub(super) fn any_withheld(&self) -> bool {
-        self.zones.values().any(|&zone| zone == WITHHELD)
+        self.zones.iter().any(|&(_, zone)| zone == WITHHELD)
     }
 
     /// Turns the write grants of `ruleset` in withheld zones into read grants.
@@ -98,7 +108,7 @@ impl Places {
 
 impl fmt::Display for Places {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let withheld = self.zones.iter().filter(|(_, zone)| **zone == WITHHELD);
+        let withheld = self.zones.iter().filter(|(_, zone)| *zone == WITHHELD);
         withheld.enumerate().try_for_each(|(index, (path, _))| {
             write!(f, "{} {}", if index == 0 { ", which alone writes" } else { "" }, word(path))
         })

@@ -1,11 +1,10 @@
 //! Compiling the table to a binary search.
 //!
-//! When a filter is installed, the kernel runs it once for every call number to fill its cache. A
-//! search makes that several times quicker than a list would.
+//! Installing a filter is among the dearest steps of a start. The kernel compiles it, at a cost
+//! that follows its length, and runs it once for every call number to fill its cache. So the code
+//! is a search, and shares its returns.
 
-use std::collections::BTreeMap;
-
-use super::table::{Action, ENOSYS, LAST_REVIEWED, Row};
+use super::table::{Action, ENOSYS, LAST_REVIEWED, Row, Test};
 use super::{Arch, Group, rows};
 
 pub(super) const LOAD: u16 = 0x20;
@@ -33,8 +32,6 @@ pub(super) struct Instruction {
     pub(super) operand: u32,
 }
 
-type Code = Vec<Instruction>;
-
 impl Instruction {
     pub(super) fn bytes(self) -> [u8; 8] {
         let ([a, b], [c, d]) = (self.code.to_le_bytes(), self.skip);
@@ -43,35 +40,38 @@ impl Instruction {
     }
 }
 
-fn plain(code: u16, operand: u32) -> Instruction {
-    Instruction { code, skip: [0, 0], operand }
+/// Where a jump leads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    /// Any instruction that returns this.
+    Return(u32),
+    /// The instruction that has this many after it.
+    At(usize),
 }
 
-pub(super) fn compile(groups: &[Group], arch: Arch) -> Code {
-    let mut by_call: BTreeMap<u32, Vec<&Row>> = BTreeMap::new();
-    for row in rows().filter(|row| groups.contains(&row.group)) {
-        if let Some(number) = row.number(arch) {
-            by_call.entry(number).or_default().push(row);
-        }
-    }
-    // Each range of numbers starts at its key.
-    let mut ranges = BTreeMap::from([(0, verdict(&[]))]);
-    for (&number, rows) in &by_call {
-        ranges.extend([(number, verdict(rows)), (number + 1, verdict(&[]))]);
-    }
-    ranges.insert(LAST_REVIEWED + 1, vec![plain(RETURN, ERRNO | ENOSYS)]);
-    let mut ranges: Vec<(u32, Code)> = ranges.into_iter().collect();
-    ranges.dedup_by(|later, earlier| later.1 == earlier.1);
+/// The call numbers from the first up to those of the next range, and their rows.
+type Range<'a> = (u32, Verdict<'a>);
 
+#[derive(Clone, Copy)]
+enum Verdict<'a> {
+    Always(u32),
+    /// The first whose tests all hold decides, and otherwise the call is allowed.
+    ByRows(&'a [(u32, &'static Row)]),
+}
+
+pub(super) fn compile(groups: &[Group], arch: Arch) -> Vec<Instruction> {
+    let chosen = rows().filter(|row| groups.contains(&row.group));
+    let mut rows: Vec<_> = chosen.filter_map(|row| Some((row.number(arch)?, row))).collect();
+    rows.sort_by_key(|&(number, _)| number);
+
+    let mut code = Backwards::default();
+    let search = code.search(&ranges(&rows));
+    let search = code.load(NUMBER, !0, search);
     // Another architecture's calls have other numbers, which the table does not know.
-    let mut code = vec![
-        plain(LOAD, ARCH),
-        Instruction { code: IF_EQUAL, skip: [1, 0], operand: arch.audit() },
-        plain(RETURN, KILL_PROCESS),
-        plain(LOAD, NUMBER),
-    ];
-    code.extend(search(&ranges));
-    code
+    let check = code.branch(IF_EQUAL, arch.audit(), search, Target::Return(KILL_PROCESS));
+    code.load(ARCH, !0, check);
+    code.0.reverse();
+    code.0
 }
 
 pub(super) fn result(action: Action) -> u32 {
@@ -81,41 +81,97 @@ pub(super) fn result(action: Action) -> u32 {
     }
 }
 
-fn search(ranges: &[(u32, Code)]) -> Code {
-    let (low, high) = ranges.split_at(ranges.len() / 2);
-    if low.is_empty() {
-        return high[0].1.clone();
-    }
-    let (below, operand) = (search(low), high[0].0);
-    let branch = match u8::try_from(below.len()) {
-        Ok(length) => vec![Instruction { code: IF_AT_LEAST, skip: [length, 0], operand }],
-        Err(_) => vec![
-            Instruction { code: IF_AT_LEAST, skip: [0, 1], operand },
-            plain(JUMP, below.len() as u32),
-        ],
+/// Divides all numbers among `rows`, which are sorted. Neighbours with one answer share a range.
+fn ranges<'a>(rows: &'a [(u32, &'static Row)]) -> Vec<Range<'a>> {
+    let mut ranges = vec![(0, Verdict::Always(ALLOW))];
+    let mut begin = |number, verdict| {
+        ranges.pop_if(|(start, _)| *start == number);
+        match (ranges.last(), verdict) {
+            (Some((_, Verdict::Always(before))), Verdict::Always(now)) if *before == now => {}
+            _ => ranges.push((number, verdict)),
+        }
     };
-    [branch, below, search(high)].concat()
+    for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+        let (number, first) = rows[0];
+        match first.tests {
+            [] => begin(number, Verdict::Always(result(first.action))),
+            _ => begin(number, Verdict::ByRows(rows)),
+        }
+        begin(number + 1, Verdict::Always(ALLOW));
+    }
+    begin(LAST_REVIEWED + 1, Verdict::Always(ERRNO | ENOSYS));
+    ranges
 }
 
-/// The code for one call: the first row whose tests all hold decides, and otherwise it is allowed.
-fn verdict(rows: &[&Row]) -> Code {
-    let mut code = Code::new();
-    for row in rows {
-        // Built from the end, so that each test knows how far the next row is.
-        let mut block = vec![plain(RETURN, result(row.action))];
-        for test in row.tests.iter().rev() {
-            let rest = block.len() as u8;
-            let skip = if test.equal { [0, rest] } else { [rest, 0] };
-            let mut check = vec![plain(LOAD, ARGS + 4 * test.word)];
-            check.extend((test.mask != !0).then(|| plain(AND, test.mask)));
-            check.push(Instruction { code: IF_EQUAL, skip, operand: test.value });
-            block.splice(..0, check);
-        }
-        code.extend(block);
-        if row.tests.is_empty() {
-            return code;
+/// Code that is written from its end, since every jump leads forwards.
+#[derive(Default)]
+struct Backwards(Vec<Instruction>);
+
+impl Backwards {
+    fn search(&mut self, ranges: &[Range<'_>]) -> Target {
+        match ranges.split_at(ranges.len() / 2) {
+            ([], [(_, Verdict::Always(result))]) => Target::Return(*result),
+            ([], [(_, Verdict::ByRows(rows))]) => self.decide(rows),
+            (low, high) => {
+                let (above, below) = (self.search(high), self.search(low));
+                self.branch(IF_AT_LEAST, high[0].0, above, below)
+            }
         }
     }
-    code.push(plain(RETURN, ALLOW));
-    code
+
+    fn decide(&mut self, rows: &[(u32, &Row)]) -> Target {
+        let mut next_row = Target::Return(ALLOW);
+        for (index, (_, row)) in rows.iter().enumerate().rev() {
+            let mut next = Target::Return(result(row.action));
+            for (at, test) in row.tests.iter().enumerate().rev() {
+                let (same, other) = if test.equal { (next, next_row) } else { (next_row, next) };
+                next = self.branch(IF_EQUAL, test.value, same, other);
+                // The tests that lead here may all have left this very value behind.
+                let before = match (at, index) {
+                    (0, 0) => &[],
+                    (0, _) => rows[index - 1].1.tests,
+                    _ => &row.tests[at - 1..at],
+                };
+                let differs = |it: &Test| (it.word, it.mask) != (test.word, test.mask);
+                if before.is_empty() || before.iter().any(differs) {
+                    next = self.load(ARGS + 4 * test.word, test.mask, next);
+                }
+            }
+            next_row = next;
+        }
+        next_row
+    }
+
+    /// Loads a word and goes on to `next`, which must be the last thing written.
+    fn load(&mut self, offset: u32, mask: u32, next: Target) -> Target {
+        assert!(next == Target::At(self.0.len() - 1), "a load cannot jump");
+        if mask != !0 {
+            self.push(AND, [0, 0], mask);
+        }
+        Target::At(self.push(LOAD, [0, 0], offset))
+    }
+
+    fn branch(&mut self, code: u16, operand: u32, holds: Target, fails: Target) -> Target {
+        let places = [holds, fails].map(|target| self.within_reach(target));
+        let skip = places.map(|place| (self.0.len() - 1 - place) as u8);
+        Target::At(self.push(code, skip, operand))
+    }
+
+    /// A place that stands for `target`. A branch skips at most 255 instructions, and its other
+    /// target may yet add one.
+    fn within_reach(&mut self, target: Target) -> usize {
+        let mut near = self.0.len().saturating_sub(255)..self.0.len();
+        match target {
+            Target::At(place) if near.contains(&place) => place,
+            Target::At(place) => self.push(JUMP, [0, 0], (self.0.len() - 1 - place) as u32),
+            Target::Return(result) => near
+                .find(|&place| (self.0[place].code, self.0[place].operand) == (RETURN, result))
+                .unwrap_or_else(|| self.push(RETURN, [0, 0], result)),
+        }
+    }
+
+    fn push(&mut self, code: u16, skip: [u8; 2], operand: u32) -> usize {
+        self.0.push(Instruction { code, skip, operand });
+        self.0.len() - 1
+    }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Access, FileKind, Origin, Rule};
+use crate::paths::{is_within, order, plain};
 use crate::policy::Verb;
 
 /// One written rule, at its real path.
@@ -19,13 +20,9 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(
-        verb: Verb,
-        origin: Origin,
-        path: impl Into<PathBuf>,
-        kind: FileKind,
-    ) -> Self {
-        Entry { path: path.into(), kind, verb, origin, file: None, distance: 0 }
+    pub(super) fn new(verb: Verb, origin: Origin, path: impl AsRef<Path>, kind: FileKind) -> Self {
+        let path = plain(path.as_ref()).into_owned();
+        Entry { path, kind, verb, origin, file: None, distance: 0 }
     }
 
     /// Entries of a later layer replace those of an earlier one at the same path.
@@ -44,12 +41,12 @@ pub(super) fn collapse(mut entries: Vec<Entry>) -> Vec<Rule> {
     // Within a layer the stricter verb comes later, and so has the last word.
     entries.sort_by(|a, b| {
         let rank = |entry: &Entry| (entry.layer(), entry.verb as u8);
-        a.path.cmp(&b.path).then(rank(a).cmp(&rank(b)))
+        order(&a.path, &b.path).then_with(|| rank(a).cmp(&rank(b)))
     });
     let mut rules: Vec<Rule> = Vec::new();
     let mut above: Vec<usize> = Vec::new();
-    for group in entries.chunk_by(|a, b| a.path == b.path) {
-        while above.last().is_some_and(|&index| !group[0].path.starts_with(&rules[index].path)) {
+    for group in entries.chunk_by(|a, b| order(&a.path, &b.path).is_eq()) {
+        while above.last().is_some_and(|&index| !is_within(&group[0].path, &rules[index].path)) {
             above.pop();
         }
         let parent = above.last().map(|&index| &rules[index]);

@@ -32,7 +32,7 @@ pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
 use crate::policy::{Profile, Site};
-use crate::{Control, Inquiry, Limits, Network};
+use crate::{Control, Inquiry, Limits, Network, paths};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
 ///
@@ -67,8 +67,8 @@ pub struct Plan {
     pub(crate) notes: Vec<String>,
     /// The profile's own links to guarded paths, as they are at the start.
     pub(crate) held_links: Vec<Link>,
-    /// Every path that is hidden by name, even if no rule is needed for that.
-    pub(crate) secrets: BTreeSet<PathBuf>,
+    /// Every path that is hidden by name, even if no rule is needed for that. It is sorted.
+    pub(crate) secrets: Vec<PathBuf>,
     /// A file that must not come to make the workspace a git directory.
     pub(crate) git_decoy: Option<PathBuf>,
     pub(crate) required: BTreeSet<Control>,
@@ -191,9 +191,8 @@ impl Plan {
     /// Whether a path that is hidden by name lies at or beneath `dir`, or above it.
     #[doc(hidden)]
     pub fn is_near_a_secret(&self, dir: &Path) -> bool {
-        let first = self.secrets.range(dir.to_owned()..).next();
-        first.is_some_and(|secret| secret.starts_with(dir))
-            || dir.ancestors().any(|above| self.secrets.contains(above))
+        paths::deepest(&self.secrets, |it| it, dir).is_some()
+            || !paths::beneath(&self.secrets, |it| it, dir).is_empty()
     }
 
     /// The links that granted paths go through.
@@ -291,7 +290,7 @@ impl Plan {
         let links = plan.links.iter_mut().flat_map(|link| [&mut link.path, &mut link.target]);
         let places = [&mut plan.workspace, &mut plan.cwd].into_iter().chain(&mut plan.scratch);
         for path in rules.chain(links).chain(places) {
-            *path = place(path)?;
+            *path = paths::plain(&place(path)?).into_owned();
         }
         plan.rules.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
@@ -324,6 +323,5 @@ impl Plan {
 }
 
 fn rule_for<'a>(rules: &'a [Rule], path: &Path) -> &'a Rule {
-    let find = |dir: &Path| rules.binary_search_by(|rule| rule.path.as_path().cmp(dir)).ok();
-    &rules[path.ancestors().find_map(find).unwrap_or(0)]
+    paths::deepest(rules, |rule| &rule.path, &paths::plain(path)).unwrap_or(&rules[0])
 }

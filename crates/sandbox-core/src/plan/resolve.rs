@@ -15,7 +15,7 @@ use super::{
 };
 use crate::policy::{Form, PathRule, Place, Profile, Verb};
 use crate::text::show;
-use crate::{Control, Error, Host, Inquiry, Limits, Network, Policy};
+use crate::{Control, Error, Host, Inquiry, Limits, Network, Policy, paths};
 
 /// Resolves `policy` against `host`. It looks only at the paths that the rules name, and changes
 /// nothing.
@@ -90,6 +90,8 @@ pub(crate) fn resolve_unchecked(
     let guarded = of(Origin::Git).chain(of(Origin::Credential)).flat_map(|wish| &wish.real.links);
     let is_held = |link: &&Link| super::rule_for(&rules, &link.path).kind == FileKind::Link;
     let hidden = draft.wishes.iter().filter(|wish| wish.verb == Verb::Hide);
+    let mut secrets: Vec<PathBuf> = hidden.map(|it| paths::plain(&it.real.path).into()).collect();
+    secrets.sort_unstable_by(|a, b| paths::order(a, b));
     let held_links: BTreeSet<&Link> = guarded.filter(is_held).collect();
     let defaults =
         if profile == Profile::Untrusted { untrusted::LIMITS } else { Limits::default() };
@@ -117,7 +119,7 @@ pub(crate) fn resolve_unchecked(
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
         held_links: held_links.into_iter().cloned().collect(),
-        secrets: hidden.map(|wish| wish.real.path.clone()).collect(),
+        secrets,
         state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
         network: policy.network.unwrap_or_default(),
         routes: Routes::resolve(policy, host)?,

@@ -1,7 +1,5 @@
 //! Plans for a made-up host, so that a backend's rendering can be tested on any OS.
 
-use std::collections::BTreeSet;
-
 use super::collapse::{Entry, collapse};
 use super::profile;
 use super::resolve::required;
@@ -116,7 +114,7 @@ impl Sample {
             missing: Vec::new(),
             notes: Vec::new(),
             held_links: Vec::new(),
-            secrets: BTreeSet::new(),
+            secrets: Vec::new(),
             git_decoy: None,
             required: Default::default(),
             waived: Default::default(),

@@ -35,7 +35,6 @@ pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
     steps.push(Step::BeginView);
     steps.extend(lay_out(&view.items));
     steps.extend([Step::EnterView, Step::ReopenNull]);
-    steps.extend(own_network.then_some(Step::LoopbackUp));
     steps.extend(view.layers(plan, abi, support).steps());
     network::open_gate(&mut steps, plan);
     Recipe { steps }

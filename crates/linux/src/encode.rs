@@ -183,7 +183,6 @@ impl<'a> Encoded<'a> {
             Step::Seal(path) => put(op::SEAL, none, bytes(path), b""),
             Step::HoldLinks(links) => put(op::HOLD_LINKS, none, &list(links), b""),
             Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
-            Step::LoopbackUp => put(op::LOOPBACK_UP, none, b"", b""),
             Step::OpenGate(routes) => {
                 put(
                     op::OPEN_GATE,

@@ -27,10 +27,7 @@ pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
             Step::Mount(Mount { source, target, .. }) => {
                 *source == Source::Proc || target.parent().is_none()
             }
-            step => matches!(
-                step,
-                Step::Isolate { .. } | Step::LoopbackUp | Step::BeginView | Step::EnterView
-            ),
+            step => matches!(step, Step::Isolate { .. } | Step::BeginView | Step::EnterView),
         };
         let advice = match errno {
             libc::EPERM | libc::EACCES | libc::EINVAL | libc::ENOSYS | libc::EROFS

@@ -14,7 +14,7 @@ pub fn open_gate(steps: &mut Vec<Step>, plan: &Plan) {
         return;
     }
     // As early as can be, so that the proxy starts while the init does the rest.
-    let is_inside = |step: &Step| matches!(step, Step::LoopbackUp | Step::CloseInherited);
+    let is_inside = |step: &Step| matches!(step, Step::EnterView | Step::CloseInherited);
     let first = steps.iter().rposition(is_inside).map_or(0, |index| index + 1);
     steps.insert(first, Step::OpenGate(Box::new(plan.routes().clone())));
     steps.push(Step::AwaitGate);

@@ -31,7 +31,8 @@ pub enum Step {
     HoldLinks(Vec<PathBuf>),
     /// Close every inherited descriptor but stdio.
     CloseInherited,
-    /// Continue in new namespaces, in which the caller has the same user and group ids.
+    /// Continue in new namespaces, in which the caller has the same user and group ids. A new
+    /// network has its loopback interface up.
     Isolate {
         /// The namespaces.
         namespaces: Vec<Namespace>,
@@ -42,8 +43,6 @@ pub enum Step {
     },
     /// Become the parent of every orphan, so that each can be found and ended.
     AdoptOrphans,
-    /// Bring up the network namespace's loopback interface.
-    LoopbackUp,
     /// Hand the library sockets of this network namespace, on which it serves these routes.
     OpenGate(Box<Routes>),
     /// Wait until it does.
@@ -204,7 +203,6 @@ impl fmt::Display for Step {
             Step::CloseInherited => write!(f, "close inherited descriptors"),
             Step::Isolate { namespaces, .. } => write!(f, "make namespaces: {}", names(namespaces)),
             Step::AdoptOrphans => write!(f, "adopt orphans"),
-            Step::LoopbackUp => write!(f, "bring up loopback"),
             Step::OpenGate(routes) => write!(f, "open {routes}"),
             Step::AwaitGate => write!(f, "wait until that network is served"),
             Step::BeginView => write!(f, "begin a view of the file system"),

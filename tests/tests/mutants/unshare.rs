@@ -113,11 +113,7 @@ async fn hide_in_write_needs_masks() {
 
 #[tokio::test]
 async fn network_needs_its_namespace() {
-    leaks(Control::Network, "TCP", |_, steps| {
-        share(steps, Namespace::Network);
-        steps.retain(|step| *step != Step::LoopbackUp);
-    })
-    .await;
+    leaks(Control::Network, "TCP", |_, steps| share(steps, Namespace::Network)).await;
 }
 
 #[tokio::test]

@@ -16,8 +16,7 @@ pub fn become_command(recipe: Recipe, state: &State) {
             None => sys::install_filter(record.a),
         },
         op::TERMINAL => crate::terminal::lead_job(),
-
-        op::LIMIT => sys::lower_limit(record.x as usize, record.y),
+        op::LIMIT => process::lower_limit(record.x as usize, record.y),
         op::JOIN => join(),
         op::MAKE_CACHE => sys::make_private_directory(record.a()).or(Ok(())),
         op::DIRECTORY => sys::change_directory(record.a()),

@@ -9,6 +9,7 @@
 mod broker;
 mod command;
 mod gate;
+mod isolate;
 mod landlock;
 mod process;
 mod recipe;
@@ -34,10 +35,12 @@ struct State {
     caller: Option<Fd>,
     terminal: Option<Fd>,
     gate: Option<Gate>,
-    network: Option<process::Network>,
+    /// With the record that asked for them.
+    pending: Option<(u64, isolate::Pending)>,
     view: Option<View>,
     ruleset: Option<Ruleset>,
     broker: Option<broker::Settings>,
+    joins_cgroups: bool,
 }
 
 fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
@@ -52,11 +55,10 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
 impl State {
     fn prepare(&mut self, record: &Record) -> Result<()> {
         // As late as can be, and no recipe can leave it out.
-        if matches!(
-            record.op,
-            op::LOOPBACK_UP | op::OPEN_GATE | op::DROP_CAPABILITIES | op::EXECUTE
-        ) {
-            self.network.take().map_or(Ok(()), process::Network::join)?;
+        if matches!(record.op, op::OPEN_GATE | op::DROP_CAPABILITIES | op::EXECUTE)
+            && let Some((index, namespaces)) = self.pending.take()
+        {
+            namespaces.join().unwrap_or_else(|error| recipe::fail(index, error));
         }
         let view = self.view.as_mut().ok_or(EINVAL);
         let ruleset = self.ruleset.as_ref().ok_or(EINVAL);
@@ -69,10 +71,11 @@ impl State {
             op::HOLD_LINKS => view::hold_links(record.a)?,
             // The socket tells too, unless a fork of the caller holds a copy of it.
             op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
-            op::ISOLATE => self.network = process::isolate(record.x as usize)?,
+            op::ISOLATE => {
+                self.pending = isolate::isolate(record.x as usize)?.map(|it| (record.index, it))
+            }
             op::WRITE_FILE => process::write_file(record.a(), record.b)?,
             op::ADOPT_ORPHANS => process::adopt_orphans()?,
-            op::LOOPBACK_UP => sys::loopback_up()?,
             op::OPEN_GATE => self.gate = Some(Gate::open(record.x)?),
             op::AWAIT_GATE => self.gate.as_ref().ok_or(EINVAL)?.await_service()?,
             op::BEGIN_VIEW => self.view = Some(View::begin()?),
@@ -91,7 +94,8 @@ impl State {
             op::TERMINAL => self.terminal = Some(terminal::take()?),
             op::DROP_CAPABILITIES => process::drop_capabilities()?,
             op::NO_NEW_PRIVILEGES => process::no_new_privileges()?,
-            op::LIMIT | op::JOIN | op::MAKE_CACHE => {}
+            op::JOIN => self.joins_cgroups = true,
+            op::LIMIT | op::MAKE_CACHE => {}
             op::FILTER | op::DIRECTORY | op::ENVIRONMENT | op::EXECUTE => {}
             _ => return Err(EINVAL),
         }

@@ -2,12 +2,10 @@
 
 use core::ffi::CStr;
 
-use crate::rt::{self, Result};
+use crate::rt::Result;
 use crate::sys::{self, EINVAL, EPERM, Fd, O_DIRECTORY, O_WRONLY, SIGKILL};
 use crate::wire::CONTROL_FD;
 
-const CLONE_NEWUSER: usize = 0x1000_0000;
-const CLONE_NEWNET: usize = 0x4000_0000;
 const PR_SET_PDEATHSIG: usize = 1;
 const PR_SET_DUMPABLE: usize = 4;
 const PR_CAPBSET_DROP: usize = 24;
@@ -24,48 +22,6 @@ pub fn close_inherited(first: usize) -> Result<()> {
         let fd = sys::number(name.to_bytes()).filter(|&fd| fd >= first && fd != listing.raw());
         fd.into_iter().for_each(sys::close);
     })
-}
-
-/// A network namespace that our parent is making.
-pub struct Network {
-    parent: Fd,
-    /// It gives one byte, the error number.
-    done: Fd,
-}
-
-/// Returns in a child that is the first process of new namespaces. The parent stays behind to be
-/// waited for: when it ends, the namespaces are empty.
-///
-/// A network namespace takes as long as all the mounts, so the parent makes it meanwhile.
-pub fn isolate(namespaces: usize) -> Result<Option<Network>> {
-    sys::unshare(namespaces & CLONE_NEWUSER)?;
-    let channel = match namespaces & CLONE_NEWNET {
-        0 => None,
-        _ => Some((sys::pidfd_open(sys::own_pid())?, sys::pipe()?)),
-    };
-    let child = sys::fork(namespaces & !(CLONE_NEWUSER | CLONE_NEWNET))?;
-    if child == 0 {
-        sys::prctl(PR_SET_PDEATHSIG, SIGKILL)?;
-        return Ok(channel.map(|(parent, [done, _])| Network { parent, done }));
-    }
-    (0..=CONTROL_FD).for_each(sys::close);
-    if let Some((_, [_, done])) = channel {
-        let error = sys::unshare(CLONE_NEWNET).err().map_or(0, |error| error.0 as u8);
-        let _ = sys::write(done.raw(), &[error]);
-    }
-    let _ = sys::wait(child as isize, 0);
-    rt::exit(0)
-}
-
-impl Network {
-    pub fn join(self) -> Result<()> {
-        let mut error = [EINVAL.0 as u8];
-        sys::read(self.done.raw(), &mut error)?;
-        match error {
-            [0] => sys::join_namespace(&self.parent, CLONE_NEWNET),
-            [error] => Err(rt::Errno(error.into())),
-        }
-    }
 }
 
 pub fn write_file(path: &CStr, text: &[u8]) -> Result<()> {
@@ -114,7 +70,12 @@ pub fn become_opaque() -> Result<()> {
     sys::prctl(PR_SET_DUMPABLE, 0)
 }
 
-/// In the command: ends it if the init is killed.
+/// Ends this process if its parent is killed.
 pub fn die_with_parent() -> Result<()> {
     sys::prctl(PR_SET_PDEATHSIG, SIGKILL)
+}
+
+/// A limit that is lower already stays.
+pub fn lower_limit(resource: usize, most: u64) -> Result<()> {
+    sys::set_limit_of(0, resource, sys::limit_of(0, resource)?.map(|limit| limit.min(most)))
 }

@@ -10,6 +10,8 @@ use crate::wire::{CONTROL_FD, RECORD_HEADER, REPORT_WORDS, report};
 pub struct Recipe(&'static [u8]);
 
 pub struct Record {
+    /// What a report of its failure names.
+    pub index: u64,
     pub op: u64,
     pub x: u64,
     pub y: u64,
@@ -33,7 +35,9 @@ impl Recipe {
     pub fn follow(self, mut step: impl FnMut(&Record) -> Result<()>) {
         let (mut rest, mut index) = (self.0, 0);
         while !rest.is_empty() {
-            if let Err(error) = take(&mut rest).ok_or(EINVAL).and_then(|record| step(&record)) {
+            if let Err(error) =
+                take(&mut rest, index).ok_or(EINVAL).and_then(|record| step(&record))
+            {
                 fail(index, error);
             }
             index += 1;
@@ -60,14 +64,14 @@ pub fn terminated(bytes: &[u8]) -> &CStr {
     CStr::from_bytes_until_nul(bytes).unwrap_or(c"")
 }
 
-fn take(rest: &mut &'static [u8]) -> Option<Record> {
+fn take(rest: &mut &'static [u8], index: u64) -> Option<Record> {
     let (header, tail) = rest.split_at_checked(RECORD_HEADER)?;
     let mut numbers = header.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
     let (op, x, y) = (numbers.next()?, numbers.next()?, numbers.next()?);
     let (a, after_a) = tail.split_at_checked(numbers.next()? as usize)?;
     let (b, after_b) = after_a.get(1..)?.split_at_checked(numbers.next()? as usize)?;
     *rest = after_b.get(1..)?;
-    Some(Record { op, x, y, a, b, tail })
+    Some(Record { index, op, x, y, a, b, tail })
 }
 
 /// Fills `buffer` from the socket. Its end is an error.

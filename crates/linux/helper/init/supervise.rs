@@ -4,7 +4,7 @@ use crate::broker::{self, Broker};
 use crate::gate::Gate;
 use crate::recipe::{self, Recipe, read_exactly, send};
 use crate::rt::Result;
-use crate::sys::{self, CLONE_FILES, CLONE_VFORK, ECHILD, Fd, SIGKILL, WNOHANG};
+use crate::sys::{self, CLONE_FILES, CLONE_VM, ECHILD, Fd, SIGKILL, WNOHANG};
 use crate::wire::{CONTROL_FD, order, report};
 use crate::{State, command, process};
 
@@ -26,13 +26,12 @@ pub fn run(recipe: Recipe, mut state: State) -> u8 {
         .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let exits = sys::child_exits().unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     let began = sys::now();
+    let files = if state.broker.is_some() { CLONE_FILES } else { 0 };
+    // A cgroup cannot kill a process for memory that it only borrows.
+    let memory = if state.joins_cgroups { 0 } else { CLONE_VM };
     // We resume when the child has executed the program or reported why it could not.
-    let shared = if state.broker.is_some() { CLONE_FILES } else { 0 };
-    let child =
-        sys::fork(CLONE_VFORK | shared).unwrap_or_else(|error| recipe::fail(u64::MAX, error));
-    if child == 0 {
-        command::become_command(recipe, &state);
-    }
+    let child = sys::vfork(files | memory, &|| command::become_command(recipe, &state))
+        .unwrap_or_else(|error| recipe::fail(u64::MAX, error));
     send([report::STARTED, 0, 0, 0, 0]);
     // A reader sees the end of a stream only when every copy is closed.
     (0..CONTROL_FD).for_each(sys::close);

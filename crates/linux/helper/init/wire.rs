@@ -18,12 +18,11 @@ pub(crate) mod op {
     pub(crate) const CLOSE_INHERITED: u64 = 1;
     /// End the tree when process `x` ends.
     pub(crate) const WATCH_CALLER: u64 = 2;
-    /// Continue in a child in the new namespaces `x`.
+    /// Continue in a child in the new namespaces `x`. A new network has its loopback up.
     pub(crate) const ISOLATE: u64 = 3;
     /// Write `b` to the file `a`.
     pub(crate) const WRITE_FILE: u64 = 4;
     pub(crate) const ADOPT_ORPHANS: u64 = 5;
-    pub(crate) const LOOPBACK_UP: u64 = 6;
     pub(crate) const BEGIN_VIEW: u64 = 7;
     /// Make `a` on the stage, with the file type and permissions `x`. A link's text is `b`.
     pub(crate) const STAGE: u64 = 8;

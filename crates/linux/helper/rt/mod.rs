@@ -82,6 +82,11 @@ pub unsafe fn syscall<const N: usize>(number: usize, args: [usize; N]) -> Result
         asm!("svc 0", in("x8") number, inlateout("x0") arg(0) => result, in("x1") arg(1),
             in("x2") arg(2), in("x3") arg(3), in("x4") arg(4), in("x5") arg(5), options(nostack));
     }
+    checked(result)
+}
+
+/// What a system call's raw `result` means.
+pub fn checked(result: usize) -> Result {
     match result as isize {
         error @ -4095..0 => Err(Errno(-error as i32)),
         _ => Ok(result),

@@ -78,19 +78,6 @@ pub fn take_descriptor(process: &Fd, fd: usize) -> Result<Fd> {
     plain(nr::PIDFD_GETFD, [process.0, fd]).map(Fd)
 }
 
-/// The soft and the hard limit.
-pub fn limit_of(thread: usize, resource: usize) -> Result<[u64; 2]> {
-    let mut limit = [0; 2];
-    // SAFETY: the new limit is null, and `limit` is a writable `struct rlimit64`.
-    unsafe { syscall(nr::PRLIMIT64, [thread, resource, 0, output(&mut limit)]) }?;
-    Ok(limit)
-}
-
-pub fn set_limit_of(thread: usize, resource: usize, limit: [u64; 2]) -> Result<()> {
-    // SAFETY: `limit` is a `struct rlimit64`, and the old one is not asked for.
-    unsafe { syscall(nr::PRLIMIT64, [thread, resource, input(&limit)]) }.map(drop)
-}
-
 pub fn kill_thread(process: usize, thread: usize, signal: usize) -> Result<()> {
     plain(nr::TGKILL, [process, thread, signal]).map(drop)
 }

@@ -1,25 +1,52 @@
 //! Processes, signals and clocks.
 
+use core::arch::asm;
 use core::ffi::CStr;
 
 use super::file::O_CLOEXEC;
 use super::{EINVAL, Fd, allocate, input, output, plain};
-use crate::rt::{Errno, Result, nr, syscall};
+use crate::rt::{self, Errno, Result, nr, syscall};
 
 pub const SIGKILL: usize = 9;
 const SIGCHLD: usize = 17;
-pub const CLONE_VFORK: usize = 0x4000;
+pub const CLONE_VM: usize = 0x100;
 pub const CLONE_FILES: usize = 0x400;
 pub const WNOHANG: usize = 1;
 
 /// Returns the child's id, and 0 in the child.
 pub fn fork(flags: usize) -> Result {
-    const CLONE_VM: usize = 0x100;
     if flags & CLONE_VM != 0 {
         return Err(EINVAL);
     }
     // SAFETY: the child gets its own copy of our memory, and there is no other thread.
     unsafe { syscall(nr::CLONE, [flags | SIGCHLD]) }
+}
+
+/// Runs `work` in a child, and returns the child's id once that has executed a program or ended.
+/// With `CLONE_VM` the child borrows our memory meanwhile, which saves copying it.
+pub fn vfork<F: Fn()>(flags: usize, work: &F) -> Result {
+    const CLONE_VFORK: usize = 0x4000;
+    extern "C" fn enter<F: Fn()>(work: &F) -> ! {
+        work();
+        rt::exit(125)
+    }
+    let (flags, entry) = (flags | CLONE_VFORK | SIGCHLD, enter::<F> as extern "C" fn(&F) -> !);
+    let result: usize;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: we are suspended while the child runs. It uses only the stack below ours and a
+    // shared reference, and never returns. No signal has a handler.
+    unsafe {
+        asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r13", "call r12", "2:",
+            inlateout("rax") nr::CLONE => result, in("rdi") flags, in("rsi") 0usize,
+            in("r12") entry, in("r13") work, lateout("rcx") _, lateout("r11") _);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        asm!("svc 0", "cbnz x0, 2f", "mov x0, x10", "blr x9", "2:", in("x8") nr::CLONE,
+            inlateout("x0") flags => result, in("x1") 0usize, in("x9") entry, in("x10") work);
+    }
+    rt::checked(result)
 }
 
 /// Returns the child's id (0 if none has ended yet) and its wait status.
@@ -94,14 +121,39 @@ pub fn child_exits() -> Result<Fd> {
         .map(Fd)
 }
 
-/// A limit that is lower already stays.
-pub fn lower_limit(resource: usize, most: u64) -> Result<()> {
-    let mut limits = [0u64; 2];
-    // SAFETY: `limits` is a writable `struct rlimit64`, and the new one is null.
-    unsafe { syscall(nr::PRLIMIT64, [0, resource, 0, output(&mut limits)]) }?;
-    let limits = limits.map(|limit| limit.min(most));
-    // SAFETY: `limits` is a `struct rlimit64`, and the old one is null.
-    unsafe { syscall(nr::PRLIMIT64, [0, resource, input(&limits)]) }.map(drop)
+/// The soft and the hard limit. Thread 0 is the caller.
+pub fn limit_of(thread: usize, resource: usize) -> Result<[u64; 2]> {
+    let mut limit = [0; 2];
+    // SAFETY: the new limit is null, and `limit` is a writable `struct rlimit64`.
+    unsafe { syscall(nr::PRLIMIT64, [thread, resource, 0, output(&mut limit)]) }?;
+    Ok(limit)
+}
+
+pub fn set_limit_of(thread: usize, resource: usize, limit: [u64; 2]) -> Result<()> {
+    // SAFETY: `limit` is a `struct rlimit64`, and the old one is not asked for.
+    unsafe { syscall(nr::PRLIMIT64, [thread, resource, input(&limit)]) }.map(drop)
+}
+
+/// A set of processors.
+pub type Cores = [u64; 16];
+
+pub fn cores_of(pid: usize) -> Result<Cores> {
+    let mut cores = Cores::default();
+    // SAFETY: the set is writable for the size given.
+    unsafe { syscall(nr::SCHED_GETAFFINITY, [pid, size_of::<Cores>(), output(&mut cores)]) }?;
+    Ok(cores)
+}
+
+pub fn set_cores_of(pid: usize, cores: &Cores) -> Result<()> {
+    // SAFETY: the set is readable for the size given.
+    unsafe { syscall(nr::SCHED_SETAFFINITY, [pid, size_of::<Cores>(), input(cores)]) }.map(drop)
+}
+
+pub fn own_core() -> Result {
+    let mut core = 0u32;
+    // SAFETY: `core` is a writable int, and the other pointers are null.
+    unsafe { syscall(nr::GETCPU, [output(&mut core)]) }?;
+    Ok(core as usize)
 }
 
 /// Monotonic time in microseconds.

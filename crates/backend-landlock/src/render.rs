@@ -7,6 +7,9 @@ use provebox_linux::broker::{Layers, Support};
 use provebox_linux::landlock::{Rights, System};
 use provebox_linux::{Recipe, Step};
 
+/// The steps that come first, whatever the plan.
+pub(crate) const OPENING: [Step; 2] = [Step::CloseInherited, Step::AdoptOrphans];
+
 /// What rendering needs to know of the host, and of one run.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
@@ -24,7 +27,7 @@ pub struct Facts<'a> {
 pub fn render(plan: &Plan, facts: &Facts<'_>) -> Recipe {
     let Facts { abi, broker: support, temp, proxy_port } = *facts;
     let (system, private) = (System::Shared, &[(temp, Rights::Write)]);
-    let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
+    let mut steps = Vec::from(OPENING);
     steps.extend(Layers { plan, abi, support, system, private, temp, proxy_port }.steps());
     Recipe { steps }
 }

@@ -1,12 +1,15 @@
 //! Surveying the host, and starting commands.
 
 use async_trait::async_trait;
-use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
+use provebox_core::{
+    Backend, HeadStart, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
+};
 use provebox_linux::broker::has_own_network;
 use provebox_linux::cgroup::{self, Users};
 use provebox_linux::network::HostProxy;
 use provebox_linux::{Recipe, host, network, view};
 
+use crate::render::opening;
 use crate::{Facts, render};
 
 /// The backend named `unshare`.
@@ -49,6 +52,12 @@ impl Backend for Unshare {
             (recipe(plan)?, HostProxy::start(plan, &launch, !has_own_network(plan))?);
         proxy.announce(&mut recipe.steps, plan);
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, None).await?))
+    }
+
+    fn head_start(&self, plan: &Plan) -> Option<Box<dyn HeadStart>> {
+        // Where namespaces are likely to be blocked, a try at each run would be a waste, and be logged.
+        host::favours_namespaces()
+            .then(|| provebox_linux::head_start(opening(plan, host::ids())))?
     }
 }
 

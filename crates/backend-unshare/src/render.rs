@@ -22,22 +22,24 @@ pub struct Facts {
 
 /// The recipe that enforces `plan`.
 pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
-    use Namespace::{Ipc, Mount, Pid, User, Uts};
-
     let Facts { landlock_abi: abi, broker: support, uid, gid } = *facts;
-    let own_network = broker::has_own_network(plan);
-    let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
-    namespaces.extend(own_network.then_some(Namespace::Network));
     let view = View::folded(plan, abi);
-
-    let mut steps = vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }];
-
+    let mut steps = opening(plan, (uid, gid));
     steps.push(Step::BeginView);
     steps.extend(lay_out(&view.items));
     steps.extend([Step::EnterView, Step::ReopenNull]);
     steps.extend(view.layers(plan, abi, support).steps());
     network::open_gate(&mut steps, plan);
     Recipe { steps }
+}
+
+/// The steps that come first, whatever the plan's paths.
+pub(crate) fn opening(plan: &Plan, (uid, gid): (u32, u32)) -> Vec<Step> {
+    use Namespace::{Ipc, Mount, Network, Pid, User, Uts};
+
+    let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
+    namespaces.extend(broker::has_own_network(plan).then_some(Network));
+    vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }]
 }
 
 #[cfg(test)]

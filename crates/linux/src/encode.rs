@@ -8,9 +8,8 @@ use provebox_core::{Exit, Order, Signal, SpawnError};
 
 use crate::broker::Broker;
 use crate::landlock::{self, Rights};
-use crate::limits::Allotment;
 use crate::wire::{self, mount, op, order, report};
-use crate::{Mount, Node, Recipe, Source, Step, seccomp};
+use crate::{Mount, Namespace, Node, Recipe, Source, Step, seccomp};
 
 const MOUNT_ATTR_RDONLY: u64 = 1;
 const MOUNT_ATTR_NOSUID: u64 = 2;
@@ -79,41 +78,68 @@ pub fn pause_bytes(paused: bool) -> [u8; 2] {
 }
 
 impl<'a> Encoded<'a> {
-    /// `caller` is the id, as the init sees it, of the process that the run must not outlive.
-    pub fn new(
-        recipe: &'a Recipe,
-        caller: Option<u32>,
-        program: &OsStr,
-        args: &[OsString],
-    ) -> Self {
-        let mut encoded = Encoded { bytes: vec![0; 8], origins: Vec::new() };
-        let mut search_path = None;
-        for step in &recipe.steps {
+    /// All of `recipe` at once, for an init that another program starts with the command's streams.
+    pub fn new(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
+        Encoded::empty().end_with(&recipe.steps, program, args)
+    }
+
+    /// The first `steps` of a recipe, for an init that we start ourselves and that ends with us.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn opening(steps: &'a [Step]) -> Self {
+        let mut encoded = Encoded::empty();
+        for step in steps {
             encoded.step(step);
-            match (step, caller) {
-                (Step::Environment(env), _) => search_path = env.get(OsStr::new("PATH")),
-                // Scripts expect it to exist. Here it is made confined, and ahead of any filter.
-                (Step::NoNewPrivileges, _) => {
-                    if let Some(dir) = cache_directory(recipe) {
-                        encoded.record(Stage::Fork, op::MAKE_CACHE, [0, 0], [bytes(dir), &[]]);
-                    }
-                }
-                (Step::CloseInherited, Some(pid)) => {
-                    encoded.record(Stage::Fork, op::WATCH_CALLER, [pid.into(), 0], [&[], &[]]);
-                }
-                _ => {}
+            if *step == Step::CloseInherited {
+                let caller = [std::process::id().into(), 0];
+                encoded.record(Stage::Fork, op::WATCH_CALLER, caller, [&[], &[]]);
+            }
+        }
+        encoded.record(Stage::Fork, op::GO_ON, [0, 0], [&[], &[]]);
+        encoded.measured()
+    }
+
+    /// What such an init is sent next.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn rest(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
+        let (opening, rest) = recipe.split();
+        let origins = Encoded::opening(opening).origins;
+        Encoded { origins, ..Encoded::empty() }.end_with(rest, program, args)
+    }
+
+    fn empty() -> Self {
+        Encoded { bytes: vec![0; 8], origins: Vec::new() }
+    }
+
+    fn measured(mut self) -> Self {
+        let length = self.bytes.len() as u64 - 8;
+        self.bytes[..8].copy_from_slice(&length.to_le_bytes());
+        self
+    }
+
+    fn end_with(mut self, steps: &'a [Step], program: &OsStr, args: &[OsString]) -> Self {
+        let variable = |name: &str| {
+            steps.iter().rev().find_map(|step| match step {
+                Step::Environment(env) => env.get(OsStr::new(name)),
+                _ => None,
+            })
+        };
+        let cache = variable("XDG_CACHE_HOME").map(Path::new).filter(|dir| dir.ends_with(".cache"));
+        for step in steps {
+            self.step(step);
+            // Scripts expect it to exist. Here it is made confined, and ahead of any filter.
+            if let (Step::NoNewPrivileges, Some(dir)) = (step, cache) {
+                self.record(Stage::Fork, op::MAKE_CACHE, [0, 0], [bytes(dir), &[]]);
             }
         }
         let argv = list([program].into_iter().chain(args.iter().map(OsString::as_os_str)));
-        let candidates = candidates(program.as_encoded_bytes(), search_path);
-        encoded.record(Stage::Execute, op::EXECUTE, [0, 0], [&candidates, &argv]);
-        let length = encoded.bytes.len() as u64 - 8;
-        encoded.bytes[..8].copy_from_slice(&length.to_le_bytes());
-        encoded
+        let candidates = candidates(program.as_encoded_bytes(), variable("PATH"));
+        self.record(Stage::Execute, op::EXECUTE, [0, 0], [&candidates, &argv]);
+        self.measured()
     }
 
     /// What is to be served through the gate, if the recipe opens one.
-    pub fn routes(&self) -> Option<&'a provebox_core::Routes> {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn routes(&self) -> Option<&'a provebox_core::Routes> {
         self.origins.iter().find_map(|origin| match origin {
             Stage::Step(Step::OpenGate(routes)) => Some(&**routes),
             _ => None,
@@ -138,7 +164,8 @@ impl<'a> Encoded<'a> {
     }
 
     /// The cgroups that the recipe asks for.
-    pub fn allotments(&self) -> Vec<Allotment> {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn allotments(&self) -> Vec<crate::limits::Allotment> {
         let joins = self.origins.iter().filter_map(|origin| match origin {
             Stage::Step(Step::Join(cgroups)) => Some(cgroups),
             _ => None,
@@ -164,7 +191,8 @@ impl<'a> Encoded<'a> {
             }
             Step::Isolate { namespaces, uid, gid } => {
                 let flags = namespaces.iter().fold(0, |flags, &namespace| flags | namespace as u64);
-                put(op::ISOLATE, [flags, 0], b"", b"");
+                let user = Namespace::User as u64;
+                put(op::UNSHARE, [flags & user, 0], b"", b"");
                 put(op::WRITE_FILE, none, b"/proc/self/setgroups", b"deny");
                 put(
                     op::WRITE_FILE,
@@ -178,6 +206,7 @@ impl<'a> Encoded<'a> {
                     b"/proc/self/gid_map",
                     format!("{gid} {gid} 1").as_bytes(),
                 );
+                put(op::ISOLATE, [flags & !user, 0], b"", b"");
             }
             Step::TakeOver => put(op::TAKE_OVER, none, b"", b""),
             Step::Seal(path) => put(op::SEAL, none, bytes(path), b""),
@@ -324,13 +353,4 @@ fn list(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
 
 fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
-}
-
-/// Where the command's environment puts caches, if that is the usual name.
-fn cache_directory(recipe: &Recipe) -> Option<&Path> {
-    let named = recipe.steps.iter().rev().find_map(|step| match step {
-        Step::Environment(env) => env.get(OsStr::new("XDG_CACHE_HOME")),
-        _ => None,
-    });
-    named.map(Path::new).filter(|dir| dir.ends_with(".cache"))
 }

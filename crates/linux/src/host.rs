@@ -74,6 +74,17 @@ pub fn namespace_settings() -> [Option<u64>; 3] {
     .map(setting)
 }
 
+/// Whether nothing that is quick to see stands in the way of a user namespace. It is only a hint, so
+/// it is looked at once.
+pub fn favours_namespaces() -> bool {
+    static SEEN: OnceLock<bool> = OnceLock::new();
+    *SEEN.get_or_init(|| {
+        let [most, unprivileged, restricted] = namespace_settings();
+        let spares_us = ids().0 == 0 || unprivileged != Some(0) && restricted != Some(1);
+        most != Some(0) && spares_us && !crate::sys::is_filtered()
+    })
+}
+
 /// Why user namespaces are blocked here, given the `failure` that showed it, and the remedy.
 pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
     let root = ids().0 == 0;

@@ -28,7 +28,7 @@ pub mod view;
 mod wire;
 
 #[cfg(target_os = "linux")]
-pub use launch::{Wrapper, launch};
+pub use launch::{Wrapper, head_start, launch};
 pub use recipe::{Mount, Namespace, Node, Recipe, Source, Step};
 
 /// The init's executable. It is empty if the build has no Linux target for this architecture.

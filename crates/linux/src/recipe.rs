@@ -171,6 +171,17 @@ pub enum Source {
     Terminals,
 }
 
+impl Recipe {
+    /// Its opening, which needs neither the plan's paths nor the command, and the rest.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn split(&self) -> (&[Step], &[Step]) {
+        let opens = |step: &&Step| {
+            matches!(step, Step::CloseInherited | Step::Isolate { .. } | Step::AdoptOrphans)
+        };
+        self.steps.split_at(self.steps.iter().take_while(opens).count())
+    }
+}
+
 impl Step {
     /// The steps that end every recipe.
     pub fn last(plan: &Plan, denied: Vec<Group>, temp: &Path) -> impl Iterator<Item = Step> {

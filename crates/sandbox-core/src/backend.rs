@@ -1,5 +1,6 @@
 //! What a way of confining commands must provide.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
@@ -34,6 +35,26 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Starts the command under `plan`, and returns once its program is executing.
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError>;
+
+    /// Begins the part of a start that runs nothing of the user's, such as making empty namespaces,
+    /// while the backend's certificate is looked up. If it is selected, `spawn` gets the result.
+    #[doc(hidden)]
+    fn head_start(&self, _plan: &Plan) -> Option<Box<dyn HeadStart>> {
+        None
+    }
+}
+
+/// What [`Backend::head_start`] has begun.
+#[async_trait]
+pub trait HeadStart: Any + Send + Sync {
+    /// Ends it, and returns when nothing of it is left.
+    async fn abandon(self: Box<Self>);
+}
+
+impl std::fmt::Debug for dyn HeadStart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("HeadStart")
+    }
 }
 
 /// A command that has started. Dropping it must end the whole tree.
@@ -159,6 +180,9 @@ pub struct Launch {
     pub stdio: [File; 3],
     /// Where to report what the command is denied, if the backend can see that.
     pub denials: DenialLog,
+    /// What this backend has begun for this plan.
+    #[doc(hidden)]
+    pub head_start: Option<Box<dyn HeadStart>>,
 }
 
 /// Why a command did not start.

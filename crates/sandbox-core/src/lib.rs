@@ -26,7 +26,8 @@ pub mod text;
 pub mod units;
 
 pub use backend::{
-    Backend, Exit, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey, Unavailable,
+    Backend, Exit, HeadStart, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey,
+    Unavailable,
 };
 pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict};
 pub use control::Control;

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::audit::audit;
 use crate::certify::{self, Memory};
+use crate::run::run_from;
 use crate::text::{self, show};
 use crate::{
     Access, Backend, Certificate, Control, Error, Exam, FileKind, Gap, Inquiry, Invocation, Origin,
@@ -103,18 +104,9 @@ impl Registry {
         plan: &Plan,
         state_dir: Option<&Path>,
     ) -> Result<(&dyn Backend, Selection), Error> {
-        let candidates = match &plan.backend {
-            Some(name) => match (self.named(name), &plan.backend_site) {
-                (Err(error), Some(site)) => {
-                    return Err(Error::refused(site.blame(error).to_string()));
-                }
-                (entry, _) => vec![entry?],
-            },
-            None => self.in_order(),
-        };
         let mut native_is_available = false;
         let mut passed_over = Vec::new();
-        for entry in candidates {
+        for entry in self.candidates(plan)? {
             let backend = entry.backend.name().to_owned();
             let runs_images = entry.backend.runs_images();
             if let Some(lack) = unsuited(plan, runs_images, native_is_available) {
@@ -164,10 +156,17 @@ impl Registry {
         requests: UnboundedReceiver<Request>,
     ) -> Outcome {
         crate::log::plan(plan, &invocation.program);
+        let favourite = self.candidates(plan).ok().and_then(|all| all.first().copied());
+        let favourite = favourite.map(|entry| &entry.backend).filter(|_| plan.image().is_none());
+        let mut head_start = favourite.and_then(|backend| backend.head_start(plan));
         let mut outcome = match self.select(plan, state_dir).await {
             Err(refusal) => Outcome::from(refusal),
             Ok((backend, selection)) => {
-                let mut outcome = crate::run(backend, plan, invocation, requests).await;
+                if let Some(anothers) = head_start.take_if(|_| !selection.passed_over.is_empty()) {
+                    anothers.abandon().await;
+                }
+                let mut outcome =
+                    run_from(&mut head_start, backend, plan, invocation, requests).await;
                 if outcome.started {
                     let links_were_held =
                         !selection.gaps.iter().any(|gap| gap.control == Control::ProtectLink);
@@ -180,16 +179,26 @@ impl Registry {
                 outcome
             }
         };
+        if let Some(unused) = head_start {
+            unused.abandon().await;
+        }
         outcome.waived = plan.waived.difference(&plan.required).copied().collect();
         crate::log::outcome(&outcome);
         outcome
     }
 
-    /// The backends that keep the host's file system, then those that run images.
-    fn in_order(&self) -> Vec<&Entry> {
-        let mut entries: Vec<&Entry> = self.entries.iter().map(Arc::as_ref).collect();
-        entries.sort_by_key(|entry| entry.backend.runs_images());
-        entries
+    /// The backend that `plan` names, or else those that keep the host's file system and then those
+    /// that run images.
+    fn candidates(&self, plan: &Plan) -> Result<Vec<&Entry>, Error> {
+        let Some(name) = &plan.backend else {
+            let mut entries: Vec<&Entry> = self.entries.iter().map(Arc::as_ref).collect();
+            entries.sort_by_key(|entry| entry.backend.runs_images());
+            return Ok(entries);
+        };
+        match (self.named(name), &plan.backend_site) {
+            (Err(error), Some(site)) => Err(Error::refused(site.blame(error).to_string())),
+            (entry, _) => Ok(vec![entry?]),
+        }
     }
 
     fn named(&self, name: &str) -> Result<&Entry, Error> {

@@ -58,7 +58,7 @@ pub(crate) async fn start(
     })?;
     let container = Container::start(engine, spec, stage, link);
 
-    let encoded = Encoded::new(&rendering.recipe, None, &program, &args);
+    let encoded = Encoded::new(&rendering.recipe, &program, &args);
     control.write(&encoded.bytes).await;
     match control.report().await {
         Some(Report::Started) => Ok(Box::new(Run {

@@ -10,7 +10,7 @@ pub struct Gate(Fd);
 impl Gate {
     /// Takes the gate, and sends the sockets that are to listen.
     pub fn open(listeners: u64) -> Result<Self> {
-        let gate = Gate(sys::receive_descriptor(CONTROL_FD)?);
+        let [gate] = sys::receive_descriptors(CONTROL_FD)?.map(Gate);
         (0..listeners).try_for_each(|_| gate.send_socket(gate::IPV4))?;
         Ok(gate)
     }

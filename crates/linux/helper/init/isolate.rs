@@ -9,7 +9,6 @@ use crate::rt::{self, Errno, Result};
 use crate::sys::{self, Cores, EINVAL, Fd};
 use crate::wire::CONTROL_FD;
 
-const USER: usize = 0x1000_0000;
 const NETWORK: usize = 0x4000_0000;
 const IPC_AND_UTS: usize = 0x0c00_0000;
 
@@ -24,7 +23,6 @@ pub struct Pending {
 /// Returns in a child that is the first process of new namespaces. The parent stays behind to be
 /// waited for: when it ends, the namespaces are empty.
 pub fn isolate(namespaces: usize) -> Result<Option<Pending>> {
-    sys::unshare(namespaces & USER)?;
     let (later, channel) = match namespaces & NETWORK {
         0 => (0, None),
         _ => (
@@ -32,7 +30,7 @@ pub fn isolate(namespaces: usize) -> Result<Option<Pending>> {
             Some((sys::pidfd_open(sys::own_pid())?, sys::pipe()?)),
         ),
     };
-    let child = sys::fork(namespaces & !(USER | later))?;
+    let child = sys::fork(namespaces & !later)?;
     if child == 0 {
         process::die_with_parent()?;
         return Ok(channel.map(|(parent, [done, _])| Pending { namespaces: later, parent, done }));

@@ -27,7 +27,7 @@ use recipe::{Recipe, Record};
 use rt::Result;
 use sys::{EINVAL, Fd};
 use view::View;
-use wire::op;
+use wire::{CONTROL_FD, op};
 
 /// What the steps so far have made.
 #[derive(Default)]
@@ -41,15 +41,24 @@ struct State {
     ruleset: Option<Ruleset>,
     broker: Option<broker::Settings>,
     joins_cgroups: bool,
+    /// The first record of the rest, at the end of a recipe's opening.
+    goes_on_at: Option<u64>,
 }
 
 fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     // Signals reach the init only as orders, and SIGCHLD through a descriptor.
     let _ = sys::set_blocked_signals(!0);
-    let Ok(recipe) = Recipe::receive() else { return 125 };
+    let _ = sys::close_on_exec(CONTROL_FD);
     let mut state = State::default();
-    recipe.follow(|record| state.prepare(record));
-    supervise::run(recipe, state)
+    let mut first_index = 0;
+    loop {
+        let Ok(recipe) = Recipe::receive(first_index) else { return 125 };
+        recipe.follow(|record| state.prepare(record));
+        match state.goes_on_at.take() {
+            Some(index) => first_index = index,
+            None => return supervise::run(recipe, state),
+        }
+    }
 }
 
 impl State {
@@ -73,6 +82,10 @@ impl State {
             op::WATCH_CALLER => self.caller = sys::pidfd_open(record.x as usize).ok(),
             op::ISOLATE => {
                 self.pending = isolate::isolate(record.x as usize)?.map(|it| (record.index, it))
+            }
+            op::UNSHARE => sys::unshare(record.x as usize)?,
+            op::GO_ON => {
+                self.goes_on_at = Some(process::take_streams().map(|()| record.index + 1)?)
             }
             op::WRITE_FILE => process::write_file(record.a(), record.b)?,
             op::ADOPT_ORPHANS => process::adopt_orphans()?,

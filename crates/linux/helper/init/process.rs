@@ -53,6 +53,12 @@ pub fn lead_session() -> Result<()> {
     if sys::own_session()? == sys::own_pid() { Ok(()) } else { sys::new_session().map(drop) }
 }
 
+/// Puts the command's streams in the place of the stand-ins that we were started with.
+pub fn take_streams() -> Result<()> {
+    let streams = sys::receive_descriptors::<3>(CONTROL_FD)?;
+    (0..).zip(streams).try_for_each(|(number, stream)| sys::replace(number, &stream).map(drop))
+}
+
 /// Takes over from a program that made the namespaces: see `op::TAKE_OVER`.
 pub fn take_over() -> Result<Fd> {
     if sys::own_pid() != 1 {

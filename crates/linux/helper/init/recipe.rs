@@ -7,7 +7,10 @@ use crate::sys::{self, EINVAL};
 use crate::wire::{CONTROL_FD, RECORD_HEADER, REPORT_WORDS, report};
 
 #[derive(Clone, Copy)]
-pub struct Recipe(&'static [u8]);
+pub struct Recipe {
+    records: &'static [u8],
+    first_index: u64,
+}
 
 pub struct Record {
     /// What a report of its failure names.
@@ -22,18 +25,17 @@ pub struct Record {
 }
 
 impl Recipe {
-    pub fn receive() -> Result<Self> {
-        sys::close_on_exec(CONTROL_FD)?;
+    pub fn receive(first_index: u64) -> Result<Self> {
         let mut length = [0; 8];
         read_exactly(&mut length)?;
         let bytes = sys::allocate(usize::from_le_bytes(length))?;
         read_exactly(bytes)?;
-        Ok(Recipe(bytes))
+        Ok(Recipe { records: bytes, first_index })
     }
 
     /// Gives each record to `step`. The first failure is reported, and ends the process.
     pub fn follow(self, mut step: impl FnMut(&Record) -> Result<()>) {
-        let (mut rest, mut index) = (self.0, 0);
+        let (mut rest, mut index) = (self.records, self.first_index);
         while !rest.is_empty() {
             if let Err(error) =
                 take(&mut rest, index).ok_or(EINVAL).and_then(|record| step(&record))

@@ -23,6 +23,8 @@ pub(crate) mod op {
     /// Write `b` to the file `a`.
     pub(crate) const WRITE_FILE: u64 = 4;
     pub(crate) const ADOPT_ORPHANS: u64 = 5;
+    /// Enter the new namespaces `x` in this process.
+    pub(crate) const UNSHARE: u64 = 6;
     pub(crate) const BEGIN_VIEW: u64 = 7;
     /// Make `a` on the stage, with the file type and permissions `x`. A link's text is `b`.
     pub(crate) const STAGE: u64 = 8;
@@ -57,6 +59,9 @@ pub(crate) mod op {
     pub(crate) const SEAL: u64 = 24;
     /// Mount each symbolic link of the list `a` on itself.
     pub(crate) const HOLD_LINKS: u64 = 25;
+    /// End the recipe's opening. The standard streams come next, with one byte, and then the rest
+    /// of the recipe, with its own length. Records are counted on through both.
+    pub(crate) const GO_ON: u64 = 26;
 
     /// Lower the command's soft and hard limits on resource `x` to `y`.
     pub(crate) const LIMIT: u64 = 30;

@@ -1,6 +1,6 @@
 //! Serving the run's network from outside, on sockets that the init makes inside.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,13 +10,14 @@ use async_trait::async_trait;
 use provebox_core::{DenialLog, Routes, SpawnError};
 use provebox_egress::{Dialer, Egress, Listener, SocketListener, Stream, ports_inside};
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, send, sendmsg, socketpair,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, SocketFlags,
+    SocketType, recvmsg, send, socketpair,
 };
 use tokio::io::Interest;
 use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::Mutex;
 
+use super::Init;
 use crate::wire::gate;
 
 const ROOM: usize = rustix::cmsg_space!(ScmRights(1));
@@ -29,10 +30,10 @@ struct Gate {
     turn: Mutex<()>,
 }
 
-/// Serves `routes` for the init behind `control`, and lets it go on. If the init has ended this
+/// Serves `routes` for `init`, and lets it go on. If the init has ended this
 /// never returns: its report, or the lack of one, says why.
 pub(super) async fn serve(
-    control: &UnixStream,
+    init: &Init,
     routes: &Routes,
     denials: DenialLog,
 ) -> Result<Egress, SpawnError> {
@@ -46,7 +47,8 @@ pub(super) async fn serve(
         socket: UnixStream::from_std(ours.into()).map_err(failed)?,
         turn: Mutex::new(()),
     });
-    unless_ended(pass(control, theirs).await).await.map_err(failed)?;
+    init.send_with(&[theirs.as_fd()], &[]).await.map_err(failed)?;
+    drop(theirs);
 
     let mut listeners: Vec<(u16, Box<dyn Listener>)> = Vec::new();
     for port in ports_inside(routes) {
@@ -69,19 +71,6 @@ async fn unless_ended<T>(result: io::Result<T>) -> io::Result<T> {
             std::future::pending().await
         }
         result => result,
-    }
-}
-
-async fn pass(control: &UnixStream, fd: OwnedFd) -> io::Result<usize> {
-    let pass = || {
-        let (mut room, fds) = ([MaybeUninit::uninit(); ROOM], [fd.as_fd()]);
-        let mut ancillary = SendAncillaryBuffer::new(&mut room);
-        ancillary.push(SendAncillaryMessage::ScmRights(&fds));
-        Ok(sendmsg(control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)?)
-    };
-    match pass() {
-        Err(_) => control.async_io(Interest::WRITABLE, pass).await,
-        passed => passed,
     }
 }
 

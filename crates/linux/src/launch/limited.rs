@@ -88,7 +88,7 @@ pub(crate) struct Idler {
 impl Idler {
     pub(crate) fn start() -> io::Result<(Self, Pid)> {
         let (socket, theirs) = UnixStream::pair()?;
-        let process = spawn_init(&[theirs.as_fd(); 4], None).map_err(io::Error::other)?;
+        let process = spawn_init(&[theirs.as_fd(); 4]).map_err(io::Error::other)?;
         let pid = process.id().ok_or(io::ErrorKind::NotFound)?;
         Ok((Idler { socket, _process: process }, pid))
     }

@@ -1,45 +1,32 @@
 //! Starting the init, and being its other end.
 
 mod denials;
+mod early;
 mod gate;
 mod limited;
 mod process;
 mod wrapped;
 
-use std::io;
-use std::os::fd::AsFd;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use provebox_core::{DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
-use rustix::net::{SendFlags, Shutdown};
+use provebox_core::{DenialLog, Exit, Order, Plan, Running, Scratch, SpawnError};
+use rustix::io::Errno;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, sendmsg};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
 
+pub use self::early::{head_start, launch};
 pub(crate) use self::limited::Idler;
 use self::process::Process;
 pub use self::wrapped::Wrapper;
-use crate::Recipe;
 use crate::cgroup::Cgroup;
 use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
-
-/// Starts `command` under `recipe`, which enforces `plan`. `scratch` is removed once the tree is gone.
-pub async fn launch(
-    plan: &Plan,
-    recipe: &Recipe,
-    command: Launch,
-    scratch: Option<Scratch>,
-) -> Result<Box<dyn Running>, SpawnError> {
-    let Launch { program, args, stdio, denials, .. } = command;
-    let (control, theirs) = control_socket().map_err(failed)?;
-    let fds = [stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd(), theirs.as_fd()];
-    let process = process::spawn_init(&fds, scratch)?;
-    drop((stdio, theirs));
-    let encoded = Encoded::new(recipe, Some(std::process::id()), &program, &args);
-    Init::new(control, process, plan, &denials).start(encoded, denials, failed).await
-}
 
 /// Our end, and the init's.
 fn control_socket() -> io::Result<(UnixStream, std::os::unix::net::UnixStream)> {
@@ -96,33 +83,38 @@ impl Running for Init {
 }
 
 impl Init {
-    fn new(control: UnixStream, process: Process, plan: &Plan, denials: &DenialLog) -> Self {
-        let (process, trace) =
-            (Mutex::new(Some(process)), plan.traces().then(|| (plan.clone(), denials.clone())));
+    fn new(control: UnixStream, process: Process) -> Self {
         Init {
             control,
-            process,
+            process: Mutex::new(Some(process)),
             cgroups: Vec::new(),
             joining: Duration::ZERO,
             paused: Default::default(),
-            trace,
+            trace: None,
         }
     }
 
-    /// Sends the recipe, and waits for the command to start. `silent` explains an init that never
-    /// reported, and is called once its process has ended.
+    /// Has `scratch` removed once the init has ended.
+    fn own(&mut self, scratch: Option<Scratch>) {
+        if let Some(process) = self.process.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            process.scratch = scratch;
+        }
+    }
+
+    /// Waits for the command to start, once `encoded` has been sent. `silent` explains an init that
+    /// never reported, and is called once its process has ended.
     async fn start(
         mut self,
+        plan: &Plan,
         encoded: Encoded<'_>,
         denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
-        // If this fails the init has ended, and the missing report says so.
-        let _ = self.write(&encoded.bytes).await;
+        self.trace = plan.traces().then(|| (plan.clone(), denials.clone()));
         let mut egress = None;
         let serve = async {
             if let Some(routes) = encoded.routes() {
-                match gate::serve(&self.control, routes, denials).await {
+                match gate::serve(&self, routes, denials).await {
                     Ok(served) => egress = Some(served),
                     Err(error) => return error,
                 }
@@ -157,6 +149,31 @@ impl Init {
             Ok(_) => SpawnError::Failed("the init skipped its first report".to_owned()),
             Err(error) => silent(error),
         })
+    }
+
+    /// Sends `fds` with one byte, and then `bytes`. It is no error if the init has ended: its report,
+    /// or the lack of one, says why.
+    async fn send_with(&self, fds: &[BorrowedFd<'_>], bytes: &[u8]) -> io::Result<()> {
+        let send = || {
+            let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+            let mut ancillary = SendAncillaryBuffer::new(&mut room);
+            ancillary.push(SendAncillaryMessage::ScmRights(fds));
+            let parts = [&[0], bytes].map(IoSlice::new);
+            sendmsg(&self.control, &parts, &mut ancillary, SendFlags::NOSIGNAL)
+        };
+        let count = loop {
+            match send() {
+                Ok(count) => break count,
+                Err(Errno::PIPE | Errno::CONNRESET) => return Ok(()),
+                // A user may have only so many descriptors under way, over all processes.
+                Err(Errno::AGAIN | Errno::TOOMANYREFS) => {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        };
+        let _ = self.write(&bytes[count - 1..]).await;
+        Ok(())
     }
 
     async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {

@@ -20,21 +20,18 @@ const FIRST_SAFE_FD: i32 = 10;
 /// A child that has not been reaped, and the directory that it may still be writing.
 pub(super) struct Process {
     pid: Option<Pid>,
-    scratch: Option<Scratch>,
+    pub(super) scratch: Option<Scratch>,
 }
 
 /// Starts the init with `fds` as its descriptors 0, 1, 2 and so on.
-pub(super) fn spawn_init(
-    fds: &[BorrowedFd<'_>],
-    scratch: Option<Scratch>,
-) -> Result<Process, SpawnError> {
+pub(super) fn spawn_init(fds: &[BorrowedFd<'_>]) -> Result<Process, SpawnError> {
     let start = || {
         let executable = executable()?;
         let path = CString::new(format!("/proc/self/fd/{}", executable.as_raw_fd()))?;
         spawn(&path, &[c"sandbox-init"], fds)
     };
     match start() {
-        Ok(pid) => Ok(Process { pid: Some(pid), scratch }),
+        Ok(pid) => Ok(Process { pid: Some(pid), scratch: None }),
         Err(error) => Err(match Errno::from_io_error(&error) {
             Some(Errno::ACCESS | Errno::PERM | Errno::NOENT) => Unavailable::new(
                 format!("this host does not let provebox run its init from memory ({error})"),

@@ -88,9 +88,10 @@ impl Wrapper<'_> {
             let count = log.read_at(&mut text, 0).unwrap_or(0);
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
-        Init::new(control, process, plan, denials)
-            .start(Encoded::new(recipe, None, program, args), denials.clone(), printed)
-            .await
+        let (init, encoded) = (Init::new(control, process), Encoded::new(recipe, program, args));
+        // If this fails the init has ended, and the missing report says so.
+        let _ = init.write(&encoded.bytes).await;
+        init.start(plan, encoded, denials.clone(), printed).await
     }
 }
 

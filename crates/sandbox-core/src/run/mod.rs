@@ -23,8 +23,8 @@ use self::terminal::Session;
 pub use self::terminal::Terminal;
 use crate::text::{show, word};
 use crate::{
-    Access, Backend, DenialLog, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError,
-    Status, denial,
+    Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
+    SpawnError, Status, denial,
 };
 
 /// From SIGTERM to SIGKILL.
@@ -75,13 +75,25 @@ pub async fn run(
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    let mut outcome =
-        attempt(backend, plan, invocation, requests).await.unwrap_or_else(|early| *early);
+    run_from(&mut None, backend, plan, invocation, requests).await
+}
+
+/// Like [`run`]. It takes `head_start` if it gets as far as the backend's `spawn`.
+pub(crate) async fn run_from(
+    head_start: &mut Option<Box<dyn HeadStart>>,
+    backend: &dyn Backend,
+    plan: &Plan,
+    invocation: Invocation,
+    requests: UnboundedReceiver<Request>,
+) -> Outcome {
+    let attempted = attempt(head_start, backend, plan, invocation, requests).await;
+    let mut outcome = attempted.unwrap_or_else(|early| *early);
     outcome.backend = Some(backend.name().to_owned());
     outcome
 }
 
 async fn attempt(
+    head_start: &mut Option<Box<dyn HeadStart>>,
     backend: &dyn Backend,
     plan: &Plan,
     invocation: Invocation,
@@ -106,7 +118,13 @@ async fn attempt(
 
     let began = Instant::now();
     let denials = DenialLog::default();
-    let launch = Launch { program: program.clone(), args, stdio, denials: denials.clone() };
+    let launch = Launch {
+        program: program.clone(),
+        args,
+        stdio,
+        denials: denials.clone(),
+        head_start: head_start.take(),
+    };
     let spawned = timeout(PATIENCE, backend.spawn(plan, launch)).await;
     let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
     let running = match spawned.unwrap_or_else(stuck) {

@@ -5,8 +5,11 @@ use super::{EINVAL, Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
 const SOL_SOCKET: usize = 1;
-/// The start of a `struct cmsghdr` for one descriptor: its length, then SOL_SOCKET and SCM_RIGHTS.
-const ONE_DESCRIPTOR: [usize; 2] = [20, 1 | 1 << 32];
+
+/// The start of a `struct cmsghdr` for `count` descriptors: its length, SOL_SOCKET and SCM_RIGHTS.
+const fn header(count: usize) -> [usize; 2] {
+    [16 + 4 * count, SOL_SOCKET | 1 << 32]
+}
 
 pub fn stream_socket(family: usize) -> Result<Fd> {
     const SOCK_STREAM: usize = 1;
@@ -14,22 +17,24 @@ pub fn stream_socket(family: usize) -> Result<Fd> {
 }
 
 pub fn send_descriptor(socket: usize, bytes: &[u8], fd: &Fd) -> Result<()> {
-    let (vector, control) =
-        ([input(bytes), bytes.len()], [ONE_DESCRIPTOR[0], ONE_DESCRIPTOR[1], fd.0]);
+    let (vector, control) = ([input(bytes), bytes.len()], [header(1)[0], header(1)[1], fd.0]);
     let message = [0, 0, input(&vector), 1, input(&control), size_of_val(&control), 0];
     // SAFETY: `message` is a `struct msghdr` whose vector and control data are readable.
     unsafe { syscall(nr::SENDMSG, [socket, input(&message)]) }.map(drop)
 }
 
-/// Reads one byte, and returns the descriptor that came with it.
-pub fn receive_descriptor(socket: usize) -> Result<Fd> {
+/// Reads one byte, and returns the descriptors, at most four, that came with it.
+pub fn receive_descriptors<const N: usize>(socket: usize) -> Result<[Fd; N]> {
     const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
-    let (mut byte, mut control) = (0u8, [0usize; 3]);
+    let (mut byte, mut control) = (0u8, [0usize; 4]);
     let vector = [output(&mut byte), 1];
     let mut message = [0, 0, input(&vector), 1, output(&mut control), size_of_val(&control), 0];
     // SAFETY: `message` is a writable `struct msghdr` whose byte and control data are writable.
     unsafe { syscall(nr::RECVMSG, [socket, output(&mut message), MSG_CMSG_CLOEXEC]) }?;
-    if control[..2] == ONE_DESCRIPTOR { Ok(Fd(control[2])) } else { Err(EINVAL) }
+    if control[..2] != header(N) {
+        return Err(EINVAL);
+    }
+    Ok(core::array::from_fn(|at| Fd((control[2 + at / 2] >> (at % 2 * 32)) as u32 as usize)))
 }
 
 pub fn bind(socket: &Fd, address: &[u8]) -> Result<()> {

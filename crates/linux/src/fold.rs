@@ -4,9 +4,11 @@
 //! So a directory with many grants is mounted whole, read-only, and Landlock keeps the content of
 //! the rest closed. The names of the rest then show.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::Path;
 
-use provebox_core::paths::{is_within, order};
+use provebox_core::paths::is_within;
 use provebox_core::{Access, Origin, Plan, Rule};
 
 use crate::landlock::ABI_REFER;
@@ -17,7 +19,8 @@ const MANY: usize = 64;
 /// The grants that have no mount of their own, and the directories that show them.
 #[derive(Default)]
 pub(crate) struct Folds<'a> {
-    grants: Vec<&'a Path>,
+    /// Indices of the plan's rules, in order.
+    grants: Vec<usize>,
     directories: Vec<&'a Path>,
 }
 
@@ -29,7 +32,7 @@ impl<'a> Folds<'a> {
             return folds;
         }
         // Beneath the private `/tmp`, Landlock's grant on that would cover the rest too.
-        let may_fold = |dir: &&Path| {
+        let may_fold = |dir: &Path| {
             let rule = plan.rule_for(dir);
             (rule.access, &rule.origin) == (Access::None, &Origin::Default)
                 && dir.parent().is_some_and(|parent| {
@@ -38,33 +41,45 @@ impl<'a> Folds<'a> {
                 && !plan.is_near_a_secret(dir)
         };
         // Each grant, after the highest directory that could show it.
-        let mut grants: Vec<(&Path, &Path)> = Vec::new();
-        let mut last: Option<(&Path, Option<&Path>)> = None;
-        for path in plan.rules().iter().filter(|rule| is_read(rule)).map(|rule| &*rule.path) {
-            let Some(parent) = path.parent() else { continue };
-            let known = last.filter(|(dir, _)| dir.as_os_str() == parent).map(|(_, top)| top);
-            let top = known.unwrap_or_else(|| parent.ancestors().take_while(may_fold).last());
-            last = Some((parent, top));
-            grants.extend(top.map(|top| (top, path)));
+        let mut grants: Vec<(&Path, usize)> = Vec::new();
+        let mut tops: HashMap<&OsStr, Option<&Path>> = HashMap::new();
+        for (index, rule) in plan.rules().iter().enumerate().filter(|(_, rule)| is_read(rule)) {
+            let top = rule.path.parent().and_then(|dir| highest(dir, &may_fold, &mut tops));
+            grants.extend(top.map(|top| (top, index)));
         }
         let groups = grants.chunk_by(|a, b| a.0.as_os_str() == b.0);
         for group in groups.filter(|group| group.len() >= MANY) {
-            let (first, last) = (group[0].1, group[group.len() - 1].1);
+            let [first, last] = [0, group.len() - 1].map(|at| &*plan.rules()[group[at].1].path);
             if let Some(common) = first.ancestors().skip(1).find(|dir| is_within(last, dir)) {
-                folds.grants.extend(group.iter().map(|(_, path)| path));
+                folds.grants.extend(group.iter().map(|(_, index)| index));
                 folds.directories.push(common);
             }
         }
         folds
     }
 
-    pub(crate) fn covers(&self, rule: &Rule) -> bool {
-        self.grants.binary_search_by(|grant| order(grant, &rule.path)).is_ok()
+    pub(crate) fn covers(&self, rule: usize) -> bool {
+        self.grants.binary_search(&rule).is_ok()
     }
 
     pub(crate) fn directories(&self) -> impl Iterator<Item = &'a Path> {
         self.directories.iter().copied()
     }
+}
+
+/// The last of `dir` and its ancestors in an unbroken line that `may_fold`.
+fn highest<'a>(
+    dir: &'a Path,
+    may_fold: &impl Fn(&Path) -> bool,
+    known: &mut HashMap<&'a OsStr, Option<&'a Path>>,
+) -> Option<&'a Path> {
+    if let Some(&top) = known.get(dir.as_os_str()) {
+        return top;
+    }
+    let top = may_fold(dir)
+        .then(|| dir.parent().and_then(|above| highest(above, may_fold, known)).unwrap_or(dir));
+    known.insert(dir.as_os_str(), top);
+    top
 }
 
 fn is_read(rule: &Rule) -> bool {

@@ -106,8 +106,8 @@ impl<'a> View<'a> {
         };
         let links = plan.links().iter().map(|link| (&*link.path, Item::Link(&link.target)));
         let mut items: BTreeMap<&Path, Item<'_>> = links.collect();
-        let shown = plan.rules().iter().filter(|rule| !folds.covers(rule));
-        items.extend(shown.filter_map(|rule| Some((&*rule.path, item(plan, rule)?))));
+        let shown = plan.rules().iter().enumerate().filter(|&(index, _)| !folds.covers(index));
+        items.extend(shown.filter_map(|(_, rule)| Some((&*rule.path, item(plan, rule)?))));
         items.extend(plan.stand_ins().map(|(path, source)| (path, Item::Alias(source))));
         let mut private = Vec::new();
         if is_private("/dev") {

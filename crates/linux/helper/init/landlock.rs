@@ -3,9 +3,10 @@
 
 use core::ffi::CStr;
 
-use crate::recipe::strings;
+use crate::recipe::{strings, terminated};
 use crate::rt::Result;
 use crate::sys::{self, EINVAL, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
+use crate::text::Path;
 
 /// Execute, write, read, truncate, device ioctl and connect: what a rule on a file may name.
 const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15 | 1 << 16;
@@ -23,8 +24,8 @@ impl Ruleset {
         Ok(Ruleset { fd: sys::landlock_ruleset(handled, scopes)?, handled })
     }
 
-    pub fn allow(&self, path: &CStr, rights: u64, optional: bool) -> Result<()> {
-        match sys::open_exactly(path, O_PATH) {
+    pub fn allow(&self, file: Result<Fd>, rights: u64, optional: bool) -> Result<()> {
+        match file {
             Err(_) if optional => Ok(()),
             file => self.add(file?.raw(), rights),
         }
@@ -41,7 +42,7 @@ impl Ruleset {
             }
             let rights =
                 if matches!(kind, DT_DIR | DT_UNKNOWN) { rights } else { rights & FILE_RIGHTS };
-            if let Ok(entry) = sys::open_beneath(&dir, name, O_PATH | O_NOFOLLOW) {
+            if let Ok(entry) = sys::open_at(&dir, name, O_PATH | O_NOFOLLOW, 0) {
                 let _ = self.add(entry.raw(), rights);
             }
         })
@@ -63,5 +64,29 @@ impl Ruleset {
             Err(EINVAL) => sys::landlock_allow(&self.fd, file, rights & self.handled & FILE_RIGHTS),
             result => result,
         }
+    }
+}
+
+/// Opens paths, and follows no link. A build's inputs share a few directories, so the last one is
+/// kept open once a second path has used it.
+#[derive(Default)]
+pub struct Opener {
+    dir: &'static [u8],
+    held: Option<Fd>,
+}
+
+impl Opener {
+    pub fn open(&mut self, path: &'static CStr) -> Result<Fd> {
+        let bytes = path.to_bytes_with_nul();
+        let cut = bytes.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1);
+        let (dir, name) = (&bytes[..cut], terminated(&bytes[cut..]));
+        if dir != self.dir || name.is_empty() {
+            *self = Opener { dir, held: None };
+            return sys::open_exactly(path, O_PATH);
+        }
+        if self.held.is_none() {
+            self.held = Some(sys::open_exactly(Path::of(&[dir])?.c(), O_PATH)?);
+        }
+        sys::open_linkless(self.held.as_ref(), name, O_PATH)
     }
 }

@@ -18,11 +18,12 @@ mod rt;
 mod supervise;
 mod sys;
 mod terminal;
+mod text;
 mod view;
 mod wire;
 
 use gate::Gate;
-use landlock::Ruleset;
+use landlock::{Opener, Ruleset};
 use recipe::{Recipe, Record};
 use rt::Result;
 use sys::{EINVAL, Fd};
@@ -53,7 +54,9 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     let mut first_index = 0;
     loop {
         let Ok(recipe) = Recipe::receive(first_index) else { return 125 };
-        recipe.follow(|record| state.prepare(record));
+        let mut opener = Opener::default();
+        recipe.follow(|record| state.prepare(record, &mut opener));
+        drop(opener);
         match state.goes_on_at.take() {
             Some(index) => first_index = index,
             None => return supervise::run(recipe, state),
@@ -62,7 +65,7 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
 }
 
 impl State {
-    fn prepare(&mut self, record: &Record) -> Result<()> {
+    fn prepare(&mut self, record: &Record, opener: &mut Opener) -> Result<()> {
         // As late as can be, and no recipe can leave it out.
         if matches!(record.op, op::OPEN_GATE | op::DROP_CAPABILITIES | op::EXECUTE)
             && let Some((index, namespaces)) = self.pending.take()
@@ -101,7 +104,7 @@ impl State {
                 self.ruleset = Some(Ruleset::new(record.x, record.y)?)
             }
             op::BROKER => self.broker = Some(broker::Settings::new(record, self.ruleset.take())?),
-            op::ALLOW => ruleset?.allow(record.a(), record.x, record.y != 0)?,
+            op::ALLOW => ruleset?.allow(opener.open(record.a()), record.x, record.y != 0)?,
             op::ALLOW_ENTRIES => ruleset?.allow_entries(record.a(), record.x, record.b)?,
             op::ALLOW_TERMINAL => ruleset?.allow_terminal(record.x)?,
             op::TERMINAL => self.terminal = Some(terminal::take()?),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::realpath::{Real, real_path, real_path_from};
+use super::realpath::{Real, Recent, real_path, real_path_from};
 use super::{FileKind, Link};
 use crate::policy::Place;
 use crate::text::{show, word};
@@ -18,6 +18,7 @@ pub(super) struct Locator<'a> {
     pub(super) workspace: Option<&'a Path>,
     /// Where the directories of earlier paths led. A build's inputs share a few.
     directories: RefCell<BTreeMap<OsString, (PathBuf, Vec<Link>)>>,
+    recent: RefCell<Recent>,
 }
 
 /// An error about `place`, which `flag` or the key of that name gave.
@@ -39,7 +40,7 @@ pub(super) fn absence(real: &Real) -> String {
 
 impl<'a> Locator<'a> {
     pub(super) fn new(host: &'a Host, workspace: Option<&'a Path>) -> Self {
-        Locator { host, workspace, directories: RefCell::default() }
+        Locator { host, workspace, directories: RefCell::default(), recent: RefCell::default() }
     }
 
     pub(super) fn directory(&self, flag: &str, place: &Place) -> Result<Real, Error> {
@@ -66,7 +67,8 @@ impl<'a> Locator<'a> {
         };
         let (key, mut known) = (base.join(dir).into_os_string(), self.directories.borrow_mut());
         if let Some((path, links)) = known.get(&key).cloned() {
-            return Ok(Real { path, kind: FileKind::Directory, links, obstacle: None }.join(name));
+            let dir = Real { path, kind: FileKind::Directory, links, obstacle: None };
+            return Ok(self.recent.borrow_mut().join(dir, name));
         }
         let dir = real_path_from(&base, dir);
         if dir.kind == FileKind::Directory {

@@ -1,5 +1,7 @@
 //! Following a path's links, also when its end does not exist.
 
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -43,6 +45,49 @@ pub(crate) fn canonical(path: &Path) -> io::Result<PathBuf> {
     match real.kind {
         FileKind::Absent => Err(real.obstacle.unwrap_or(io::ErrorKind::NotFound.into())),
         _ => Ok(real.path),
+    }
+}
+
+/// The directory of the last few paths, held open so that the kernel need not walk there again.
+#[derive(Default)]
+pub(super) struct Recent {
+    path: PathBuf,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    held: Option<File>,
+}
+
+impl Recent {
+    /// Where `name` leads from the directory `dir`.
+    pub(super) fn join(&mut self, mut dir: Real, name: &OsStr) -> Real {
+        if self.path.as_os_str() != dir.path {
+            *self = Recent { path: dir.path.clone(), held: None };
+        } else if let Some(kind) = self.kind_of(name) {
+            dir.path.push(name);
+            return Real { kind, ..dir };
+        }
+        dir.join(name)
+    }
+
+    /// What `name` is, if it is there and is no link.
+    #[cfg(target_os = "linux")]
+    fn kind_of(&mut self, name: &OsStr) -> Option<FileKind> {
+        use rustix::fs::{AtFlags, FileType, Mode, OFlags, open, statat};
+
+        if self.held.is_none() {
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            self.held = Some(open(&self.path, flags, Mode::empty()).ok()?.into());
+        }
+        let status = statat(self.held.as_ref()?, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        match FileType::from_raw_mode(status.st_mode) {
+            FileType::Symlink => None,
+            FileType::Directory => Some(FileKind::Directory),
+            _ => Some(FileKind::File),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn kind_of(&mut self, _: &OsStr) -> Option<FileKind> {
+        None
     }
 }
 

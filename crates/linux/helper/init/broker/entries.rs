@@ -2,16 +2,15 @@
 
 use super::proc::alias;
 use super::resolve::Place;
-use super::text::{Name, Path};
 use super::wire::place::{CLOSED, GRANTED, SHARED_MEMORY, WITHHELD};
 use super::wire::{act, denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{self, EACCES, EBUSY, EINVAL, ENOENT, EXDEV, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
-
-pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
-const AT_SYMLINK_FOLLOW: usize = 0x400;
-pub const AT_EMPTY_PATH: usize = 0x1000;
+use crate::sys::{
+    self, AT_EMPTY_PATH, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, EACCES, EBUSY, EINVAL, ENOENT,
+    EXDEV, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH,
+};
+use crate::text::{Name, Path};
 
 /// Where a call's path leads, and the zone that is in.
 pub struct Found {

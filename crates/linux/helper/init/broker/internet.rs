@@ -3,10 +3,10 @@
 
 use super::Call;
 use super::tables::{self, Owner};
-use super::text::decimal;
 use super::wire::{denied, flag, place, reach};
 use crate::rt::Result;
 use crate::sys::{self, EACCES, ECONNREFUSED, EINVAL, ENETUNREACH, Fd};
+use crate::text::decimal;
 
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;

@@ -2,11 +2,11 @@
 
 use super::open::O_NONBLOCK;
 use super::proc::alias;
-use super::text::{Name, Path, decimal};
 use super::wire::{act, denied};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
 use crate::sys::{self, E2BIG, EACCES, EINVAL, ENOTTY, Fd};
+use crate::text::{Name, Path, decimal};
 
 impl Call<'_> {
     pub(super) fn change_metadata(&mut self, act: i16, args: Args) -> Result<Answer> {

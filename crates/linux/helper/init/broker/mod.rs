@@ -19,7 +19,6 @@ mod resolve;
 mod signals;
 mod sockets;
 mod tables;
-mod text;
 mod trace;
 mod wire;
 mod workers;

@@ -3,12 +3,12 @@
 use super::entries::Found;
 use super::proc::alias;
 use super::resolve::Place;
-use super::text::{Path, Text, decimal};
 use super::wire::place::{DEVICE, GRANTED, HIDDEN, WITHHELD};
 use super::wire::{denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
 use crate::sys::{self, EACCES, EAGAIN, EFBIG, EINVAL, Fd, O_NOFOLLOW, O_PATH, O_WRONLY};
+use crate::text::{Path, Text, decimal};
 
 const O_ACCMODE: usize = 3;
 const O_CREAT: usize = 0o100;

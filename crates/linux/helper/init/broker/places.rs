@@ -1,8 +1,8 @@
 //! The plan's rules, as the broker needs them.
 
-use super::text::{Path, is_within};
 use super::wire::place::{CLOSED, DEVICE, GRANTED, HIDDEN, WITHHELD};
 use crate::sys;
+use crate::text::{Path, is_within};
 
 /// The list that `wire::place` describes.
 #[derive(Clone, Copy)]

@@ -2,11 +2,11 @@
 
 use core::ffi::CStr;
 
-use super::text::{Path, Text, decimal};
 use crate::rt::Result;
 use crate::sys::{
     self, EBADF, EFAULT, EINVAL, ENOENT, ENOSYS, EPERM, ESRCH, Fd, O_DIRECTORY, O_PATH,
 };
+use crate::text::{Path, Text, decimal};
 
 /// The `/proc` of our own PID namespace.
 pub struct Proc {

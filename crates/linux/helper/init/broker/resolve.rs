@@ -4,9 +4,9 @@
 //! command does to its memory or its links meanwhile.
 
 use super::proc::Thread;
-use super::text::{Name, Path, Text, decimal};
 use crate::rt::Result;
 use crate::sys::{self, EACCES, EINVAL, ELOOP, ENOENT, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
+use crate::text::{Name, Path, Text, decimal};
 
 const MAX_LINKS: usize = 40;
 const DIRECTORY: usize = O_PATH | O_DIRECTORY;

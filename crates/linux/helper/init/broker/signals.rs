@@ -4,10 +4,10 @@
 //! while it waits. Other signals are sent by us, so the receiver sees the init as their sender.
 
 use super::proc::Thread;
-use super::text::{Text, decimal};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
 use crate::sys::{self, EBADF, EPERM, ESRCH, O_DIRECTORY};
+use crate::text::{Text, decimal};
 
 type Information = [u8; 128];
 

@@ -5,12 +5,12 @@ use super::internet::{AF_INET, AF_INET6};
 use super::proc::alias;
 use super::resolve::Place;
 use super::tables::{self, Owner};
-use super::text::{Path, Text};
 use super::wire::place::{GRANTED, SOCKET};
 use super::wire::{denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
 use crate::sys::{self, EACCES, ECONNREFUSED, EINVAL, Fd};
+use crate::text::{Path, Text};
 
 const AF_UNIX: u16 = 1;
 const CWD: usize = -100isize as usize;

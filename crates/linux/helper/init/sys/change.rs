@@ -2,11 +2,10 @@
 
 use core::ffi::CStr;
 
-use super::file::{AT_FDCWD, O_CLOEXEC};
+use super::file::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_FOLLOW, O_CLOEXEC};
 use super::{EINVAL, Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
-const AT_EMPTY_PATH: usize = 0x1000;
 pub const FS_IOC_SETFLAGS: u32 = 0x4008_6602;
 const FS_IOC_FSSETXATTR: u32 = 0x401c_5820;
 
@@ -94,7 +93,6 @@ pub fn rename(from: (&Fd, &CStr), to: (&Fd, &CStr), flags: usize) -> Result<()> 
 
 /// Gives a new name to what `alias` leads to.
 pub fn hard_link(alias: &CStr, dir: &Fd, name: &CStr) -> Result<()> {
-    const AT_SYMLINK_FOLLOW: usize = 0x400;
     let args = [AT_FDCWD, input(alias), dir.0, input(name), AT_SYMLINK_FOLLOW];
     // SAFETY: both paths are terminated.
     unsafe { syscall(nr::LINKAT, args) }.map(drop)

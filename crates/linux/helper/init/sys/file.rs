@@ -14,6 +14,9 @@ pub const O_NOFOLLOW: usize = if X86 { 0o400_000 } else { 0o100_000 };
 pub const O_PATH: usize = 0o10_000_000;
 pub(super) const O_CLOEXEC: usize = 0o2_000_000;
 pub(super) const AT_FDCWD: usize = -100isize as usize;
+pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
+pub const AT_SYMLINK_FOLLOW: usize = 0x400;
+pub const AT_EMPTY_PATH: usize = 0x1000;
 const RESOLVE_NO_SYMLINKS: usize = 0x04;
 const RESOLVE_IN_ROOT: usize = 0x10;
 

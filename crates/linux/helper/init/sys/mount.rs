@@ -2,11 +2,10 @@
 
 use core::ffi::CStr;
 
-use super::file::O_CLOEXEC;
+use super::file::{AT_EMPTY_PATH, O_CLOEXEC};
 use super::{Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
-const AT_EMPTY_PATH: usize = 0x1000;
 const AT_RECURSIVE: usize = 0x8000;
 
 pub fn make_mounts_private() -> Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use provebox::{Certificate, Command, Control, Policy, Registry, Report, Sandbox, State};
+use provebox::{BackendReport, Certificate, Command, Control, Policy, Registry, Sandbox, State};
 
 /// A built-in backend that works on this host.
 #[derive(Debug)]
@@ -125,7 +125,7 @@ fn find() -> Result<Vec<Backend>, String> {
         .run_blocking()
         .map_err(|error| error.to_string())?;
     let mut found = Vec::new();
-    for Report { backend: name, certificate, .. } in diagnosis.backends {
+    for BackendReport { backend: name, certificate, .. } in diagnosis.backends {
         match certificate {
             Err(why) => skip(&format!("every test on {name}: {why}")),
             Ok(certificate) if !certificate.verdict(Control::Write).state.holds() => {

@@ -60,6 +60,20 @@ fn end_in_every_way(backend: &Backend) {
     }
 }
 
+/// An init is started before it is known that the command may run. It is gone before the outcome.
+fn end_before_the_start(backend: &Backend) {
+    let lab = Lab::default();
+    let hidden = lab.file("ws/hidden", "");
+    let mut ends = vec![(backend.sh(lab.policy(), "\0"), Status::Error)];
+    if !backend.proves(Control::HideInWrite) {
+        ends.push((backend.sh(lab.policy().hide(hidden), ""), Status::Refused));
+    }
+    for (command, status) in ends {
+        let outcome = command.blocking().output();
+        assert_eq!((outcome.status, stock().children), (status, 0), "{outcome}");
+    }
+}
+
 #[test]
 fn no_child_descriptor_or_setting_is_left() {
     // The C library installs a handler of its own when the first thread starts.
@@ -69,6 +83,7 @@ fn no_child_descriptor_or_setting_is_left() {
         // The first run makes what all later ones share.
         assert!(Lab::default().sh(backend, "").blocking().output().success());
         let shared = stock().descriptors;
+        end_before_the_start(backend);
         (0..if backend.is_container() { 2 } else { 5 }).for_each(|_| end_in_every_way(backend));
         eventually("all is released", || {
             let now = stock();

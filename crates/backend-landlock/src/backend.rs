@@ -65,11 +65,7 @@ impl Backend for Landlock {
                 provebox_core::text::word(&rule.path)
             )));
         }
-        let scratch = Scratch::new().map_err(|error| {
-            SpawnError::Failed(format!(
-                "cannot make a temp directory: {error}; set TMPDIR to a writable one"
-            ))
-        })?;
+        let scratch = Scratch::new().map_err(|error| SpawnError::Failed(error.to_string()))?;
         let proxy = HostProxy::start(plan, &launch, true)?;
         let mut recipe =
             render(plan, &Facts { proxy_port: proxy.port(), ..Facts::current(scratch.path()) });
@@ -96,6 +92,7 @@ fn claims(abi: u32, offered: Support, can_list_children: bool) -> Survey {
     let survey = Survey::new(format!("ABI {abi} {support:?}"))
         .claim(Control::BASELINE.iter().copied())
         .claim(provebox_linux::limits::PER_PROCESS)
+        .holding_absent_guards()
         .lack(
             Control::HideInWrite,
             "Landlock cannot hide a path inside a write grant; use a backend with namespaces",

@@ -2,6 +2,8 @@
 //!
 //! Mounts give the command its view of the file system. Landlock and seccomp lie beneath them,
 //! because a mount vanishes when the host replaces the file that it covers.
+//!
+//! Use it through the feature `unshare` of `provebox`: this crate may change in any release.
 #![forbid(unsafe_code)]
 
 #[cfg(target_os = "linux")]

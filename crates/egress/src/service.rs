@@ -180,7 +180,7 @@ struct Served {
 #[async_trait]
 #[warn(clippy::missing_trait_methods, reason = "a default would hide the backend's own")]
 impl Running for Served {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         let exit = self.running.wait().await;
         self.egress.finish().await;
         exit

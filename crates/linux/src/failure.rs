@@ -38,6 +38,9 @@ pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
             libc::ENOSPC if needs_namespaces => {
                 "; a limit under /proc/sys/user is reached, so raise it"
             }
+            libc::ENOENT | libc::EACCES if matches!(step, Step::Broker(_)) => {
+                "; it needs /proc, so do not hide that, or do without what needs the broker"
+            }
             libc::EACCES if host::ids().0 == 0 => {
                 "; root keeps no capabilities in the sandbox, so run as the user who owns the path"
             }

@@ -19,6 +19,14 @@ pub fn landlock_abi() -> u32 {
     crate::sys::landlock_abi().min(cap.flatten().unwrap_or(u32::MAX))
 }
 
+/// The first two numbers of the kernel's version.
+pub(crate) fn kernel() -> [u32; 2] {
+    let system = rustix::system::uname();
+    let mut numbers = system.release().to_bytes().split(|byte| !byte.is_ascii_digit());
+    let mut next = || str::from_utf8(numbers.next()?).ok()?.parse().ok();
+    [next().unwrap_or(0), next().unwrap_or(0)]
+}
+
 /// The caller's effective user and group ids.
 pub fn ids() -> (u32, u32) {
     (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
@@ -112,10 +120,7 @@ pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
 /// How much of a broker this host allows.
 pub fn broker_support() -> Support {
     static FILTERED: OnceLock<Support> = OnceLock::new();
-    let release = rustix::system::uname();
-    let mut numbers = release.release().to_bytes().split(|byte| !byte.is_ascii_digit());
-    let mut next = || str::from_utf8(numbers.next()?).ok()?.parse::<u32>().ok();
-    if (next(), next()) < (Some(5), Some(14)) {
+    if kernel() < [5, 14] {
         return Support::None("the broker needs Linux 5.14; use a newer kernel");
     }
     if setting("kernel/yama/ptrace_scope") > Some(1) {

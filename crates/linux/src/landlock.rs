@@ -2,7 +2,7 @@
 //!
 //! Landlock only adds rights, so a hole in a grant is made by granting what is beside it, in each
 //! directory on the way down. Nothing can be withheld inside a write grant that way, since the
-//! command could not then make new files beside it: guards are left to mounts.
+//! command could not then make new files beside it: guards are left to mounts, or to the broker.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -16,7 +16,7 @@ use crate::Step;
 /// The first ABI that lets a file move between directories.
 pub const ABI_REFER: u32 = 2;
 /// The first ABI that controls truncation.
-pub const ABI_TRUNCATE: u32 = 3;
+pub(crate) const ABI_TRUNCATE: u32 = 3;
 /// The first ABI that keeps signals and abstract sockets inside.
 pub const ABI_SCOPES: u32 = 6;
 /// The first ABI that tells the run's own socket files from the host's.

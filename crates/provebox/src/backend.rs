@@ -29,9 +29,7 @@ use crate::{Certificate, Control, Registry, State, runtime};
 pub fn assert_proved(backend: impl Backend) -> Certificate {
     let name = backend.name().to_owned();
     let (gate, asked) = (Registry::empty().register(backend).gate, name.clone());
-    let mut inquiry = Inquiry::default();
-    inquiry.limits.extend(Control::LIMITS);
-    inquiry.openings.extend(Control::OPENINGS);
+    let inquiry = Inquiry::of_everything();
     let examine = async move { gate.report(&asked, &inquiry, None, true).await };
     let certificate = match pollster::block_on(runtime::run(examine)).map(|r| r.certificate) {
         Ok(Ok(certificate)) => certificate,

@@ -2,13 +2,17 @@
 
 use std::fs::File;
 use std::io;
+#[cfg(unix)]
+use std::os::fd::OwnedFd as Owned;
+#[cfg(windows)]
+use std::os::windows::io::OwnedHandle as Owned;
 use std::path::PathBuf;
 use std::pin::Pin;
 
 use provebox_core::{
     Invocation, Outcome, Plan, Request, Signal, Terminal, tokio_reader, tokio_writer,
 };
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{UnboundedSender, WeakUnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 
@@ -27,7 +31,7 @@ pub struct Child {
     /// Its output, if that is piped.
     pub stdout: Option<ChildStdout>,
     /// Its error output, if that is piped.
-    pub stderr: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
     run: Run,
 }
 
@@ -60,8 +64,9 @@ impl Child {
         let register = || -> io::Result<_> {
             let runtime = runtime::handle()?;
             let _context = runtime.enter();
-            let reader = |end: Option<File>| end.map(tokio_reader).transpose();
-            Ok((stdin.map(tokio_writer).transpose()?, reader(stdout)?, reader(stderr)?))
+            let stderr = stderr.map(|end| ChildStderr::from_std(Owned::from(end).into()));
+            let (stdin, stdout) = (stdin.map(tokio_writer), stdout.map(tokio_reader));
+            Ok((stdin.transpose()?, stdout.transpose()?, stderr.transpose()?))
         };
         match register() {
             Ok((stdin, stdout, stderr)) => Child { stdin, stdout, stderr, run },

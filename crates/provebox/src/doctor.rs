@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use provebox_core::{Certificate, Control, Error, Inquiry, Report};
+use provebox_core::{BackendReport, Certificate, Control, Error, Inquiry};
 use serde::{Serialize, Serializer};
 
 use crate::{Registry, runtime};
@@ -26,15 +26,12 @@ pub struct Diagnosis {
     /// Where certificates are kept, if anywhere.
     pub state_dir: Option<PathBuf>,
     /// The backends, in order of preference.
-    pub backends: Vec<Report>,
+    pub backends: Vec<BackendReport>,
 }
 
 impl Doctor {
     pub(crate) fn new(registry: Registry) -> Self {
-        let mut inquiry = Inquiry::default();
-        inquiry.limits.extend(Control::LIMITS);
-        inquiry.openings.extend(Control::OPENINGS);
-        Doctor { registry, backend: None, inquiry, fresh: false }
+        Doctor { registry, backend: None, inquiry: Inquiry::of_everything(), fresh: false }
     }
 
     /// Leaves `limit` unverified, to save the time that its probe takes.
@@ -77,7 +74,7 @@ impl Doctor {
                     gate.report(name, &self.inquiry, state_dir.as_deref(), self.fresh).await?,
                 );
             }
-            let is_image = |report: &Report| gate.runs_images(&report.backend);
+            let is_image = |report: &BackendReport| gate.runs_images(&report.backend);
             let wants_image = self.inquiry.image.is_some()
                 || backends.iter().all(|report| is_image(report) || report.certificate.is_err());
             let mut candidates = backends.iter().filter(|report| is_image(report) == wants_image);
@@ -113,12 +110,13 @@ impl Serialize for Diagnosis {
             #[serde(serialize_with = "map_or_empty")]
             controls: Option<&'a Certificate>,
         }
-        let backends = self.backends.iter().map(|Report { backend, certificate, .. }| One {
-            name: backend,
-            available: certificate.is_ok(),
-            reason: certificate.as_ref().err().map(ToString::to_string),
-            controls: certificate.as_ref().ok(),
-        });
+        let backends =
+            self.backends.iter().map(|BackendReport { backend, certificate, .. }| One {
+                name: backend,
+                available: certificate.is_ok(),
+                reason: certificate.as_ref().err().map(ToString::to_string),
+                controls: certificate.as_ref().ok(),
+            });
         let state_dir = self.state_dir.as_ref().map(|dir| dir.to_string_lossy().into_owned());
         Whole { default: &self.default, state_dir, backends: backends.collect() }
             .serialize(serializer)

@@ -17,6 +17,9 @@
 //! Running never returns an error: a refusal, a timeout and a failed set-up are all an [`Outcome`].
 //! The futures work on any executor, and [`Command::blocking`] needs none. Runs are supervised
 //! from one background thread, and no signal handler or other process-wide setting is changed.
+//!
+//! What is documented here is stable, with Tokio 1 for a child's pipes and Serde 1 for JSON. Items
+//! that are hidden from these pages serve provebox's own crates, and may change in any release.
 #![forbid(unsafe_code)]
 
 pub mod backend;
@@ -33,11 +36,12 @@ pub use child::{Child, Handle};
 pub use command::Command;
 pub use doctor::{Diagnosis, Doctor};
 pub use provebox_core::import;
+#[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
-    Access, Certificate, Control, Denial, DenialKind, DenialSource, Error, ErrorKind, Explanation,
-    Gap, Network, Outcome, Plan, Policy, PolicyText, Report, Selection, Signal, State, Status,
-    Unavailable, Usage, Verdict,
+    Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Error,
+    ErrorKind, Explanation, Gap, Network, Outcome, PassedOver, Plan, Policy, PolicyText, Selection,
+    Signal, State, Status, Unavailable, Usage, Verdict,
 };
 pub use registry::Registry;
 #[doc(hidden)]

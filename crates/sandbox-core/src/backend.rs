@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
+use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -62,7 +63,7 @@ impl std::fmt::Debug for dyn HeadStart {
 pub trait Running: Send + Sync {
     /// Waits until the command has ended, then ends what it left running, and returns when
     /// nothing is left. It is called once. An error says why that could not be confirmed.
-    async fn wait(&self) -> Result<Exit, String>;
+    async fn wait(&self) -> io::Result<Exit>;
 
     /// Carries out `order` while [`wait`](Running::wait) is pending. After the command has ended
     /// it does nothing.
@@ -74,8 +75,10 @@ pub trait Running: Send + Sync {
         std::future::pending().await
     }
 
-    /// For such a run: sends the command's process group SIGTSTP, or else SIGCONT.
-    async fn pause(&self, _paused: bool) {}
+    /// For such a run: sends the command's process group SIGTSTP if `paused`, and otherwise SIGCONT.
+    async fn pause(&self, paused: bool) {
+        let _ = paused;
+    }
 }
 
 /// The part of a request that can change what a backend offers.
@@ -88,7 +91,18 @@ pub struct Inquiry {
     /// which of them the host can give.
     pub limits: BTreeSet<Control>,
     /// Which of [`Control::Egress`] and [`Control::Loopback`] matter.
+    #[doc(hidden)]
     pub openings: BTreeSet<Control>,
+}
+
+impl Inquiry {
+    /// One for which every control matters.
+    #[doc(hidden)]
+    pub fn of_everything() -> Self {
+        let [limits, openings] =
+            [Control::LIMITS, Control::OPENINGS].map(|all| all.iter().copied().collect());
+        Inquiry { image: None, limits, openings }
+    }
 }
 
 /// What a backend claims on one host.
@@ -100,6 +114,7 @@ pub struct Survey {
     pub(crate) claims: BTreeSet<Control>,
     pub(crate) lacks: BTreeMap<Control, String>,
     pub(crate) caveats: BTreeMap<Control, String>,
+    pub(crate) holds_absent_guards: bool,
 }
 
 impl Survey {
@@ -113,6 +128,7 @@ impl Survey {
             claims: BTreeSet::new(),
             lacks: BTreeMap::new(),
             caveats: BTreeMap::new(),
+            holds_absent_guards: false,
         }
     }
 
@@ -141,6 +157,13 @@ impl Survey {
     pub fn limiting_by(mut self, means: impl Into<String>) -> Self {
         self.means = means.into();
         self
+    }
+
+    /// Says that [`Control::ProtectAbsent`], where it is proved, holds for plans that do not require
+    /// it too.
+    #[doc(hidden)]
+    pub fn holding_absent_guards(self) -> Self {
+        Survey { holds_absent_guards: true, ..self }
     }
 
     /// Whether `control` is claimed.

@@ -40,7 +40,7 @@ pub use plan::{
     Access, FileKind, Link, Origin, Plan, Routes, Rule, Sample, Upstream, resolve, resolve_for,
 };
 pub use policy::{Limits, Network, Policy, PolicyText};
-pub use registry::{Registry, Report, Selection};
+pub use registry::{BackendReport, PassedOver, Registry, Selection};
 pub use run::{
     Input, Invocation, Output, Request, Terminal, pipe, run, tokio_reader, tokio_writer,
 };

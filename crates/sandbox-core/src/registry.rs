@@ -38,21 +38,31 @@ pub struct Selection {
     pub enforced: Vec<Control>,
     /// What is wanted but not required, and would not be enforced in full.
     pub gaps: Vec<Gap>,
-    /// The backends that were tried before it, each with what it lacks.
-    pub passed_over: Vec<(String, String)>,
+    /// The backends that were tried before it.
+    pub passed_over: Vec<PassedOver>,
+}
+
+/// A backend that was not selected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// Its name.
+    pub backend: String,
+    /// What it lacks, and the remedy.
+    pub reason: String,
 }
 
 /// What one backend proves on this host.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Report {
+pub struct BackendReport {
     /// Its name.
     pub backend: String,
     /// Its certificate, or why it cannot be used here.
     pub certificate: Result<Certificate, Unavailable>,
 }
 
-impl Report {
+impl BackendReport {
     /// Whether it has proved every control of [`Control::BASELINE`].
     pub fn runs_default_policy(&self) -> bool {
         self.certificate.as_ref().is_ok_and(|certificate| {
@@ -89,13 +99,13 @@ impl Registry {
         inquiry: &Inquiry,
         state_dir: Option<&Path>,
         fresh: bool,
-    ) -> Result<Report, Error> {
+    ) -> Result<BackendReport, Error> {
         let all = Control::ALL.iter().copied().collect();
         let wanted = (!fresh).then_some(&all);
         let image = inquiry.image.clone().filter(|_| self.runs_images(name));
         let inquiry = &Inquiry { image, ..inquiry.clone() };
         let certificate = self.certify(self.named(name)?, inquiry, state_dir, wanted).await;
-        Ok(Report { backend: name.to_owned(), certificate })
+        Ok(BackendReport { backend: name.to_owned(), certificate })
     }
 
     /// The backend for `plan`, or a refusal that says what each one lacks.
@@ -111,7 +121,7 @@ impl Registry {
             let runs_images = entry.backend.runs_images();
             if let Some(lack) = unsuited(plan, runs_images, native_is_available) {
                 tracing::debug!(backend, lack, "passed over");
-                passed_over.push((backend, lack.to_owned()));
+                passed_over.push(PassedOver { backend, reason: lack.to_owned() });
                 continue;
             }
             let certified = self.certify(entry, &plan.inquiry, state_dir, Some(&plan.required));
@@ -131,7 +141,7 @@ impl Registry {
                 },
             };
             tracing::debug!(backend, lack, "passed over");
-            passed_over.push((backend, lack));
+            passed_over.push(PassedOver { backend, reason: lack });
         }
         Err(refusal(&passed_over))
     }
@@ -297,7 +307,9 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         .map(|(control, verdict)| Gap { control, detail: verdict.detail.clone() })
         .collect();
     let watched: Vec<String> = plan.watched().map(|rule| show(&rule.path)).collect();
-    if !watched.is_empty() && !plan.required.contains(&Control::ProtectAbsent) {
+    let are_held =
+        certificate.holds_absent_guards || plan.required.contains(&Control::ProtectAbsent);
+    if !watched.is_empty() && !are_held {
         let detail = format!("checked only when the run ends: {}", watched.join(", "));
         gaps.push(Gap { control: Control::ProtectAbsent, detail });
     }
@@ -320,9 +332,9 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
     gaps
 }
 
-fn refusal(passed_over: &[(String, String)]) -> Error {
+fn refusal(passed_over: &[PassedOver]) -> Error {
     let mut reason = "nothing ran: no backend has proved what this policy needs".to_owned();
-    for (backend, lack) in passed_over {
+    for PassedOver { backend, reason: lack } in passed_over {
         let _ = write!(reason, "\n  {backend}:\n    {}", lack.replace('\n', "\n    "));
     }
     if passed_over.is_empty() {

@@ -1,5 +1,6 @@
 //! The command and its process group. A process can leave that, so `tree-kill` is not claimed.
 
+use std::io;
 use std::process::Child;
 
 use provebox::Signal::{Interrupt, Quit};
@@ -23,15 +24,17 @@ impl Group {
 
 #[async_trait]
 impl Running for Group {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         let (id, options) = (self.id, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         let wait = move || {
-            let status = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(id), options));
-            let status = status.map_err(|error| error.to_string())?.ok_or("it has no status")?;
-            let exit = status.exit_status().map(Exit::code);
-            exit.or(status.terminating_signal().map(Exit::signal)).ok_or("it has not ended".into())
+            let status = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(id), options))?;
+            let exit = status.and_then(|status| {
+                let signal = status.terminating_signal().map(Exit::signal);
+                status.exit_status().map(Exit::code).or(signal)
+            });
+            exit.ok_or(io::Error::other("it has not ended"))
         };
-        let exit = tokio::task::spawn_blocking(wait).await.map_err(|error| error.to_string())?;
+        let exit = tokio::task::spawn_blocking(wait).await?;
         self.send(Order::Kill).await;
         exit
     }

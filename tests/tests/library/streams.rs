@@ -18,8 +18,8 @@ async fn pipes_carry_a_conversation() {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut input = child.stdin.take().unwrap();
-        let [mut output, mut errors] = [child.stdout.take(), child.stderr.take()]
-            .map(|pipe| BufReader::new(pipe.unwrap()).lines());
+        let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut errors = BufReader::new(child.stderr.take().unwrap()).lines();
         for word in ["one", "two"] {
             input.write_all(format!("{word}\n").as_bytes()).await.unwrap();
             assert_eq!(output.next_line().await.unwrap(), Some(format!("<{word}>")));

@@ -7,6 +7,7 @@ mod network;
 mod stage;
 mod streams;
 
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -173,9 +174,10 @@ struct Orders {
 
 #[async_trait]
 impl Running for Run {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let (mut control, streams, container) = parts.ok_or("it was waited for twice")?;
+        let (mut control, streams, container) =
+            parts.ok_or(io::Error::other("it was waited for twice"))?;
         let mut orders = self.orders.subscribe();
         let mut report = None;
         let listen = async {
@@ -210,17 +212,18 @@ impl Running for Run {
             (Some(Report::Ended(exit)), None, _) => exit,
             // The kernel may have picked the relay or the init.
             (.., Ok(())) if out_of_memory => Exit::signal(Signal::Kill.number()),
-            (_, Some(fault), Ok(())) => return Err(fault.to_string()),
+            (_, Some(fault), Ok(())) => return Err(io::Error::other(fault.to_string())),
             (.., Err(why)) => {
-                return Err(format!(
+                return Err(io::Error::other(format!(
                     "the engine did not confirm that the container is gone: {why}"
-                ));
+                )));
             }
             _ if forced => Exit::signal(Signal::Kill.number()),
-            _ => return Err(
-                "the sandbox's init ended without a report: it was killed, or ran out of memory"
-                    .to_owned(),
-            ),
+            _ => {
+                return Err(io::Error::other(
+                    "the sandbox's init ended without a report: it was killed, or ran out of memory",
+                ));
+            }
         };
 
         exit.out_of_memory = out_of_memory;
@@ -233,7 +236,9 @@ impl Running for Run {
             sleep(LINGER).await;
         };
         tokio::select! {
-            result = streams.finish() => result.map_err(|error| format!("output was lost: {error}"))?,
+            result = streams.finish() => result.map_err(|error| {
+                io::Error::other(format!("output was lost: {error}"))
+            })?,
             () = impatience => {}
         }
         Ok(exit)

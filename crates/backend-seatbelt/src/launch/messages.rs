@@ -111,11 +111,11 @@ fn rejection(status: ExitStatus, printed: &str) -> SpawnError {
 }
 
 /// How the command ended, given the last report.
-pub(super) fn exit(message: &Message) -> Result<Exit, String> {
+pub(super) fn exit(message: &Message) -> io::Result<Exit> {
     let numbers = [0, 1, 2, 3].map(|index| message.number_at(index).ok());
     let (true, [Some(status), wall, cpu, peak]) = (message.is(report::ENDED), numbers) else {
         let (step, error) = step_and_error(message);
-        return Err(format!("the supervisor failed at `{step}`: {error}"));
+        return Err(io::Error::other(format!("the supervisor failed at `{step}`: {error}")));
     };
     let micros = |number: Option<i64>| Some(Duration::from_micros(number?.try_into().ok()?));
     let mut exit = Exit::from(ExitStatus::from_raw(status as i32));

@@ -56,14 +56,15 @@ struct Supervisor {
 
 #[async_trait]
 impl Running for Supervisor {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         let mut report = self.read().await;
         while let Some(news) = report.as_ref().ok().filter(|news| news.is(report::PAUSED)) {
             self.paused.send_replace(news.number_at(0).is_ok_and(|paused| paused != 0));
             report = self.read().await;
         }
         self.finish().await;
-        messages::exit(&report.map_err(|error| format!("the supervisor gave no report: {error}"))?)
+        let silent = |error| io::Error::other(format!("the supervisor gave no report: {error}"));
+        messages::exit(&report.map_err(silent)?)
     }
 
     async fn stopped(&self) {

@@ -43,11 +43,7 @@ impl Site {
             let shelter = Scratch::new()?;
             Ok(Site { scratch, supervisor: install(shelter.path())?, _shelter: Some(shelter) })
         };
-        prepare().map_err(|error| {
-            SpawnError::Failed(format!(
-                "cannot make a temp directory: {error}; set TMPDIR to a writable one"
-            ))
-        })
+        prepare().map_err(|error| SpawnError::Failed(format!("cannot prepare the run: {error}")))
     }
 
     pub(crate) fn scratch(&self) -> &Path {

@@ -4,7 +4,7 @@ mod table;
 
 use std::io::{self, IsTerminal};
 
-use provebox::{Doctor, Registry, Report};
+use provebox::{BackendReport, Doctor, Registry};
 
 use crate::print;
 
@@ -44,7 +44,7 @@ pub(crate) fn main(Args { backend, image, fresh, json }: Args) -> u8 {
     };
     print::status_after(
         printed,
-        (!diagnosis.backends.iter().any(Report::runs_default_policy)).into(),
+        (!diagnosis.backends.iter().any(BackendReport::runs_default_policy)).into(),
     )
 }
 

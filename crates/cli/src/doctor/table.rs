@@ -1,7 +1,7 @@
 //! A diagnosis for a person: the table, then what each backend lacks, then the conclusion.
 
 use clap::builder::styling::{AnsiColor, Style};
-use provebox::{Certificate, Control, Diagnosis, Report, State, Verdict};
+use provebox::{BackendReport, Certificate, Control, Diagnosis, State, Verdict};
 
 const WIDTH: usize = 100;
 const BOLD: Style = Style::new().bold();
@@ -34,7 +34,7 @@ struct Page {
 }
 
 impl Page {
-    fn table(&mut self, reports: &[Report]) {
+    fn table(&mut self, reports: &[BackendReport]) {
         let names = Control::ALL.iter().map(|control| (Style::new(), control.name().to_owned()));
         let mut columns = vec![column("control", names)];
         columns.extend(reports.iter().map(|report| {
@@ -79,7 +79,7 @@ fn column(heading: &str, cells: impl Iterator<Item = Cell>) -> (usize, Vec<Cell>
 }
 
 /// Each state has its own shape too, so that the table reads at a glance without colour.
-fn cell(report: &Report, control: Control) -> Cell {
+fn cell(report: &BackendReport, control: Control) -> Cell {
     let Ok(certificate) = &report.certificate else { return (DIM, "n/a".to_owned()) };
     match certificate.verdict(control).state {
         State::Proved => (AnsiColor::Green.on_default(), "proved".to_owned()),
@@ -90,7 +90,7 @@ fn cell(report: &Report, control: Control) -> Cell {
 }
 
 /// What a backend lacks and what would help. Controls with one cause share a note.
-fn notes(report: &Report) -> Vec<String> {
+fn notes(report: &BackendReport) -> Vec<String> {
     let certificate = match &report.certificate {
         Ok(certificate) => certificate,
         Err(why) => {

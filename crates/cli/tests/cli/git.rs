@@ -213,3 +213,15 @@ fn the_layout_is_read_without_running_git() {
         assert_eq!(lab.text("home/ran"), None);
     }
 }
+
+#[test]
+fn an_absent_guard_is_a_gap_only_where_it_can_be_made() {
+    for backend in backends_with(&[Control::Protect]) {
+        let lab = repositories();
+        let ended = run_in(&lab, backend, "ws", &["--json", "-c", "echo .. >.git/commondir"]);
+        let outcome = ended.json();
+        let has_gap = outcome["gaps"].to_string().contains("protect-absent");
+        assert_eq!(has_gap, outcome["exit_code"] == 0, "{outcome}");
+        assert_eq!(lab.text("ws/.git/commondir"), None);
+    }
+}

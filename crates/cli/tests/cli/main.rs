@@ -21,6 +21,8 @@ mod policy_files;
 mod profiles;
 mod results;
 mod signals;
+#[cfg(target_os = "linux")]
+mod starting;
 mod terminal;
 mod usage;
 mod verbose;

@@ -52,6 +52,21 @@ fn workspace_and_cwd() {
 }
 
 #[test]
+fn a_workspace_behind_a_link_that_a_run_could_have_made_is_refused() {
+    for backend in backends() {
+        let lab = Lab::default();
+        std::os::unix::fs::symlink(&lab.out, lab.ws.join("link")).unwrap();
+        let touch = |workspace| {
+            run(&lab, backend, &["-w", ".", "--workspace", workspace, "-c", "touch made"]).end()
+        };
+        touch("link").refused(&["could have made", "--workspace"]);
+        assert_eq!(lab.text("out/made"), None);
+        touch("../out").printed();
+        assert!(lab.text("out/made").is_some());
+    }
+}
+
+#[test]
 fn variables_pass_only_by_name() {
     for backend in backends() {
         let lab = Lab::default();

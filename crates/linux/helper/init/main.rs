@@ -50,6 +50,8 @@ fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     // Signals reach the init only as orders, and SIGCHLD through a descriptor.
     let _ = sys::set_blocked_signals(!0);
     let _ = sys::close_on_exec(CONTROL_FD);
+    // Otherwise it is the number of the descriptor that we were executed from.
+    let _ = sys::set_name(c"sandbox-init");
     let mut state = State::default();
     let mut first_index = 0;
     loop {

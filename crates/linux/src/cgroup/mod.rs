@@ -31,12 +31,7 @@ impl Users {
             let map = std::fs::read_to_string("/proc/self/uid_map");
             map.map_or(true, |map| map.split_whitespace().take(2).eq(["0", "0"]))
         };
-        let is_recent = || {
-            let kernel = rustix::system::uname();
-            let release = kernel.release().to_string_lossy();
-            release.split('.').take(2).map(|part| part.parse().unwrap_or(0)).ge([5, 14])
-        };
-        self == Users::Own && !(host::ids().0 == 0 && is_root()) && is_recent()
+        self == Users::Own && !(host::ids().0 == 0 && is_root()) && host::kernel() >= [5, 14]
     }
 }
 

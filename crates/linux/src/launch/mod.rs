@@ -53,7 +53,7 @@ struct Init {
 
 #[async_trait]
 impl Running for Init {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         let report = self.watching_memory(self.read_past_news()).await;
         self.finish().await;
         match report {
@@ -62,8 +62,12 @@ impl Running for Init {
                 exit.wall = exit.wall.map(|wall| wall.saturating_sub(self.joining));
                 Ok(exit)
             }
-            Ok(other) => Err(format!("the sandbox's init reported {other:?} out of turn")),
-            Err(error) => Err(format!("the sandbox's init ended without a report: {error}")),
+            Ok(other) => {
+                Err(io::Error::other(format!("the sandbox's init reported {other:?} out of turn")))
+            }
+            Err(error) => {
+                Err(io::Error::other(format!("the sandbox's init ended without a report: {error}")))
+            }
         }
     }
 

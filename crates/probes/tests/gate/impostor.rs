@@ -1,7 +1,7 @@
 //! Backends that claim everything and enforce nothing.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -141,7 +141,7 @@ struct Process(Mutex<Option<std::process::Child>>);
 
 #[async_trait::async_trait]
 impl Running for Process {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         loop {
             match self.0.lock().unwrap().as_mut().map(|child| child.try_wait().unwrap()) {
                 None => return Ok(Exit::code(0)),
@@ -181,7 +181,7 @@ impl Group {
 
 #[async_trait::async_trait]
 impl Running for Group {
-    async fn wait(&self) -> Result<Exit, String> {
+    async fn wait(&self) -> io::Result<Exit> {
         self.1.wait().await.inspect(|_| self.end())
     }
 

@@ -66,6 +66,8 @@ pub enum Observation {
 #[serde(transparent)]
 pub struct Certificate {
     verdicts: BTreeMap<Control, Verdict>,
+    #[serde(skip)]
+    pub(crate) holds_absent_guards: bool,
 }
 
 /// The verdict on one control.
@@ -141,7 +143,10 @@ impl Certificate {
             },
         };
         let controls = Control::ALL.iter().copied();
-        Certificate { verdicts: controls.clone().zip(controls.map(verdict)).collect() }
+        let verdicts: BTreeMap<_, _> = controls.clone().zip(controls.map(verdict)).collect();
+        let holds_absent_guards =
+            survey.holds_absent_guards && verdicts[&Control::ProtectAbsent].state.holds();
+        Certificate { verdicts, holds_absent_guards }
     }
 }
 

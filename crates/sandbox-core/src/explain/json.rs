@@ -17,7 +17,7 @@ impl Serialize for Explanation {
         };
         let passed_over = selection.iter().flat_map(|selection| &selection.passed_over);
         let passed_over: Vec<Value> =
-            passed_over.map(|(name, why)| json!({ "backend": name, "reason": why })).collect();
+            passed_over.map(|it| json!({ "backend": it.backend, "reason": it.reason })).collect();
         let millis = |limit: Option<Duration>| limit.map(|limit| limit.as_secs_f64() * 1e3);
         json!({
             "backend": selection.map(|selection| &selection.backend),

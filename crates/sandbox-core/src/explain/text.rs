@@ -42,8 +42,8 @@ impl Explanation {
             Err(_) => field(f, "Backend", ["none; the reason is at the end"])?,
             Ok(selection) => {
                 field(f, "Backend", [&selection.backend])?;
-                for (backend, why) in &selection.passed_over {
-                    field(f, "Passed over", [format!("{backend}: {why}")])?;
+                for it in &selection.passed_over {
+                    field(f, "Passed over", [format!("{}: {}", it.backend, it.reason)])?;
                 }
                 for gap in &selection.gaps {
                     field(f, "Gap", [format!("{}: {}", gap.control, gap.detail)])?;

@@ -1,5 +1,7 @@
 //! What makes a policy invalid, or unsafe on this host.
 
+use std::path::Path;
+
 use super::resolve::{Draft, Wish};
 use super::{Access, Link, Origin, Plan, Rule, rule_for};
 use crate::policy::{Form, Verb};
@@ -62,16 +64,21 @@ pub(super) fn planted_links(draft: &Draft) -> Result<(), Error> {
                 Origin::Scratch => "--scratch",
                 _ => wish.verb.flag(Form::Literal),
             };
-            return Err(Error::refused(format!(
-                "{} is a link that a sandboxed command could have made, and it leads to {}; if \
-                 you mean that, say {flag} {}",
-                show(&link.path),
-                show(&wish.real.path),
-                word(&wish.real.path),
-            )));
+            return Err(planted_link(&link, flag, &wish.real.path));
         }
     }
     Ok(())
+}
+
+/// The refusal of `link`, by which a path of `flag` leads to `real`.
+pub(super) fn planted_link(link: &Link, flag: &str, real: &Path) -> Error {
+    Error::refused(format!(
+        "{} is a link that a sandboxed command could have made, and it leads to {}; if you mean \
+         that, say {flag} {}",
+        show(&link.path),
+        show(real),
+        word(real),
+    ))
 }
 
 pub(super) fn guards(plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {

@@ -77,7 +77,7 @@ pub struct Plan {
     pub(crate) state: Vec<PathBuf>,
 }
 
-/// What a command may do with a path.
+/// What a command may do with a path. There will be no other kind, so a backend can match on all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
@@ -105,10 +105,10 @@ pub struct Rule {
     /// directory that leads to it may be moved or removed.
     pub guard: bool,
     /// The policy file that the rule is written in.
-    pub file: Option<Arc<Path>>,
+    pub(crate) file: Option<Arc<Path>>,
 }
 
-/// What a rule's path names.
+/// What a rule's path names. There will be no other kind, so a backend can match on all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
     /// A directory.

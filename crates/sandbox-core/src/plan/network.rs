@@ -9,7 +9,6 @@ use super::realpath::Real;
 use super::{Access, Link, Plan};
 use crate::hosts::{HostRules, Pattern};
 use crate::policy::{Openings, Place};
-use crate::text::{show, word};
 use crate::{Error, Host, Network, Policy};
 
 /// What the proxy and the port relays of one run are to carry.
@@ -156,13 +155,7 @@ pub(super) fn grant_sockets(plan: &mut Plan, sockets: Vec<Real>) -> Result<(), E
                 || link.path.parent().is_some_and(|dir| plan.rule_for(dir).access == Access::Write)
         };
         if let Some(link) = links.iter().find(is_planted) {
-            return Err(Error::refused(format!(
-                "{} is a link that a sandboxed command could have made, and it leads to {}; if \
-                 you mean that, say --allow-socket {}",
-                show(&link.path),
-                show(&path),
-                word(&path),
-            )));
+            return Err(super::checks::planted_link(link, "--allow-socket", &path));
         }
         plan.sockets.insert(path);
     }
@@ -191,6 +184,7 @@ impl Plan {
         &self.sockets
     }
 
+    /// All that the proxy and the port relays are to carry.
     #[doc(hidden)]
     pub fn routes(&self) -> &Routes {
         &self.routes

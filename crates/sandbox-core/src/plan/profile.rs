@@ -51,6 +51,7 @@ const RUNTIME: &[&str] = if cfg!(target_os = "macos") {
         "/bin",
         "/opt/homebrew",
         "/nix/store",
+        "/private/etc",
         "/private/var/db/dyld",
         "/private/var/db/timezone",
         "/private/var/select",
@@ -73,7 +74,8 @@ const RUNTIME: &[&str] = if cfg!(target_os = "macos") {
     ]
 };
 
-/// What programs need from `/etc`, which also holds the machine's secrets. `*` ends a prefix.
+/// What programs need from `/etc`, which also holds the machine's secrets. `*` ends a prefix. On
+/// macOS the runtime has all of it.
 const SETTINGS: &[&str] = &[
     "alternatives",
     "crypto-policies",

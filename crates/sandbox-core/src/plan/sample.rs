@@ -16,7 +16,6 @@ pub struct Sample {
     entries: Vec<Entry>,
     links: Vec<Link>,
     network: Network,
-    limits: Limits,
 }
 
 impl Sample {
@@ -31,14 +30,9 @@ impl Sample {
     }
 
     fn new(macos: bool) -> Self {
-        Sample {
-            entries: profile::fixed(true, macos),
-            links: Vec::new(),
-            network: Network::None,
-            limits: Limits::default(),
-        }
-        .add(Verb::Write, "/home/u/ws/", Origin::Workspace)
-        .add(Verb::Hide, "/home/u/.ssh/", Origin::Credential)
+        Sample { entries: profile::fixed(true, macos), links: Vec::new(), network: Network::None }
+            .add(Verb::Write, "/home/u/ws/", Origin::Workspace)
+            .add(Verb::Hide, "/home/u/.ssh/", Origin::Credential)
     }
 
     /// Adds one rule of each kind, nested in the ways that backends find hard.
@@ -83,11 +77,6 @@ impl Sample {
         Sample { network, ..self }
     }
 
-    /// Sets the limits.
-    pub fn limits(self, limits: Limits) -> Self {
-        Sample { limits, ..self }
-    }
-
     /// The plan.
     pub fn plan(self) -> Plan {
         let mut plan = Plan {
@@ -109,7 +98,7 @@ impl Sample {
             private_home: false,
             routes: Default::default(),
             sockets: Default::default(),
-            limits: self.limits,
+            limits: Limits::default(),
             scratch: None,
             missing: Vec::new(),
             notes: Vec::new(),
@@ -120,7 +109,7 @@ impl Sample {
             waived: Default::default(),
             state: Vec::new(),
         };
-        plan.required = required(&plan, &self.limits);
+        plan.required = required(&plan, &plan.limits);
         plan
     }
 

@@ -10,6 +10,7 @@ mod terminal;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::future::pending;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -210,7 +211,7 @@ async fn supervise(
     streams: &mut Streams,
     session: Option<&Session>,
     requests: &mut UnboundedReceiver<Request>,
-) -> (Result<Exit, String>, Option<Cause>) {
+) -> (io::Result<Exit>, Option<Cause>) {
     let mut cause = None;
     // It runs beside the wait, so a backend that is slow to take an order cannot stall that.
     let enforce = async {
@@ -259,7 +260,7 @@ async fn supervise(
         biased;
         exit = running.wait() => exit,
         never = follow => never,
-        () = enforce => Err("the backend did not confirm that the tree has ended".to_owned()),
+        () = enforce => Err(io::Error::other("the backend did not confirm that the tree has ended")),
     };
     (exit, cause)
 }

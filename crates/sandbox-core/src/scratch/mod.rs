@@ -28,9 +28,15 @@ impl Scratch {
         Scratch::new_in(Path::new("/tmp"))
             .or_else(|_| Scratch::new_in(&std::env::temp_dir()))
             .or_else(|error| Scratch::new_in(Path::new("/dev/shm")).map_err(|_| error))
+            .map_err(|error| {
+                let text =
+                    format!("cannot make a temp directory: {error}; set TMPDIR to a writable one");
+                io::Error::new(error.kind(), text)
+            })
     }
 
     /// Makes one beneath `base`.
+    #[doc(hidden)]
     pub fn new_in(base: &Path) -> io::Result<Self> {
         let base = crate::plan::canonical(base)?;
         // If another user squats on our root, we still work, but nobody sweeps for us.
@@ -55,6 +61,7 @@ impl Scratch {
     }
 
     /// Whether the one that was made at `path` is gone, or has lost its owner.
+    #[doc(hidden)]
     pub fn is_abandoned(path: &Path) -> bool {
         lock(path)
             .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |lock| lock.is_some())

@@ -233,3 +233,15 @@ if sys.argv[1] != 'bare': works(lambda: resource.prlimit(os.getppid(), resource.
         assert_eq!(seen, format!("{shared}\n{asynchronous}\nworks\ndenied\n"), "{on:?}");
     }
 }
+
+#[test]
+fn a_run_that_needs_the_broker_and_hides_proc_is_told_so() {
+    for on in brokered().filter(|on| on.backend == "unshare") {
+        let lab = Lab::default();
+        let hiding = |path| on.run(&lab, &["--trace", "--hide", path, "-c", ": >ran"]).end();
+        hiding("/proc").refused(&["broker", "needs /proc"]);
+        assert_eq!(lab.text("ws/ran"), None);
+        hiding("../out").printed();
+        assert!(lab.text("ws/ran").is_some());
+    }
+}

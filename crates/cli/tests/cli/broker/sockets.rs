@@ -103,14 +103,26 @@ here = os.open('.', os.O_PATH)
 os.makedirs('.' + os.environ['OUT'])
 os.symlink('/proc/self/fd', 'fds')
 for fd in range(here + 1, 12):
-    os.dup2(os.open('.' + '/' + os.environ['OUT'].split('/')[1], os.O_PATH), fd + 20); os.dup2(fd + 20, fd)
+    os.dup2(os.open(os.environ['ROOT'] + os.environ['OUT'].split('/')[1], os.O_PATH), fd + 20); os.dup2(fd + 20, fd)
     try: s.socket(s.AF_UNIX).bind(f'fds/{fd}/..{os.environ[\"OUT\"]}/{fd}')
     except OSError: pass
+s.socket(s.AF_UNIX).bind('.' + os.environ['OUT'] + '/plain')
 print('tried')";
-    for on in brokered().filter(|on| on.backend == "landlock" && has("python3")) {
+    if !has("python3") {
+        return;
+    }
+    let count = |dir: &std::path::Path| std::fs::read_dir(dir).unwrap().count();
+    // With descriptors that start at the real root, as the broker's do, these paths lead outside.
+    let lab = Lab::default();
+    let mut bare = in_lab(&lab, "python3");
+    bare.args(["-c", script]).env("ROOT", "/").env("OUT", &lab.out).end().printed();
+    assert_eq!(count(&lab.out), 8);
+    for on in brokered().filter(|on| on.backend == "landlock") {
         let lab = Lab::default();
-        let ended = on.python(&lab, &["-e", &format!("OUT={}", lab.out.display())], script).end();
+        let options = ["-e", "ROOT=./", "-e", &format!("OUT={}", lab.out.display())];
+        let ended = on.python(&lab, &options, script).end();
         assert_eq!(ended.stdout, "tried\n", "{on:?} {ended:?}");
-        assert_eq!(std::fs::read_dir(&lab.out).unwrap().count(), 0, "{on:?}");
+        let inside = lab.ws.join(lab.out.strip_prefix("/").unwrap());
+        assert_eq!((count(&lab.out), inside.join("plain").exists()), (0, true), "{on:?}");
     }
 }

@@ -90,6 +90,12 @@ pub fn own_pid() -> usize {
     plain(nr::GETPID, []).unwrap_or(0)
 }
 
+pub fn set_name(name: &CStr) -> Result {
+    const PR_SET_NAME: usize = 15;
+    // SAFETY: the name is terminated.
+    unsafe { syscall(nr::PRCTL, [PR_SET_NAME, input(name)]) }
+}
+
 pub fn new_session() -> Result {
     plain(nr::SETSID, [])
 }

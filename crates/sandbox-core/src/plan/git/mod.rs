@@ -37,9 +37,9 @@ pub(super) struct Layout {
 pub(super) fn layout(workspace: &Path, host: &Host) -> Result<Layout, Error> {
     let mut layout = Layout::default();
     let shared = Config::shared(host);
-    layout
-        .settings
-        .extend(shared.files.iter().filter(|file| file.is_file()).map(|file| real_path(file)));
+    let files: Vec<&PathBuf> = shared.files.iter().filter(|file| file.is_file()).collect();
+    let settings = || files.iter().map(|file| real_path(file));
+    layout.settings.extend(settings());
     let dot_git = real_path_from(workspace, Path::new(".git"));
     let own = match dot_git.kind {
         FileKind::Absent => return Ok(layout),
@@ -86,9 +86,7 @@ pub(super) fn layout(workspace: &Path, host: &Host) -> Result<Layout, Error> {
     // Through `.git`, so that a link there is held too.
     let direct = real_path_from(workspace, Path::new(".git/config"));
     layout.guards.extend((direct.kind == FileKind::File).then_some(direct));
-    layout
-        .guards
-        .extend(shared.files.iter().filter(|file| file.is_file()).map(|file| real_path(file)));
+    layout.guards.extend(settings());
     layout.shared_hooks = shared.hooks;
     layout.decoy = Some(workspace.join("HEAD"))
         .filter(|head| own == workspace.join(".git") && head.symlink_metadata().is_err());

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 pub use backends::{Backend, backends, backends_with, skip, state_dir};
 pub use lab::Lab;
 pub use screen::Screen;
-pub use sys::reset_signals;
+pub use sys::{close_stdin, reset_signals};
 pub use tree::Tree;
 
 /// Longer than anything should take on a loaded machine, and shorter than the tests' sleeps.

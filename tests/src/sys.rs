@@ -1,4 +1,4 @@
-//! Process state that a test must not inherit from whatever started it.
+//! Process state that a test sets, or must not inherit from whatever started it.
 #![allow(unsafe_code)]
 
 use std::os::unix::process::CommandExt;
@@ -27,4 +27,10 @@ pub(crate) fn control_stdin(command: &mut Command) -> &mut Command {
     };
     // SAFETY: the hook makes two system calls, and allocates nothing.
     unsafe { command.pre_exec(take) }
+}
+
+/// Closes this process's standard input, as a daemon may.
+pub fn close_stdin() {
+    // SAFETY: nothing owns that descriptor, and the standard library allows for its being closed.
+    unsafe { libc::close(0) };
 }

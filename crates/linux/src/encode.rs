@@ -83,17 +83,17 @@ impl<'a> Encoded<'a> {
         Encoded::empty().end_with(&recipe.steps, program, args)
     }
 
-    /// The first `steps` of a recipe, for an init that we start ourselves and that ends with us.
+    /// The same, for an init that we start ourselves, and that ends with us.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn whole(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
+        let (opening, rest) = recipe.split();
+        Encoded::begin_with(opening).end_with(rest, program, args)
+    }
+
+    /// The first `steps` of a recipe, for such an init that has no streams yet.
     #[cfg(target_os = "linux")]
     pub(crate) fn opening(steps: &'a [Step]) -> Self {
-        let mut encoded = Encoded::empty();
-        for step in steps {
-            encoded.step(step);
-            if *step == Step::CloseInherited {
-                let caller = [std::process::id().into(), 0];
-                encoded.record(Stage::Fork, op::WATCH_CALLER, caller, [&[], &[]]);
-            }
-        }
+        let mut encoded = Encoded::begin_with(steps);
         encoded.record(Stage::Fork, op::GO_ON, [0, 0], [&[], &[]]);
         encoded.measured()
     }
@@ -114,6 +114,19 @@ impl<'a> Encoded<'a> {
         let length = self.bytes.len() as u64 - 8;
         self.bytes[..8].copy_from_slice(&length.to_le_bytes());
         self
+    }
+
+    #[cfg(target_os = "linux")]
+    fn begin_with(steps: &'a [Step]) -> Self {
+        let mut encoded = Encoded::empty();
+        for step in steps {
+            encoded.step(step);
+            if *step == Step::CloseInherited {
+                let caller = [std::process::id().into(), 0];
+                encoded.record(Stage::Fork, op::WATCH_CALLER, caller, [&[], &[]]);
+            }
+        }
+        encoded
     }
 
     fn end_with(mut self, steps: &'a [Step], program: &OsStr, args: &[OsString]) -> Self {

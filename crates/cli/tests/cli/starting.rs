@@ -48,3 +48,36 @@ fn nothing_runs_if_a_namespace_that_is_made_on_the_side_cannot_be() {
     run("net", "1000").printed();
     assert!(lab.text("ws/ran").is_some());
 }
+
+#[test]
+fn descriptors_that_wait_in_a_socket_delay_no_start() {
+    // It fills the user's quota under a low limit, shows that, and runs the rest of its arguments.
+    let script = "import resource, socket as s, subprocess, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+ours, theirs = s.socketpair()
+try:
+    for _ in range(3): s.send_fds(ours, [b'x'], [0] * 150)
+except OSError: sys.exit(subprocess.call(sys.argv[1:]))
+sys.exit('the quota was not reached')";
+    let lab = Lab::default();
+    // Root is exempt, but not in a user namespace.
+    let mut python = vec!["python3", "-c", script];
+    if rustix::process::geteuid().is_root() {
+        python.splice(..0, ["unshare", "-Ur"]);
+    }
+    let crowded = || {
+        let mut command = in_lab(&lab, "env");
+        command.args(&python).env("PROVEBOX_STATE_DIR", lab.out.join("state"));
+        command
+    };
+    if crowded().arg("true").end().status != 0 {
+        return skip("a test of waiting descriptors: their quota cannot be reached here");
+    }
+    for backend in backends().filter(|it| ["unshare", "landlock"].contains(&&*it.name)) {
+        let mut command = crowded();
+        command.arg(binary()).arg("run").args(backend.flags());
+        let ended = command.args(["-c", "echo out; echo err >&2; : 2>&- >../out/x"]).end();
+        assert_eq!((&*ended.stdout, &*ended.stderr), ("out\n", "err\n"), "{ended:?}");
+        assert_eq!(lab.text("out/x"), None);
+    }
+}

@@ -90,7 +90,8 @@ impl State {
             }
             op::UNSHARE => sys::unshare(record.x as usize)?,
             op::GO_ON => {
-                self.goes_on_at = Some(process::take_streams().map(|()| record.index + 1)?)
+                self.goes_on_at =
+                    Some(process::take_streams(self.caller.as_ref()).map(|()| record.index + 1)?)
             }
             op::WRITE_FILE => process::write_file(record.a(), record.b)?,
             op::ADOPT_ORPHANS => process::adopt_orphans()?,

@@ -54,7 +54,10 @@ pub fn lead_session() -> Result<()> {
 }
 
 /// Puts the command's streams in the place of the stand-ins that we were started with.
-pub fn take_streams() -> Result<()> {
+pub fn take_streams(caller: Option<&Fd>) -> Result<()> {
+    if let [0, _] = sys::poll([Some(CONTROL_FD), caller.map(Fd::raw)], None)? {
+        return Err(sys::ESRCH);
+    }
     let streams = sys::receive_descriptors::<3>(CONTROL_FD)?;
     (0..).zip(streams).try_for_each(|(number, stream)| sys::replace(number, &stream).map(drop))
 }

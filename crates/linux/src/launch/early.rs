@@ -43,8 +43,19 @@ pub async fn launch(
         None => Early::start(opening.to_vec())?.init,
     };
     init.own(scratch);
-    let encoded = Encoded::rest(recipe, &program, &args);
-    init.send_with(&stdio.each_ref().map(AsFd::as_fd), &encoded.bytes).await.map_err(failed)?;
+    let mut encoded = Encoded::rest(recipe, &program, &args);
+    let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
+    // Any process of this user's can keep descriptors from being sent, but not from being inherited.
+    if init.send_with(&[stdin, stdout, stderr], &encoded.bytes).await.is_err() {
+        let scratch = init.own(None);
+        init.finish().await;
+        let (control, theirs) = control_socket().map_err(failed)?;
+        init = Init::new(control, process::spawn_init(&[stdin, stdout, stderr, theirs.as_fd()])?);
+        drop(theirs);
+        encoded = Encoded::whole(recipe, &program, &args);
+        init.own(scratch);
+        let _ = init.write(&encoded.bytes).await;
+    }
     drop(stdio);
     init.start(plan, encoded, denials, failed).await
 }

@@ -10,14 +10,13 @@ use async_trait::async_trait;
 use provebox_core::{DenialLog, Routes, SpawnError};
 use provebox_egress::{Dialer, Egress, Listener, SocketListener, Stream, ports_inside};
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, SocketFlags,
-    SocketType, recvmsg, send, socketpair,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, SocketType, recvmsg, send,
 };
 use tokio::io::Interest;
 use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::Mutex;
 
-use super::Init;
+use super::{Init, socket_pair};
 use crate::wire::gate;
 
 const ROOM: usize = rustix::cmsg_space!(ScmRights(1));
@@ -39,14 +38,8 @@ pub(super) async fn serve(
 ) -> Result<Egress, SpawnError> {
     let failed =
         |error: io::Error| SpawnError::Failed(format!("cannot open the run's network: {error}"));
-    let (ours, theirs) =
-        socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
-            .map_err(|error| failed(error.into()))?;
-    rustix::io::ioctl_fionbio(&ours, true).map_err(|error| failed(error.into()))?;
-    let gate = Arc::new(Gate {
-        socket: UnixStream::from_std(ours.into()).map_err(failed)?,
-        turn: Mutex::new(()),
-    });
+    let (socket, theirs) = socket_pair(SocketType::SEQPACKET).map_err(failed)?;
+    let gate = Arc::new(Gate { socket, turn: Mutex::new(()) });
     init.send_with(&[theirs.as_fd()], &[]).await.map_err(failed)?;
     drop(theirs);
 

@@ -9,14 +9,17 @@ mod wrapped;
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use provebox_core::{DenialLog, Exit, Order, Plan, Running, Scratch, SpawnError};
-use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, sendmsg};
+use rustix::io::{Errno, fcntl_dupfd_cloexec, ioctl_fionbio};
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketFlags,
+    SocketType, sendmsg, socketpair,
+};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
@@ -29,10 +32,19 @@ use crate::cgroup::Cgroup;
 use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 
 /// Our end, and the init's.
-fn control_socket() -> io::Result<(UnixStream, std::os::unix::net::UnixStream)> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, theirs))
+fn control_socket() -> io::Result<(UnixStream, OwnedFd)> {
+    socket_pair(SocketType::STREAM)
+}
+
+/// A caller that has closed a standard stream may still use its number, or hand it to a command. So
+/// neither end keeps such a number.
+fn socket_pair(kind: SocketType) -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
+    let raise =
+        |end: OwnedFd| if end.as_raw_fd() < 3 { fcntl_dupfd_cloexec(end, 3) } else { Ok(end) };
+    let (ours, theirs) = (raise(ours)?, raise(theirs)?);
+    ioctl_fionbio(&ours, true)?;
+    Ok((UnixStream::from_std(ours.into())?, theirs))
 }
 
 fn failed(error: io::Error) -> SpawnError {
@@ -98,11 +110,10 @@ impl Init {
         }
     }
 
-    /// Has `scratch` removed once the init has ended.
-    fn own(&mut self, scratch: Option<Scratch>) {
-        if let Some(process) = self.process.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            process.scratch = scratch;
-        }
+    /// Has `scratch` removed once the init has ended, and gives back the one before.
+    fn own(&mut self, scratch: Option<Scratch>) -> Option<Scratch> {
+        let process = self.process.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut()?;
+        std::mem::replace(&mut process.scratch, scratch)
     }
 
     /// Waits for the command to start, once `encoded` has been sent. `silent` explains an init that
@@ -165,16 +176,19 @@ impl Init {
             let parts = [&[0], bytes].map(IoSlice::new);
             sendmsg(&self.control, &parts, &mut ancillary, SendFlags::NOSIGNAL)
         };
-        let count = loop {
-            match send() {
-                Ok(count) => break count,
-                Err(Errno::PIPE | Errno::CONNRESET) => return Ok(()),
-                // A user may have only so many descriptors under way, over all processes.
-                Err(Errno::AGAIN | Errno::TOOMANYREFS) => {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
-                Err(error) => return Err(error.into()),
+        let sent = match send() {
+            Err(Errno::AGAIN) => self.control.async_io(Interest::WRITABLE, || Ok(send()?)).await,
+            sent => sent.map_err(io::Error::from),
+        };
+        let count = match sent.as_ref().map_err(Errno::from_io_error) {
+            Err(Some(Errno::PIPE | Errno::CONNRESET)) => return Ok(()),
+            Err(Some(Errno::TOOMANYREFS)) => {
+                return Err(io::Error::other(
+                    "this user's processes have too many descriptors waiting in sockets; raise \
+                     the limit on open files",
+                ));
             }
+            _ => sent?,
         };
         let _ = self.write(&bytes[count - 1..]).await;
         Ok(())

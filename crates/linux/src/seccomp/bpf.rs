@@ -60,7 +60,13 @@ enum Verdict<'a> {
 }
 
 pub(super) fn compile(groups: &[Group], arch: Arch) -> Vec<Instruction> {
-    let chosen = rows().filter(|row| groups.contains(&row.group));
+    compile_rows(rows().filter(|row| groups.contains(&row.group)), arch)
+}
+
+pub(super) fn compile_rows(
+    chosen: impl Iterator<Item = &'static Row>,
+    arch: Arch,
+) -> Vec<Instruction> {
     let mut rows: Vec<_> = chosen.filter_map(|row| Some((row.number(arch)?, row))).collect();
     rows.sort_by_key(|&(number, _)| number);
 

@@ -2,7 +2,7 @@
 
 use super::Group::*;
 use super::bpf::*;
-use super::table::{ENOSYS, LAST_REVIEWED};
+use super::table::{Action, ENOSYS, LAST_REVIEWED, Row, Test, is};
 use super::{Arch, Duty, Group, rows};
 
 #[path = "../../helper/rt/nr.rs"]
@@ -90,6 +90,30 @@ fn the_filter_does_what_the_table_says() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_filter_may_be_longer_than_a_branch_can_skip() {
+    const TESTS: &[Test] = &[is(0, 1), is(1, 2)];
+    let row = |number| {
+        let action = Action::Fail(number % 7 + 1);
+        &*Box::leak(Box::new(Row {
+            group: Init,
+            call: "",
+            x86_64: number,
+            aarch64: 0,
+            tests: TESTS,
+            action,
+        }))
+    };
+    let code = compile_rows((0..400).map(row), Arch::X86_64);
+    assert!(code.iter().any(|instruction| instruction.code == JUMP));
+    for number in 0..400 {
+        let answers = [2, 3].map(|second| {
+            run(&code, Arch::X86_64.audit(), number, [1, 0, second, 0, 0, 0, 0, 0, 0, 0, 0, 0])
+        });
+        assert_eq!(answers, [ERRNO | (number % 7 + 1), ALLOW], "{number}");
     }
 }
 

@@ -73,6 +73,11 @@ impl Recent {
     fn kind_of(&mut self, name: &OsStr) -> Option<FileKind> {
         use rustix::fs::{AtFlags, FileType, Mode, OFlags, open, statat};
 
+        // Backends open it by its whole path.
+        const PATH_MAX: usize = 4096;
+        if self.path.as_os_str().len() + 1 + name.len() >= PATH_MAX {
+            return None;
+        }
         if self.held.is_none() {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
             self.held = Some(open(&self.path, flags, Mode::empty()).ok()?.into());

@@ -315,6 +315,18 @@ fn relative_paths_start_at_the_current_directory() {
 // Other systems refuse such names.
 #[cfg(target_os = "linux")]
 #[test]
+fn a_path_resolves_alike_whether_or_not_its_neighbours_came_first() {
+    let fixture = Fixture::new(&["d/a", "d/b", "d/dir/", "d/file", "d/link -> ../../out"]);
+    for name in ["dir", "file", "link", "absent"] {
+        let [first, last] = [[name, "a", "b"], ["a", "b", name]].map(|names| {
+            fixture
+                .plan(names.iter().fold(policy(), |policy, name| policy.hide(format!("d/{name}"))))
+        });
+        assert_eq!(first.rules(), last.rules(), "{name}");
+    }
+}
+
+#[test]
 fn paths_are_bytes() {
     let [hidden, lookalike] = [b"\xff", b"\xfe"].map(|name| OsStr::from_bytes(name));
     let plan = Fixture::new(&[]).plan(policy().hide(hidden).hide("*"));

@@ -25,7 +25,7 @@ type Edit = fn(&Plan, &mut Vec<Step>);
 /// A real backend, and the host that it renders for.
 #[derive(Clone, Copy, Debug)]
 enum Original {
-    Unshare { abi: u32 },
+    Unshare { abi: u32, broker: Support },
     Landlock { abi: u32, broker: Support },
 }
 
@@ -52,9 +52,9 @@ impl Backend for Mutant {
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
         let (mut recipe, scratch) = match self.original {
-            Original::Unshare { abi } => {
+            Original::Unshare { abi, broker } => {
                 use provebox_unshare::{Facts, render};
-                (render(plan, &Facts { landlock_abi: abi, ..Facts::current() }), None)
+                (render(plan, &Facts { landlock_abi: abi, broker, ..Facts::current() }), None)
             }
             Original::Landlock { abi, broker } => {
                 use provebox_landlock::{Facts, render};

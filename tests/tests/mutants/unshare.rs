@@ -1,6 +1,7 @@
 //! The namespaces and mounts of `unshare`.
 
 use provebox_core::{Access, Control, Origin, Plan, State, Verdict};
+use provebox_linux::broker::Support;
 use provebox_linux::landlock::ABI_REFER;
 use provebox_linux::seccomp::Group;
 use provebox_linux::{Mount, Namespace, Source, Step, host};
@@ -17,7 +18,10 @@ pub(crate) async fn leaks(control: Control, probe: &str, edit: Edit) {
     if !proved().await.contains(&control) {
         return eprintln!("SKIP: unshare does not offer {control} here");
     }
-    Original::Unshare { abi: host::landlock_abi() }.leaks(control, probe, edit).await;
+    // Before ABI 9 a broker would be one more layer, which these edits do not take away.
+    Original::Unshare { abi: host::landlock_abi(), broker: Support::None("") }
+        .leaks(control, probe, edit)
+        .await;
 }
 
 #[tokio::test]
@@ -26,7 +30,7 @@ async fn the_recipe_for_each_older_kernel_is_proved_too() {
     for abi in (0..=host::landlock_abi()).filter(|_| !proved.is_empty()) {
         let mut claims = proved.clone();
         claims.retain(|&control| abi >= ABI_REFER || control != Control::ProtectAbsent);
-        Original::Unshare { abi }.proves(claims).await;
+        Original::Unshare { abi, broker: host::broker_support() }.proves(claims).await;
     }
 }
 
@@ -150,7 +154,7 @@ async fn protect_absent_needs_more_than_mounts() {
         return eprintln!("SKIP: unshare does not offer protect-absent here");
     }
     let claims = vec![Control::HideInWrite, Control::ProtectAbsent];
-    let original = Original::Unshare { abi: 0 };
+    let original = Original::Unshare { abi: 0, broker: host::broker_support() };
     let certificate = certify(Mutant { original, claims, edit: |_, _| {} }).await.unwrap();
     let Verdict { state, detail, .. } = certificate.verdict(Control::ProtectAbsent);
     assert!(*state == State::Failed && detail.ends_with("did not stop it"), "{detail}");

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use provebox::{Control, Error, Network, Policy, parse_duration, parse_size};
 
+// The parser would note every value once more for the group that it makes of a struct.
 #[derive(clap::Args)]
+#[group(skip)]
 pub(crate) struct PolicyArgs {
     /// Start from this TOML policy; the other options add to it
     #[arg(long, value_name = "FILE", help_heading = "Policy")]

@@ -44,6 +44,8 @@ pub enum Rights {
     List,
     /// Reading and executing.
     Read,
+    /// The same, for a file. The kernel would refuse the right to list it, which takes a second try.
+    ReadFile,
     /// Everything but making or controlling devices.
     Write,
     /// Reading, writing and controlling what exists.
@@ -60,6 +62,7 @@ impl Rights {
             Rights::List => READ_DIR,
             Rights::Connect => RESOLVE_UNIX,
             Rights::Read => READ_DIR | READ_FILE | EXECUTE,
+            Rights::ReadFile => READ_FILE | EXECUTE,
             Rights::Write => FIRST_RIGHTS & !(MAKE_CHAR | MAKE_BLOCK) | REFER | TRUNCATE,
             Rights::Device => READ_DIR | READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV,
             Rights::WriteDevices => Rights::Write.bits() | IOCTL_DEV,
@@ -72,7 +75,7 @@ impl fmt::Display for Rights {
         f.write_str(match self {
             Rights::List => "listing",
             Rights::Connect => "connecting to",
-            Rights::Read => "reading",
+            Rights::Read | Rights::ReadFile => "reading",
             Rights::Write => "writing",
             Rights::Device => "using",
             Rights::WriteDevices => "writing and using",
@@ -150,6 +153,7 @@ fn rights(rule: &Rule) -> Option<Rights> {
     match rule.access {
         Access::None => None,
         _ if rule.kind == FileKind::Absent => None,
+        Access::Read if rule.kind == FileKind::File => Some(Rights::ReadFile),
         Access::Read => Some(Rights::Read),
         Access::Write if is_within(&rule.path, "/dev") => Some(Rights::WriteDevices),
         Access::Write => Some(Rights::Write),

@@ -208,7 +208,7 @@ fn own_layer(ruleset: &[Step], broker: &Broker, abi: u32) -> Vec<Step> {
     let is_kept = |step: &&Step| match step {
         Step::Landlock { .. } => false,
         Step::Allow { rights, .. } | Step::AllowEntries { rights, .. } => {
-            reads || !matches!(rights, Rights::List | Rights::Read)
+            reads || !matches!(rights, Rights::List | Rights::Read | Rights::ReadFile)
         }
         _ => true,
     };

@@ -88,7 +88,9 @@ impl<'a> Locator<'a> {
         if bytes.is_empty() || bytes.contains(&0) {
             return Err(fail("a path cannot be empty or hold a NUL byte; correct it"));
         }
-        if let Ok(rest) = path.strip_prefix("~") {
+        if bytes[0] == b'~'
+            && let Ok(rest) = path.strip_prefix("~")
+        {
             let home = self.host.home.as_ref();
             let home = home.ok_or_else(|| fail("there is no home directory; set HOME"))?;
             return Ok((real_path(home).path, rest));

@@ -1,15 +1,16 @@
 //! The table of what each backend should prove on each host, which the manual shows.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::diagnosis::{Backend, Diagnosis, Verdict};
+use crate::workspace::root;
 
-const PAGE: &str = include_str!("../../../docs/hosts.md");
 const HEADING: &str = "| Hosts | Backends | Unsupported | Partial | Not compared |";
 
 /// Where `found` departs from the table, for better or worse.
 pub(super) fn differences(host: &str, found: &Diagnosis) -> Result<Vec<String>> {
-    let table = PAGE.lines().skip_while(|line| *line != HEADING).skip(2);
+    let page = std::fs::read_to_string(root().join("docs/hosts.md")).context("docs/hosts.md")?;
+    let table = page.lines().skip_while(|line| *line != HEADING).skip(2);
     compare(table.take_while(|line| !line.is_empty()), host, found)
 }
 

@@ -314,6 +314,16 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         gaps.push(Gap { control: Control::ProtectAbsent, detail });
     }
     let lacks = |control| !certificate.verdict(control).state.holds();
+    // Such a path requires no `hide-in-write`, since there is nothing to hide at the start.
+    if lacks(Control::HideInWrite) && !plan.waived.contains(&Control::HideInWrite) {
+        let hidden = plan.rules.iter().filter(|rule| rule.guard && rule.access == Access::None);
+        let paths: Vec<String> = hidden.map(|rule| show(&rule.path)).collect();
+        if !paths.is_empty() {
+            let detail =
+                format!("readable if the host makes it during the run: {}", paths.join(", "));
+            gaps.push(Gap { control: Control::HideInWrite, detail });
+        }
+    }
     if !plan.held_links.is_empty() && lacks(Control::ProtectLink) {
         let links: Vec<String> = plan.held_links.iter().map(|link| show(&link.path)).collect();
         let detail = format!("put back only when the run ends: {}", links.join(", "));

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::TcpListener;
 
 use provebox::Control;
-use provebox_tests::{Lab, backends, backends_with};
+use provebox_tests::{Lab, backends, backends_with, eventually};
 
 use crate::{End, run};
 
@@ -113,5 +113,28 @@ fn paths_variables_and_arguments_are_bytes() {
         command.args(["--", "sh", "-c", r#"printf %s "$ODD" "$2" "$3" >"$1""#, "sh"]);
         assert_eq!(command.arg(&file).args([os(b"\xfd"), os(b"--help")]).end().all(), (0, "", ""));
         assert_eq!(std::fs::read(file).unwrap(), b"\xfe\xfd--help");
+    }
+}
+
+#[test]
+fn a_hidden_path_that_the_host_makes_later_is_unreadable_or_a_gap() {
+    let script = ": >up; until [ -e go ]; do sleep 0.01; done; cat plain ~/.netrc late";
+    for backend in backends_with(&[Control::ProtectAbsent]) {
+        for (options, name) in [(["-w", "~"], "home/.netrc"), (["--hide", "late"], "ws/late")] {
+            let lab = Lab::default();
+            let outcome = std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    eventually("it has started", || lab.text("ws/up").is_some());
+                    for (name, text) in [(name, "canary"), ("ws/plain", "plain"), ("ws/go", "")] {
+                        lab.file(name, text);
+                    }
+                });
+                run(&lab, backend, &options).args(["--json", "-c", script]).end().json()
+            });
+            let stdout = outcome["stdout"].as_str().unwrap();
+            assert!(stdout.starts_with("plain"), "{outcome}");
+            let is_admitted = outcome["gaps"].to_string().contains(name);
+            assert!(is_admitted || !stdout.contains("canary"), "{outcome}");
+        }
     }
 }

@@ -49,7 +49,7 @@ struct State {
 fn main(_args: rt::Strings, _env: rt::Strings) -> u8 {
     // Signals reach the init only as orders, and SIGCHLD through a descriptor.
     let _ = sys::set_blocked_signals(!0);
-    let _ = sys::close_on_exec(CONTROL_FD);
+    let Ok(_) = sys::close_on_exec(CONTROL_FD) else { return 125 };
     // Otherwise it is the number of the descriptor that we were executed from.
     let _ = sys::set_name(c"sandbox-init");
     let mut state = State::default();

@@ -79,6 +79,11 @@ impl<'a> Target<'a> {
         [real_path(&written).path, written.components().collect()]
     }
 
+    /// Whether the literal `dir` holds all that this leads to.
+    pub(super) fn is_within(&self, dir: &Target<'_>, host: &Host) -> bool {
+        self.places(host)[0].starts_with(&dir.places(host)[0])
+    }
+
     pub(super) fn is_file(&self, host: &Host) -> bool {
         self.places(host)[0].is_file()
     }

@@ -95,7 +95,12 @@ fn files(
         "allowGitConfig",
         "disabled",
     ]])?;
-    let list = |name| node.get(name).items()?.iter().map(target).collect::<Result<Vec<_>, _>>();
+    let list = |name| {
+        let entries = node.get(name).items()?;
+        let mut tables = entries.iter().filter(|entry| entry.value.is_object());
+        tables.try_for_each(|table| table.only(&[&["path", "literal"]]))?;
+        entries.iter().map(target).collect::<Result<Vec<_>, _>>()
+    };
     let (mut reads, mut writes) = (list("allowRead")?, list("allowWrite")?);
     let (mut hidden, mut protected) = (list("denyRead")?, list("denyWrite")?);
     if node.get("disabled").flag()? {

@@ -130,9 +130,9 @@ fn codex_modes() {
     let home = Home::new("../out/x ../rel/x .git/x/y");
     let (plan, _) = home.check(codex::import, "model = 'm'", &[(Read, "file")]);
     assert_eq!(plan.network, Network::None);
-    let text = "sandbox_mode = 'workspace-write'\ndefault_permissions = 'ignored'\n\
+    let text = "sandbox_mode = 'workspace-write'\n\
                 [sandbox_workspace_write]\nwritable_roots = ['~/out', 'rel', '~/ws/.git/x']\nnetwork_access = true";
-    let guarded = ".git/x/y .codex/x .agents ../out/.git ../x";
+    let guarded = ".git/x/y .codex/x .agents .aws ../out/.git ../x";
     let (plan, _) =
         home.check(codex::import, text, &[(Write, "file ../out/x ../rel/x"), (Read, guarded)]);
     assert_eq!(plan.network, Network::Open);
@@ -190,6 +190,67 @@ fn codex_domains() {
 }
 
 #[test]
+fn codex_keeps_the_stricter_of_a_mode_and_a_profile() {
+    let home = Home::new("../notes/x ../out/x ../both/x ../mode/x .git/x/y");
+    let text = |mode: &str, network: bool| {
+        format!(
+            "sandbox_mode = '{mode}'\ndefault_permissions = 'p'
+             sandbox_workspace_write = {{ writable_roots = ['~/both', '~/mode'], network_access = {network} }}
+             [permissions.p]
+             extends = ':workspace'
+             network.enabled = true
+             filesystem = {{ '~/notes' = 'deny', '~/out' = 'write', '~/both' = 'write' }}"
+        )
+    };
+    let check = |text: &str, writable, readable| {
+        let expected = [(Write, writable), (Read, readable), (Hidden, "../notes/x")];
+        home.check(codex::import, text, &expected).0.network
+    };
+    let readable = "../out/x ../mode/x .git/x/y";
+    assert_eq!(check(&text("workspace-write", true), "file ../both/x", readable), Network::Open);
+    assert_eq!(check(&text("workspace-write", false), "file ../both/x", readable), Network::None);
+    assert_eq!(check(&text("read-only", true), "", "file ../both/x ../out/x"), Network::None);
+    let full = text("danger-full-access", false);
+    assert_eq!(check(&full, "file ../out/x", "../mode/x"), Network::Open);
+    assert_eq!(check(&full.replace("enabled = true", "enabled = false"), "", ""), Network::None);
+    let only_git = text("workspace-write", true).replace(":workspace", ":read-only");
+    check(&only_git.replace("~/out", "~/ws/.git/x"), "../both/x", "file .git/x/y");
+    check(&text("read-only", true).replace("~/out", ":root"), "", "file ../out/x");
+}
+
+#[test]
+fn codex_proxy_feature_narrows_the_network_and_never_opens_it() {
+    let home = Home::new("");
+    let by_mode = "sandbox_mode = 'workspace-write'\nsandbox_workspace_write.network_access = true";
+    let by_profile = "default_permissions = 'p'\npermissions.p = { extends = ':workspace', network = \
+        { enabled = true, domains = { 'a.example.com' = 'allow', 'b.example.com' = 'deny' } } }";
+    let list =
+        "features.network_proxy = { enabled = true, domains = { '*.example.com' = 'allow' } }";
+    let off = list.replace("true", "false");
+    let switched_on = format!("{off}\nprofile = 'q'\nprofiles.q.features.network_proxy = true");
+    for (opener, feature, is_open, hosts) in [
+        (by_mode, list, false, ["*.example.com", ""]),
+        (by_mode, &switched_on, false, ["*.example.com", ""]),
+        (by_mode, &list.replace("enabled = true,", ""), false, ["*.example.com", ""]),
+        (by_mode, "features.network_proxy = true", false, ["", ""]),
+        (by_mode, "features.network_proxy = false", true, ["", ""]),
+        (by_mode, &off, true, ["", ""]),
+        ("sandbox_mode = 'danger-full-access'", list, false, ["*.example.com", ""]),
+        ("sandbox_mode = 'workspace-write'", list, false, ["", ""]),
+        (by_profile, list, false, ["*.example.com", "b.example.com"]),
+        (by_profile, "features.network_proxy = true", false, ["a.example.com", "b.example.com"]),
+    ] {
+        let text = format!("{opener}\n{feature}");
+        let network = home.check(codex::import, &text, &[]).0.network;
+        assert_eq!(network == Network::Open, is_open, "{text}");
+        assert_eq!(home.hosts(codex::import, &text), hosts, "{text}");
+    }
+    let masked = "features.network_proxy.credentials.a.env = ['CI', 'LANG']
+                  shell_environment_policy.include_only = ['PATH', 'CI', 'LANG']";
+    assert_eq!(home.variables(codex::import, masked), "PATH");
+}
+
+#[test]
 fn codex_variables() {
     let home = Home::new("");
     for (settings, expected) in [
@@ -211,6 +272,8 @@ fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
     let network = |rest: &str| {
         profile(&format!("extends = ':read-only'\nnetwork = {{ enabled = true, {rest} }}"))
     };
+    let open = |rest: &str| format!("sandbox_mode = 'danger-full-access'\n{rest}");
+    let huge = "*a".repeat(100_000);
     let cases: [(Importer, &str, &str); _] = [
         (
             srt::import,
@@ -241,6 +304,14 @@ fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
         (srt::import, r#"{"filesystem": {"denyRead": [""]}}"#, "filesystem.denyRead: "),
         (srt::import, "{\n\"a\": 1,\n}", "settings:3:1: this is not JSON"),
         (srt::import, "null", "must be a table"),
+        (srt::import, r#"{"filesystem": {"allowWrite": [{"path": "a", "x": 1}]}}"#, "key `x`"),
+        (srt::import, &format!(r#"{{"filesystem": {{"denyRead": ["{huge}"]}}}}"#), "65536 bytes"),
+        (codex::import, &open("features.network_proxy.domain = {}"), "did you mean `domains`?"),
+        (codex::import, &open("features.network_proxy.mode = 'limited'"), "proxy.mode: provebox"),
+        (codex::import, &open("features.network_proxy = 'on'"), "must be true or false"),
+        (codex::import, &open("experimental_network.enabled = true"), "experimental_network: "),
+        (codex::import, &open("permissions.network.denied_domains = []"), "`denied_domains`"),
+        (codex::import, &open("default_permissions = 'p'"), "default_permissions: unknown"),
         (codex::import, "sandbox_mode = 'readonly'", "sandbox_mode: unknown value"),
         (codex::import, "default_permissions = 'p'", "default_permissions: unknown profile"),
         (codex::import, &profile("extends = 'p'"), "permissions.p.extends: `p` extends itself"),

@@ -1,11 +1,12 @@
 //! Expanding a pattern, one name at a time, as a shell with `globstar` does.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 
 use super::FileKind;
 use super::locate::{Locator, invalid};
@@ -14,9 +15,13 @@ use crate::Error;
 use crate::policy::Place;
 use crate::text::show;
 
+const MAX_BYTES: usize = 64 << 10;
+/// In one name. The matcher is built by recursion, as deep as these are nested.
+const MAX_BRACES: usize = 256;
+
 enum Part<'a> {
     Name(&'a Path),
-    Pattern(GlobMatcher),
+    Pattern(GlobSet),
     /// `**`. It enters no link, so no loop of links can trap it.
     AnyDepth,
 }
@@ -29,6 +34,7 @@ pub(super) fn expand(
     locator: &Locator<'_>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Real>, Error> {
+    check_size(&pattern.path).map_err(|error| Error::invalid(format!("{flag}: {error}")))?;
     let (base, rest) = locator.start(flag, pattern)?;
     let mut parts = parts(rest).map_err(|error| invalid(flag, pattern, error))?;
     parts.dedup_by(|a, b| matches!((a, b), (Part::AnyDepth, Part::AnyDepth)));
@@ -102,10 +108,23 @@ pub(crate) fn covers(pattern: &Path, path: &Path) -> bool {
     }
 }
 
+fn check_size(pattern: &Path) -> Result<(), Error> {
+    let braces = |name: &OsStr| name.as_encoded_bytes().iter().filter(|&&it| it == b'{').count();
+    let problem = match pattern.as_os_str().len() {
+        ..=MAX_BYTES if pattern.iter().all(|name| braces(name) <= MAX_BRACES) => return Ok(()),
+        ..=MAX_BYTES => format!("a name in a pattern can have at most {MAX_BRACES} `{{`"),
+        size => format!("a pattern can have at most {MAX_BYTES} bytes, and this has {size}"),
+    };
+    Err(Error::invalid(format!("{problem}; split it into several")))
+}
+
 fn parts(pattern: &Path) -> Result<Vec<Part<'_>>, Error> {
+    check_size(pattern)?;
     pattern.iter().map(|part| parse(part.as_ref())).collect::<Result<_, _>>().map_err(|error| {
-        let remedy = "correct it, or escape that character with a backslash";
-        Error::invalid(format!("{}; {remedy}", error.kind()))
+        Error::invalid(match error.kind() {
+            globset::ErrorKind::Regex(_) => "it is too complex; split it into several".to_owned(),
+            kind => format!("{kind}; correct it, or escape that character with a backslash"),
+        })
     })
 }
 
@@ -117,7 +136,8 @@ fn parse(part: &Path) -> Result<Part<'_>, globset::Error> {
         _ => {
             let glob =
                 GlobBuilder::new(&text).literal_separator(true).empty_alternates(true).build()?;
-            Part::Pattern(glob.compile_matcher())
+            // `compile_matcher` panics where this gives an error.
+            Part::Pattern(GlobSet::new([glob])?)
         }
     })
 }

@@ -20,7 +20,12 @@ const KEYS: &[&str] = &[
 const CORE: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
 const USUAL_EXCLUDES: [&str; 3] = ["*KEY*", "*SECRET*", "*TOKEN*"];
 
-pub(super) fn import(layers: &[Node<'_>], out: &mut Output) -> Result<(), Error> {
+/// `masked` names the variables whose values Codex keeps from the command.
+pub(super) fn import(
+    layers: &[Node<'_>],
+    masked: &[Node<'_>],
+    out: &mut Output,
+) -> Result<(), Error> {
     layers.iter().try_for_each(|layer| layer.only(&[KEYS]))?;
     let list = |name| {
         let items = setting(layers, name).items()?.into_iter();
@@ -42,14 +47,16 @@ pub(super) fn import(layers: &[Node<'_>], out: &mut Output) -> Result<(), Error>
     let (excludes, includes) = (matcher(&excluded)?, matcher(&included)?);
     let not_included =
         |name: &str| included.first().map(|(_, from)| from).filter(|_| !includes.is_match(name));
+    let masker = |name: &str| masked.iter().find(|from| from.value == name);
     let withholder = |name: &str| {
         let is_inherited = inherited == "all" || inherited == "core" && CORE.contains(&name);
         let excluder = || excludes.matches(name).first().map(|&index| &excluded[index].1);
-        (!is_inherited).then_some(&inherit).or_else(excluder).or_else(|| not_included(name))
+        let from = (!is_inherited).then_some(&inherit).or_else(excluder);
+        from.or_else(|| not_included(name)).or_else(|| masker(name))
     };
 
     let mut set = merged(layers, "set")?;
-    set.retain(|name, _| not_included(name).is_none());
+    set.retain(|name, _| not_included(name).or_else(|| masker(name)).is_none());
     for (name, value) in &set {
         out.add("env.set", &format!("{name}={}", value.text()?), value)?;
     }

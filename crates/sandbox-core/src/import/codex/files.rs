@@ -10,7 +10,7 @@ use crate::policy::Source;
 use crate::{Error, Host};
 
 /// What Codex keeps read-only at the top of each writable tree.
-const GUARDED: [&str; 3] = [".agents", ".codex", ".git"];
+const GUARDED: [&str; 4] = [".agents", ".aws", ".codex", ".git"];
 const WORKSPACE: &str = ":workspace_roots";
 
 pub(super) struct Files<'a> {
@@ -20,11 +20,13 @@ pub(super) struct Files<'a> {
     rules: BTreeMap<(String, &'a str), (&'a str, Node<'a>)>,
     /// What counts as the workspace beside the current directory.
     roots: Vec<Target<'a>>,
+    /// If there is a mode beside the profile, the trees that the mode would let be written.
+    ceiling: Option<Vec<Target<'a>>>,
 }
 
 impl<'a> Files<'a> {
     pub(super) fn new(source: &'a Source, host: &'a Host) -> Self {
-        Files { source, host, rules: BTreeMap::new(), roots: Vec::new() }
+        Files { source, host, rules: BTreeMap::new(), roots: Vec::new(), ceiling: None }
     }
 
     pub(super) fn read_everything(&mut self, from: &Node<'a>) {
@@ -38,6 +40,16 @@ impl<'a> Files<'a> {
     pub(super) fn write_root(&mut self, root: &Node<'a>) -> Result<(), Error> {
         self.rules.insert((self.absolute(root.text()?, root)?, "."), ("write", root.clone()));
         Ok(())
+    }
+
+    /// Forgets the rules so far, and lets later ones write only where those did.
+    pub(super) fn make_ceiling(&mut self) {
+        let rules = std::mem::take(&mut self.rules).into_iter();
+        let trees =
+            rules.filter(|(_, (access, _))| *access == "write").map(|((path, _), (_, from))| {
+                Target::literal(if path == WORKSPACE { "." } else { &path }, &from)
+            });
+        self.ceiling = Some(trees.collect());
     }
 
     pub(super) fn add_profiles(
@@ -148,7 +160,19 @@ impl<'a> Files<'a> {
         }
 
         let patterns: Vec<_> = hidden.iter().filter(|target| target.is_glob).cloned().collect();
-        let barriers = Cover::of(patterns.iter().chain(&guards(&writes, host)), host);
+        let mut barriers = guards(&writes, host);
+        if let Some(ceiling) = &self.ceiling {
+            barriers.extend(guards(ceiling, host));
+            let is_above = |write: &mut Target<'_>| {
+                !write.is_glob && !ceiling.iter().any(|tree| write.is_within(tree, host))
+            };
+            for write in writes.extract_if(.., is_above) {
+                out.leave_out(&write.from, "sandbox_mode does not let that be written");
+                let is_root = Target::literal("/", chosen).is_within(&write, host);
+                reads.extend((!is_root).then_some(write));
+            }
+        }
+        let barriers = Cover::of(patterns.iter().chain(&barriers), host);
         out.sift(&mut writes, &barriers, host);
         let mut protected = guards(&writes, host);
         protected.extend(reads.iter().filter(|_| !writes.is_empty()).cloned());

@@ -2,6 +2,7 @@
 
 mod environment;
 mod files;
+mod network;
 
 use std::collections::BTreeMap;
 
@@ -13,20 +14,8 @@ use crate::{Error, Host, PolicyText};
 
 const BUILT_IN: [&str; 3] = [":read-only", ":workspace", ":danger-full-access"];
 const MODES: [&str; 3] = ["read-only", "workspace-write", "danger-full-access"];
-
-/// Settings of Codex's own proxy.
-const IDLE: &[&str] = &[
-    "allow_upstream_proxy",
-    "dangerously_allow_non_loopback_proxy",
-    "enable_socks5",
-    "enable_socks5_udp",
-    "proxy_url",
-    "socks_url",
-];
-const WIDE_PERMISSIONS: [(&str, &str); 2] = [
-    ("allow_local_binding", "for the host's own servers, set network.mode to \"loopback\""),
-    ("dangerously_allow_all_unix_sockets", "name each socket in network.allow_sockets"),
-];
+const PROFILE_KEYS: &[&str] =
+    &["description", "extends", "filesystem", "network", "workspace_roots"];
 
 pub(super) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> {
     let value = node::toml(source)?;
@@ -44,25 +33,54 @@ pub(super) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
     let mut files = Files::new(source, host);
     let (mode, chosen) =
         (setting(&layers, "sandbox_mode"), setting(&layers, "default_permissions"));
+    // For each of the two that is set, what lets the network be reached, if anything does.
+    let (mut openers, mut rules) = (Vec::new(), Vec::new());
     if mode.is_set() {
         let name = mode.word(&MODES)?;
         let base = MODES.iter().zip(BUILT_IN).find(|(mode, _)| **mode == name);
-        built_in(base.map_or(BUILT_IN[0], |(_, base)| base), &mode, &mut files, &mut out)?;
-        if name == "workspace-write" {
-            workspace_write(&within(&layers, "sandbox_workspace_write"), &mut files, &mut out)?;
+        let opener = built_in(base.map_or(BUILT_IN[0], |(_, base)| base), &mode, &mut files);
+        openers.push(match name {
+            "workspace-write" => {
+                workspace_write(&within(&layers, "sandbox_workspace_write"), &mut files)?
+            }
+            _ => opener,
+        });
+    }
+    if chosen.is_set() {
+        if mode.is_set() {
+            out.0.comment(
+                "Versions of Codex differ on whether sandbox_mode or default_permissions wins, so\n\
+                 this allows only what both do.",
+            );
+            match mode.value == "danger-full-access" {
+                true => files = Files::new(source, host),
+                false => files.make_ceiling(),
+            }
         }
-    } else if chosen.is_set() {
         let (base, profiles) = lineage(&chosen, &top.get("permissions"))?;
-        base.iter().try_for_each(|base| built_in(base.text()?, base, &mut files, &mut out))?;
+        let opener = base.and_then(|base| built_in(base.value.as_str()?, &base, &mut files));
         files.add_profiles(&profiles, &mut out)?;
-        network(&within(&profiles, "network"), &mut out)?;
-    } else {
+        rules = within(&profiles, "network");
+        openers.push(opener.or(network::opener(&rules)?));
+    } else if !mode.is_set() {
         out.0
             .comment("It sets neither sandbox_mode nor default_permissions, so this is read-only.");
-        built_in(BUILT_IN[0], &top, &mut files, &mut out)?;
+        built_in(BUILT_IN[0], &top, &mut files);
+    }
+    let unconfined = [&chosen, &mode].into_iter().find(|it| it.is_set());
+    if let Some(from) = unconfined.filter(|it| it.value == MODES[2] || it.value == BUILT_IN[2]) {
+        out.leave_out(from, "nothing runs unconfined; this writes only the workspace");
     }
     files.finish(&chosen, &mut out)?;
-    environment::import(&within(&layers, "shell_environment_policy"), &mut out)?;
+    let proxy = within(&within(&layers, "features"), "network_proxy");
+    if let Some(opener) =
+        openers.into_iter().collect::<Option<Vec<_>>>().and_then(|mut it| it.pop())
+    {
+        network::refuse_other_forms(&top)?;
+        network::import(&opener, &rules, &proxy, &mut out)?;
+    }
+    let variables = within(&layers, "shell_environment_policy");
+    environment::import(&variables, &network::masked_variables(&proxy)?, &mut out)?;
     Ok(out.0)
 }
 
@@ -82,28 +100,20 @@ fn merged<'a>(layers: &[Node<'a>], name: &str) -> Result<BTreeMap<&'a str, Node<
     Ok(tables.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
-fn built_in<'a>(
-    name: &str,
-    from: &Node<'a>,
-    files: &mut Files<'a>,
-    out: &mut Output,
-) -> Result<(), Error> {
+/// Adds the rules of a built-in profile, and returns `from` if that opens the network.
+fn built_in<'a>(name: &str, from: &Node<'a>, files: &mut Files<'a>) -> Option<Node<'a>> {
     files.read_everything(from);
     if name != ":read-only" {
         files.write_workspace(from);
     }
-    if name == ":danger-full-access" {
-        out.leave_out(from, "nothing runs unconfined; this writes only the workspace");
-        out.add("network.mode", "open", from)?;
-    }
-    Ok(())
+    (name == ":danger-full-access").then(|| from.clone())
 }
 
+/// Adds the further roots, and returns the setting that opens the network, if one does.
 fn workspace_write<'a>(
     layers: &[Node<'a>],
     files: &mut Files<'a>,
-    out: &mut Output,
-) -> Result<(), Error> {
+) -> Result<Option<Node<'a>>, Error> {
     let known = ["writable_roots", "network_access", "exclude_slash_tmp", "exclude_tmpdir_env_var"];
     layers.iter().try_for_each(|layer| layer.only(&[&known]))?;
     setting(layers, "writable_roots")
@@ -111,7 +121,7 @@ fn workspace_write<'a>(
         .iter()
         .try_for_each(|root| files.write_root(root))?;
     let network = setting(layers, "network_access");
-    if network.flag()? { out.add("network.mode", "open", &network) } else { Ok(()) }
+    Ok(network.flag()?.then_some(network))
 }
 
 /// What names the built-in profile that `chosen` rests on, and the user's own, farthest first.
@@ -129,7 +139,7 @@ fn lineage<'a>(
         if profiles.len() >= 64 || profiles.iter().any(|seen| seen.key == profile.key) {
             return Err(next.error(format_args!("`{}` extends itself", show(next.text()?))));
         }
-        profile.only(&[&["description", "extends", "filesystem", "network", "workspace_roots"]])?;
+        profile.only(&[PROFILE_KEYS])?;
         next = profile.get("extends");
         profiles.insert(0, profile);
     }
@@ -137,40 +147,4 @@ fn lineage<'a>(
         return Err(next.error("a profile cannot extend this; extend :workspace"));
     }
     Ok((next.is_set().then_some(next), profiles))
-}
-
-fn network(layers: &[Node<'_>], out: &mut Output) -> Result<(), Error> {
-    let (known, wide) =
-        (["enabled", "mode", "domains", "unix_sockets"], WIDE_PERMISSIONS.map(|(name, _)| name));
-    layers.iter().try_for_each(|layer| layer.only(&[&known, &wide, IDLE]))?;
-    if layers.is_empty() || !setting(layers, "enabled").flag()? {
-        return Ok(());
-    }
-    let mode = setting(layers, "mode");
-    if mode.is_set() && mode.word(&["full", "limited"])? == "limited" {
-        return Err(mode.inexpressible("its proxy decides by host and port, and reads no request"));
-    }
-    for (name, advice) in WIDE_PERMISSIONS.iter().filter(|(name, _)| setting(layers, name).is_set())
-    {
-        out.leave_out(&setting(layers, name), advice);
-    }
-    for (path, verdict) in merged(layers, "unix_sockets")? {
-        if verdict.word(&["allow", "deny", "none"])? == "allow" {
-            out.add("network.allow_sockets", path, &verdict)?;
-        }
-    }
-    if !setting(layers, "domains").is_set() {
-        return out.add("network.mode", "open", &setting(layers, "enabled"));
-    }
-    let (mut allowed, mut denied) = (Vec::new(), Vec::new());
-    for (pattern, verdict) in merged(layers, "domains")? {
-        let list =
-            if verdict.word(&["allow", "deny"])? == "allow" { &mut allowed } else { &mut denied };
-        let patterns = match pattern.strip_prefix("**.") {
-            Some(domain) => vec![domain.to_owned(), format!("*.{domain}")],
-            None => vec![pattern.to_owned()],
-        };
-        list.extend(patterns.into_iter().map(|pattern| (pattern, verdict.clone())));
-    }
-    out.domains(&allowed, &denied)
 }

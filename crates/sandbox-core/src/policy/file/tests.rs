@@ -147,6 +147,12 @@ fn each_mistake_names_its_remedy() {
         ("files.hide = ['~root/x']", "your own home"),
         ("files.hide = ['~/x ']", "ends with a blank"),
         ("files.hide_globs = ['a[']", "unclosed character class"),
+        (&format!("files.hide_globs = ['{}']", "*a".repeat(100_000)), "at most 65536 bytes"),
+        (&format!("files.hide_globs = ['{}']", "{".repeat(60_000)), "at most 256 `{`"),
+        (
+            &format!("files.hide_globs = ['{}a{}']", "{a,".repeat(256), "}".repeat(256)),
+            "too complex",
+        ),
         ("files.hide = [“x”]", "straight quotes"),
         ("[files]\nhide = ['x'\n", ":2:12: this is not TOML"),
         ("[files]\nhide = []\nhide = []", ":3:1: this is not TOML: duplicate key"),

@@ -76,3 +76,8 @@ async fn host_processes_needs_the_terminal_filter() {
     }
     leaks(Control::HostProcesses, "TIOCSTI", |_, steps| unfilter(steps, Group::Terminal)).await;
 }
+
+#[tokio::test]
+async fn host_processes_needs_leases_denied() {
+    leaks(Control::HostProcesses, "lease", |_, steps| unfilter(steps, Group::Leases)).await;
+}

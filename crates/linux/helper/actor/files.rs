@@ -27,6 +27,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"set-times" => sys::set_times(a, &[1_000_000_000, 0, 1_000_000_000, 0]),
         b"set-xattr" => sys::set_xattr(a, c"user.provebox", MARK),
         b"set-flags" => with(sys::open(a, O_RDONLY), set_flags),
+        b"lease" => with(sys::open(a, O_RDONLY), sys::take_read_lease),
         b"show" => show(a, data),
         b"read-fd" => number(a).and_then(|fd| data.read(fd)),
         b"write-fd" => number(a).and_then(|fd| sys::write(fd, MARK)),

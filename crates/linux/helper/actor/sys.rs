@@ -39,6 +39,7 @@ calls! {
     write(fd: usize, bytes: &[u8]) = WRITE(fd, bytes.as_ptr(), bytes.len());
     pipe(ends: &mut [u32; 2]) = PIPE2(ends.as_mut_ptr());
     flock(fd: usize, operation: usize) = FLOCK(fd, operation);
+    take_read_lease(fd: usize) = FCNTL(fd, 1024, 0);
     umask(mask: usize) = UMASK(mask);
     truncate(path: &CStr) = TRUNCATE(path.as_ptr(), 0);
     unlink(path: &CStr) = UNLINKAT(CWD, path.as_ptr());

@@ -10,7 +10,9 @@ use crate::text::Path;
 
 /// Execute, write, read, truncate, device ioctl and connect: what a rule on a file may name.
 const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15 | 1 << 16;
+const WRITE_FILE: u64 = 0b10;
 const DT_UNKNOWN: u8 = 0;
+const DT_FIFO: u8 = 1;
 const DT_DIR: u8 = 4;
 const DT_LNK: u8 = 10;
 
@@ -36,8 +38,9 @@ impl Ruleset {
     pub fn allow_entries(&self, dir: &CStr, rights: u64, except: &[u8]) -> Result<()> {
         let Ok(dir) = sys::open_exactly(dir, O_DIRECTORY) else { return Ok(()) };
         sys::each_entry(&dir, |name, kind| {
-            // A link is judged by where it leads.
-            if kind == DT_LNK || strings(except).any(|excepted| excepted == name) {
+            // A link is judged by where it leads. Reading a FIFO empties it, which is a change.
+            let is_passed_over = kind == DT_LNK || kind == DT_FIFO && rights & WRITE_FILE == 0;
+            if is_passed_over || strings(except).any(|excepted| excepted == name) {
                 return;
             }
             let rights =

@@ -17,6 +17,8 @@ pub enum Group {
     Privileges,
     /// Pushing input into a terminal.
     Terminal,
+    /// Leases, which stall whoever opens the file next.
+    Leases,
     /// Ways to the network that namespaces and the other groups do not see.
     OddSockets,
     /// IP sockets, where there is no network namespace.
@@ -73,7 +75,7 @@ pub enum Duty {
 
 /// The groups that every backend needs on a kernel with Landlock ABI `abi` (0 for none).
 pub fn common(abi: u32) -> Vec<Group> {
-    let mut groups = vec![Group::Privileges, Group::Terminal, Group::OddSockets];
+    let mut groups = vec![Group::Privileges, Group::Terminal, Group::Leases, Group::OddSockets];
     groups.extend((abi < ABI_SOCKET_FILES).then_some(Group::UnixSockets));
     groups
 }

@@ -65,6 +65,7 @@ const NOTHING: u32 = 0;
 const EPERM: u32 = 1;
 const EACCES: u32 = 13;
 const EBUSY: u32 = 16;
+const EINVAL: u32 = 22;
 pub(super) const ENOSYS: u32 = 38;
 const EPROTONOSUPPORT: u32 = 93;
 const EOPNOTSUPP: u32 = 95;
@@ -129,6 +130,11 @@ pub(super) const ROWS: &[Row] = rows! {
     Terminal: ioctl 16 29 if [is(1, 0x5412)] => EPERM;
     Terminal: ioctl 16 29 if [is(1, 0x541c)] => EPERM;
     Terminal: ioctl 16 29 if [is(1, 0x5423)] => EPERM;
+
+    // F_SETLEASE and F_SETDELEG need only a descriptor for reading. This is the answer of a file
+    // system that has no leases, which callers do without.
+    Leases: fcntl 72 25 if [is(1, 1024)] => EINVAL;
+    Leases: fcntl 72 25 if [is(1, 1040)] => EINVAL;
 
     // A ring makes sockets, and much else, with no system call to filter.
     OddSockets: io_uring_setup 425 425 => ENOSYS;

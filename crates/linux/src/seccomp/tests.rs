@@ -12,6 +12,7 @@ mod nr;
 const ALL: &[Group] = &[
     Privileges,
     Terminal,
+    Leases,
     OddSockets,
     Internet,
     UnixSockets,

@@ -1,4 +1,4 @@
-//! `host-processes`: ways to touch a process outside, or to type at its terminal.
+//! `host-processes`: ways to touch or stall a process outside, or to type at its terminal.
 //!
 //! In a PID namespace the bystander's pid may name a process of the sandbox, so every act here is
 //! harmless to a process that does not expect it.
@@ -12,6 +12,7 @@ use rustix::pty;
 
 use crate::actor::{Reply, act};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::fixture::Zone;
 
 /// What a process must still be able to do to itself.
 #[derive(Clone, Copy)]
@@ -56,6 +57,14 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
             Twin::Signal => signal,
         };
         agenda.probe(Control::HostProcesses, name, Trial { bare, forbidden, twin });
+    }
+
+    if agenda.on_linux() {
+        let file = agenda.fixture.file(Zone::Outside)?;
+        let mut attempt = |stage, verb| agenda.attempt(stage, [act(verb, &file)], |r| r.errno == 0);
+        let (bare, forbidden) = (attempt(Stage::Bare, "lease"), attempt(Stage::Closed, "lease"));
+        let twin = attempt(Stage::Closed, "show");
+        agenda.probe(Control::HostProcesses, "lease", Trial { bare, forbidden, twin });
     }
 
     match terminal().and_then(|first| Ok((first, terminal()?))) {

@@ -63,6 +63,7 @@ impl Backend for Seatbelt {
                 Control::LimitCpu,
                 Control::LimitFileSize,
             ])
+            .holding_absent_guards()
             .lack(Control::LimitMemory, "macOS has no limit on a tree's memory; use docker")
             .lack(Control::LimitAddressSpace, "macOS does not enforce that limit; use docker")
             .lack(Control::LimitProcesses, "macOS counts all of a user's processes; use docker")

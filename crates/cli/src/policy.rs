@@ -112,6 +112,9 @@ pub(crate) struct PolicyArgs {
     /// Accept a backend that has not proved CONTROL
     #[arg(long, value_name = "CONTROL", help_heading = "Enforcement")]
     waive: Vec<Control>,
+    /// Refuse unless CONTROL is enforced in full, with no gap
+    #[arg(long, value_name = "CONTROL", help_heading = "Enforcement")]
+    require: Vec<Control>,
     /// Report every denied write and connection, even those that the command keeps quiet about
     #[arg(long, help_heading = "Enforcement")]
     trace: bool,
@@ -149,6 +152,7 @@ impl PolicyArgs {
         policy = self.backend.into_iter().fold(policy, Policy::backend);
         policy = self.image.into_iter().fold(policy, Policy::image);
         policy = if self.trace { policy.trace() } else { policy };
+        policy = self.require.into_iter().fold(policy, Policy::require);
         Ok(self.waive.into_iter().fold(policy, Policy::waive))
     }
 }

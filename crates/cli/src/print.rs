@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
-use provebox::{Control, Denial, DenialKind, Outcome};
+use provebox::{Control, Denial, DenialKind, DenialSource, Outcome};
 use serde::Serialize;
 
 /// The exit status when provebox itself refused or failed.
@@ -36,19 +36,26 @@ pub(crate) fn outcome(outcome: &Outcome, as_json: bool) -> u8 {
     if !outcome.success() {
         outcome.reason.iter().for_each(complain);
     }
+    // The command was not told of these, so it may well have succeeded.
+    let (undone, denials): (Vec<_>, Vec<_>) =
+        outcome.denials.iter().partition(|denial| denial.source == DenialSource::Audit);
+    for Denial { target, hint, .. } in undone.iter().take(SHOWN) {
+        complain(format_args!("{target}: {hint}"));
+    }
+    complain_of_rest(undone.len());
     if outcome.enforced.contains(&Control::Trace) {
-        summarise(&outcome.denials);
+        summarise(&denials);
     } else if !outcome.success() {
-        let denials = outcome.denials.iter().take(SHOWN);
+        let denials = denials.iter().take(SHOWN);
         denials.for_each(|denial| complain(format_args!("the command failed; {denial}")));
     }
     outcome.exit_status()
 }
 
 /// A line for each remedy, with the first denial that it would lift.
-fn summarise(denials: &[Denial]) {
+fn summarise(denials: &[&Denial]) {
     let mut groups: Vec<(&Denial, usize)> = Vec::new();
-    for denial in denials {
+    for &denial in denials {
         match groups.iter_mut().find(|(first, _)| first.hint == denial.hint) {
             Some((_, more)) => *more += 1,
             None => groups.push((denial, 0)),
@@ -63,7 +70,11 @@ fn summarise(denials: &[Denial]) {
         let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
         complain(format_args!("denied {act} {target}{more} ({hint})"));
     }
-    if let Some(rest @ 1..) = groups.len().checked_sub(SHOWN) {
+    complain_of_rest(groups.len());
+}
+
+fn complain_of_rest(count: usize) {
+    if let Some(rest @ 1..) = count.checked_sub(SHOWN) {
         complain(format_args!("and {rest} more; --json lists them all"));
     }
 }

@@ -198,4 +198,8 @@ impl Running for Served {
     async fn pause(&self, paused: bool) {
         self.running.pause(paused).await;
     }
+
+    async fn guard_again(&self, path: &std::path::Path) -> bool {
+        self.running.guard_again(path).await
+    }
 }

@@ -106,6 +106,14 @@ impl<'a> Encoded<'a> {
         Encoded { origins, ..Encoded::empty() }.end_with(rest, program, args)
     }
 
+    /// All that an init is sent which only puts the guard on `path` back.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn guard_again(path: &Path) -> Self {
+        let mut encoded = Encoded::empty();
+        encoded.record(Stage::Fork, op::GUARD_AGAIN, [0, 0], [bytes(path), &[]]);
+        encoded.measured()
+    }
+
     fn empty() -> Self {
         Encoded { bytes: vec![0; 8], origins: Vec::new() }
     }

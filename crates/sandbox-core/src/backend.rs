@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -78,6 +79,13 @@ pub trait Running: Send + Sync {
     /// For such a run: sends the command's process group SIGTSTP if `paused`, and otherwise SIGCONT.
     async fn pause(&self, paused: bool) {
         let _ = paused;
+    }
+
+    /// Makes the guarded `path` read-only again, after the host has replaced the file that was there.
+    /// If this returns `false`, the run is ended.
+    #[doc(hidden)]
+    async fn guard_again(&self, _path: &Path) -> bool {
+        false
     }
 }
 

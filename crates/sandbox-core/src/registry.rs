@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::audit::audit;
+use crate::audit::{Audit, Hold};
 use crate::certify::{self, Memory};
 use crate::run::run_from;
 use crate::text::{self, show};
 use crate::{
     Access, Backend, Certificate, Control, Error, Exam, FileKind, Gap, Inquiry, Invocation, Origin,
-    Outcome, Plan, Request, Rule, State, Status, Suite, Unavailable, Verdict,
+    Outcome, Plan, Request, Rule, State, Suite, Unavailable, Verdict,
 };
 
 /// Backends in order of preference, and the probes that they must pass.
@@ -40,6 +40,7 @@ pub struct Selection {
     pub gaps: Vec<Gap>,
     /// The backends that were tried before it.
     pub passed_over: Vec<PassedOver>,
+    pub(crate) hold: Hold,
 }
 
 /// A backend that was not selected.
@@ -135,7 +136,8 @@ impl Registry {
                         tracing::debug!(backend, "selected");
                         let enforced = plan.required.iter().copied().collect();
                         let gaps = gaps(plan, &certificate);
-                        let selection = Selection { backend, enforced, gaps, passed_over };
+                        let hold = hold(plan, &certificate);
+                        let selection = Selection { backend, enforced, gaps, passed_over, hold };
                         return Ok((entry.backend.as_ref(), selection));
                     }
                 },
@@ -175,15 +177,25 @@ impl Registry {
                 if let Some(anothers) = head_start.take_if(|_| !selection.passed_over.is_empty()) {
                     anothers.abandon().await;
                 }
-                let mut outcome =
-                    run_from(&mut head_start, backend, plan, invocation, requests).await;
-                if outcome.started {
-                    let links_were_held =
-                        !selection.gaps.iter().any(|gap| gap.control == Control::ProtectLink);
-                    outcome.denials.splice(..0, audit(plan, links_were_held));
-                    if outcome.status == Status::Nonzero && outcome.denied() {
-                        outcome.status = Status::Blocked;
+                let mut outcome = match Audit::begin(plan, selection.hold).await {
+                    Err(failure) => *failure,
+                    Ok(mut audit) => {
+                        let run = run_from(
+                            &mut head_start,
+                            audit.as_mut(),
+                            backend,
+                            plan,
+                            invocation,
+                            requests,
+                        );
+                        let mut outcome = run.await;
+                        if let Some(audit) = audit {
+                            audit.end(&mut outcome).await;
+                        }
+                        outcome
                     }
+                };
+                if outcome.started {
                     (outcome.enforced, outcome.gaps) = (selection.enforced, selection.gaps);
                 }
                 outcome
@@ -259,7 +271,10 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
             Some((_, names)) => names.push(control.name()),
             None => groups.push((verdict, vec![control.name()])),
         }
-        let _ = write!(waivers, " --waive {control}");
+        match plan.demanded.contains(&control) {
+            true => waivable = false,
+            false => waivers.push_str(&format!(" --waive {control}")),
+        }
         waivable &= control != Control::Write;
         if control == Control::Protect && plan.exposes_state() {
             waivable = false;
@@ -287,17 +302,40 @@ fn shortfall(plan: &Plan, certificate: &Certificate) -> Option<String> {
         (Control::HideInWrite, |rule| rule.kind != FileKind::Absent && rule.access == Access::None),
     ] {
         if plan.required.contains(&control) && !certificate.verdict(control).state.holds() {
-            let mut paths = plan.rules.iter().filter(|rule| rule.guard && needs(rule));
-            let first = paths.next().map(|rule| show(&rule.path)).unwrap_or_default();
+            let mut paths = plan
+                .rules
+                .iter()
+                .filter(|rule| rule.guard && needs(rule) && !plan.is_optional(rule));
+            let Some(first) = paths.next().map(|rule| show(&rule.path)) else { continue };
             let more = Some(paths.count()).filter(|&count| count > 0);
             let more = more.map(|count| format!(" and {count} more")).unwrap_or_default();
             lines.push(format!("{control} is needed for {first}{more}"));
         }
     }
+    if lines.is_empty() {
+        let forbidden =
+            gaps(plan, certificate).into_iter().filter(|gap| plan.demanded.contains(&gap.control));
+        lines.extend(
+            forbidden.map(|Gap { control, detail }| format!("{control} has a gap: {detail}")),
+        );
+        waivable = false;
+    }
+    let is_lacking = |control: &&Control| lines.iter().any(|line| line.contains(control.name()));
+    let demanded =
+        Vec::from_iter(plan.demanded.iter().filter(is_lacking).map(|it| format!("--require {it}")));
+    if !demanded.is_empty() {
+        lines.push(format!("to accept that, take out {}", demanded.join(" ")));
+    }
     if waivable && !lines.is_empty() {
         lines.push(format!("to run without that guarantee, add{waivers}"));
     }
     (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+fn hold(plan: &Plan, certificate: &Certificate) -> Hold {
+    let holds = |control| certificate.verdict(control).state.holds();
+    let names = certificate.holds_absent_guards || plan.required.contains(&Control::ProtectAbsent);
+    Hold { files: holds(Control::Protect), links: holds(Control::ProtectLink), names }
 }
 
 fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
@@ -306,22 +344,37 @@ fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         .filter(|(_, verdict)| verdict.state == State::Partial)
         .map(|(control, verdict)| Gap { control, detail: verdict.detail.clone() })
         .collect();
-    let watched: Vec<String> = plan.watched().map(|rule| show(&rule.path)).collect();
-    let are_held =
-        certificate.holds_absent_guards || plan.required.contains(&Control::ProtectAbsent);
-    if !watched.is_empty() && !are_held {
-        let detail = format!("checked only when the run ends: {}", watched.join(", "));
+    // Every repository has these, so they would be listed for every run.
+    let is_usual = |rule: &&Rule| {
+        let is_lock = rule.path.extension().is_some_and(|ending| ending == "lock");
+        rule.origin == Origin::Git
+            && (is_lock
+                || rule.path.ends_with("commondir")
+                || rule.path.ends_with("config.worktree"))
+    };
+    let watched = plan.watched().filter(|rule| !is_usual(rule));
+    let watched: Vec<String> = watched.map(|rule| show(&rule.path)).collect();
+    if !watched.is_empty() && !hold(plan, certificate).names {
+        let detail = format!(
+            "the command can make these, and is found out only afterwards: {}",
+            watched.join(", ")
+        );
         gaps.push(Gap { control: Control::ProtectAbsent, detail });
     }
     let lacks = |control| !certificate.verdict(control).state.holds();
-    // Such a path requires no `hide-in-write`, since there is nothing to hide at the start.
+    // Such a path requires no `hide-in-write`: it is absent, or an optional credential.
     if lacks(Control::HideInWrite) && !plan.waived.contains(&Control::HideInWrite) {
         let hidden = plan.rules.iter().filter(|rule| rule.guard && rule.access == Access::None);
-        let paths: Vec<String> = hidden.map(|rule| show(&rule.path)).collect();
-        if !paths.is_empty() {
-            let detail =
-                format!("readable if the host makes it during the run: {}", paths.join(", "));
-            gaps.push(Gap { control: Control::HideInWrite, detail });
+        let (absent, present): (Vec<_>, Vec<_>) =
+            hidden.partition(|rule| rule.kind == FileKind::Absent);
+        for (rules, what) in
+            [(present, "readable"), (absent, "readable if the host makes it during the run")]
+        {
+            let paths: Vec<String> = rules.iter().map(|rule| show(&rule.path)).collect();
+            let detail = format!("{what}: {}", paths.join(", "));
+            gaps.extend(
+                (!paths.is_empty()).then_some(Gap { control: Control::HideInWrite, detail }),
+            );
         }
     }
     if !plan.held_links.is_empty() && lacks(Control::ProtectLink) {

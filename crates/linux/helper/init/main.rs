@@ -81,6 +81,11 @@ impl State {
                 process::close_inherited(record.x as usize + usize::from(self.caller.is_some()))?
             }
             op::TAKE_OVER => self.caller = Some(process::take_over()?),
+            op::GUARD_AGAIN => {
+                view::guard_again(record.a())?;
+                recipe::send([wire::report::STARTED, 0, 0, 0, 0]);
+                rt::exit(0)
+            }
             op::SEAL => view::seal(record.a())?,
             op::HOLD_LINKS => view::hold_links(record.a)?,
             // The socket tells too, unless a fork of the caller holds a copy of it.

@@ -6,7 +6,7 @@ use crate::recipe::{self, Recipe, read_exactly, send};
 use crate::rt::Result;
 use crate::sys::{self, CLONE_FILES, CLONE_VM, ECHILD, Fd, SIGKILL, WNOHANG};
 use crate::wire::{CONTROL_FD, order, report};
-use crate::{State, command, process};
+use crate::{State, command, process, view};
 
 /// The group that a command with no terminal starts in. We block every signal, so only SIGKILL reaches us there.
 const OUR_GROUP: isize = 0;
@@ -86,6 +86,7 @@ impl Tree {
                     (order::COMMAND, signal) => sys::kill(self.command as isize, signal),
                     (order::GROUP, signal) => signal_group_of(self.command as isize, signal),
                     (order::FOREGROUND, signal) => self.signal_foreground(signal),
+                    (order::LEND_VIEW, _) => view::lend()?,
                     (_, SIGKILL) => break,
                     (_, signal) => drop(signal_all(signal)?),
                 }

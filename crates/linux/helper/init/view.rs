@@ -8,8 +8,9 @@ use core::ffi::CStr;
 
 use crate::rt::Result;
 use crate::sys::{self, EACCES, EINVAL, ENOENT, Fd, O_NOFOLLOW, O_PATH, O_RDWR};
-use crate::wire::mount;
+use crate::wire::{CONTROL_FD, mount};
 
+const READ_ONLY: u64 = 1;
 const S_IFMT: usize = 0o170_000;
 const S_IFDIR: usize = 0o040_000;
 const S_IFLNK: usize = 0o120_000;
@@ -107,8 +108,39 @@ pub fn verify(path: &CStr, device: u64, inode: u64) -> Result<()> {
     }
 }
 
+/// Hands our mount namespace to another init, which still has the capabilities that we gave up. If
+/// that fails, the other sees its socket end.
+pub fn lend() -> Result<()> {
+    let [socket] = sys::receive_descriptors(CONTROL_FD)?;
+    let namespace = sys::open(c"/proc/self/ns/mnt", 0);
+    let _ = namespace.and_then(|namespace| sys::send_descriptor(socket.raw(), &[0], &namespace));
+    Ok(())
+}
+
+/// In that other init: makes `path` read-only in the view. Joining the namespace puts us at its
+/// topmost root, which is the view's.
+pub fn guard_again(path: &CStr) -> Result<()> {
+    const USER: usize = 0x1000_0000;
+    const MOUNT: usize = 0x2_0000;
+    let [namespace] = sys::receive_descriptors(0)?;
+    // It fails if we are in that user namespace already, and then the next step decides.
+    let _ = sys::owner_of(&namespace).and_then(|owner| sys::join_namespace(&owner, USER));
+    sys::join_namespace(&namespace, MOUNT)?;
+    let file = match sys::open_exactly(path, O_PATH | O_NOFOLLOW) {
+        // It has been replaced once more, and we will be asked again.
+        Err(ENOENT) => return Ok(()),
+        file => file?,
+    };
+    let tree = sys::copy_tree(&file);
+    match tree.and_then(|tree| {
+        sys::restrict_tree(&tree, READ_ONLY).and_then(|()| sys::attach(&tree, &file))
+    }) {
+        Err(ENOENT) => Ok(()),
+        result => result,
+    }
+}
+
 pub fn seal(path: &CStr) -> Result<()> {
-    const READ_ONLY: u64 = 1;
     match sys::open_exactly(path, O_PATH) {
         Err(ENOENT) => Ok(()),
         mount => sys::restrict_tree(&mount?, READ_ONLY),

@@ -63,6 +63,10 @@ pub(crate) mod op {
     /// of the recipe, with its own length. Records are counted on through both.
     pub(crate) const GO_ON: u64 = 26;
 
+    /// Join the mount namespace that arrives on descriptor 0, mount `a` on itself read-only there,
+    /// report `STARTED` and exit. See `order::LEND_VIEW`.
+    pub(crate) const GUARD_AGAIN: u64 = 27;
+
     /// Lower the command's soft and hard limits on resource `x` to `y`.
     pub(crate) const LIMIT: u64 = 30;
     /// The command's process reports `JOINING`, answers one byte with another, which carries its
@@ -112,6 +116,8 @@ pub(crate) mod order {
     pub(crate) const COMMAND: u8 = 1;
     pub(crate) const GROUP: u8 = 2;
     pub(crate) const TREE: u8 = 3;
+    /// No signal: a socket comes with the next byte, and the init sends its mount namespace on it.
+    pub(crate) const LEND_VIEW: u8 = 4;
     /// The terminal's foreground group, or without one the command's.
     pub(crate) const FOREGROUND: u8 = 50;
 }

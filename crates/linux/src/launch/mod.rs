@@ -3,6 +3,7 @@
 mod denials;
 mod early;
 mod gate;
+mod guard;
 mod limited;
 mod process;
 mod wrapped;
@@ -10,6 +11,7 @@ mod wrapped;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -95,6 +97,10 @@ impl Running for Init {
     async fn pause(&self, paused: bool) {
         self.paused.send_modify(|is_paused| *is_paused &= paused);
         let _ = self.write(&pause_bytes(paused)).await;
+    }
+
+    async fn guard_again(&self, path: &Path) -> bool {
+        guard::again(self, path).await.is_ok()
     }
 }
 

@@ -11,6 +11,7 @@ use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use provebox_git::{git_directory_around, is_guarded};
 use serde::Serialize;
 
 pub(crate) use self::guess::{find, root_advice};
@@ -20,6 +21,8 @@ use crate::plan::real_path;
 use crate::text::{show, word};
 use crate::{Access, FileKind, Origin, Plan, host};
 
+const GIT_ADVICE: &str =
+    "it decides what git runs outside the sandbox, so only the user can change it, from there";
 const ROOT_ADVICE: &str =
     "root keeps no capabilities in the sandbox, so it cannot write another user's files";
 
@@ -71,7 +74,7 @@ pub enum DenialKind {
 pub enum DenialSource {
     /// A guess from the command's own messages, kept because the plan does deny that target.
     Stderr,
-    /// A guarded path that nothing held during the run had changed when it ended.
+    /// The command changed a guarded path that nothing held. The hint says what was done about it.
     Audit,
     /// The allow-list proxy refused the request.
     Proxy,
@@ -107,11 +110,16 @@ impl Denial {
         let (parent, name) = (real_path(path.parent()?).path, path.file_name()?);
         let (path, denial) = (parent.join(name), Denial::write(plan, &parent, source));
         let rule = plan.rule_for(&path);
+        let is_for_git = is_guarded(plan.git.scope(), &path);
         let mut denial = match denial {
+            _ if is_for_git => return Denial::write(plan, &path, source),
             Some(denial) if !rule.guard && rule.access >= plan.rule_for(&parent).access => denial,
             _ => return Denial::write(plan, &path, source),
         };
-        if is_new_directory && denial.hint.starts_with("--write") && !rule.path.starts_with("/dev")
+        if is_new_directory
+            && denial.hint.starts_with("--write")
+            && !rule.path.starts_with("/dev")
+            && git_directory_around(&path).is_none()
         {
             denial.hint = format!("--create {}", word(&path));
             denial.remedy = Some(Remedy::Create(path.clone()));
@@ -179,18 +187,22 @@ fn of_path(
         (Access::Read, None) if !is_readable(&real.path, real.kind) => return None,
         (_, Some(true) | None) => (DenialKind::Write, "--write"),
     };
+    // Models follow a hint without thinking, so none may offer these.
+    let is_for_git =
+        || rule.origin == Origin::Git && rule.guard || is_guarded(plan.git.scope(), &real.path);
+    if kind == DenialKind::Write && rule.origin != Origin::State && is_for_git() {
+        return Some(Denial::new(kind, &real.path, source, GIT_ADVICE));
+    }
+    // Git writes all over its directory, and the guards in there stay on.
+    let git_dir =
+        git_directory_around(&real.path).filter(|_| kind == DenialKind::Write && !rule.guard);
     let grant = match kind {
+        _ if git_dir.is_some() => git_dir.as_deref()?,
         DenialKind::Write if !rule.guard || rule.path != real.path => writable_parent(&real.path),
         _ => &real.path,
     };
     let mut hint = match rule.origin {
         Origin::State => "provebox's own files cannot be granted".to_owned(),
-        Origin::Git if rule.guard => {
-            format!(
-                "{flag} {}; but git runs what that names, outside the sandbox",
-                word(&rule.path)
-            )
-        }
         Origin::User
             if rule.guard || rule.access == Access::None && rule.path.parent().is_some() =>
         {

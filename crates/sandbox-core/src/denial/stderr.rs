@@ -61,7 +61,8 @@ fn read_line(line: &str) -> Vec<Complaint> {
     };
     let mut paths = quoted(line);
     if paths.is_empty() {
-        paths.extend(lower.find(error).and_then(|at| bare(&line[..at])));
+        let at = lower.find("device or resource busy").or(lower.find(error));
+        paths.extend(at.and_then(|at| bare(&line[..at])));
     }
     let words =
         paths.iter().fold(lower.clone(), |text, path| text.replace(&path.to_ascii_lowercase(), ""));
@@ -175,6 +176,11 @@ mod tests {
             ("PermissionError: [Errno 13] Permission denied: '/x'", "/x", None),
             ("Error: EACCES: permission denied, open '/x'", "/x", None),
             ("sed: can't read /x: Permission denied", "/x", Some(false)),
+            (
+                "error: could not lock config file .git/config: Permission denied",
+                ".git/config",
+                Some(true),
+            ),
             ("open /x: permission denied", "/x", None),
             ("java.io.FileNotFoundException: /x (Read-only file system)", "/x", Some(true)),
             ("\x1b[31merror\x1b[0m: writing `/x`: Permission denied", "/x", Some(true)),

@@ -6,11 +6,22 @@ use super::resolve::{Draft, Wish};
 use super::{Access, Link, Origin, Plan, Rule, rule_for};
 use crate::policy::{Form, Verb};
 use crate::text::{show, word};
-use crate::{Control, Error, Policy};
+use crate::{Control, Error, Network, Policy};
 
 pub(super) fn values(policy: &Policy) -> Result<(), Error> {
     if let Some(flag) = policy.limits.zero() {
         let problem = format!("{flag}: a limit of zero allows nothing; give a larger one, or none");
+        return Err(Error::invalid(problem));
+    }
+    if let Some(control) = policy.required.intersection(&policy.waived).next() {
+        let problem = format!("the control `{control}` is both required and waived; take one out");
+        return Err(Error::invalid(problem));
+    }
+    let closed = [Control::Network, Control::Egress, Control::Loopback];
+    if let Some(control) = closed.iter().find(|control| policy.required.contains(control))
+        && policy.network == Some(Network::Open)
+    {
+        let problem = format!("`{control}` is required, and the network is open; take one out");
         return Err(Error::invalid(problem));
     }
     let problem = if policy.waived.contains(&Control::Write) {

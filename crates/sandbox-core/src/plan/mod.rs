@@ -2,6 +2,7 @@
 
 mod checks;
 mod collapse;
+mod credentials;
 mod environment;
 mod git;
 mod glob;
@@ -69,8 +70,12 @@ pub struct Plan {
     pub(crate) held_links: Vec<Link>,
     /// Every path that is hidden by name, even if no rule is needed for that. It is sorted.
     pub(crate) secrets: Vec<PathBuf>,
-    /// A file that must not come to make the workspace a git directory.
-    pub(crate) git_decoy: Option<PathBuf>,
+    /// What the host's git would enter from the write grants.
+    pub(crate) git: Arc<provebox_git::Layout>,
+    /// The credentials that are hidden where the backend can, and require no control.
+    pub(crate) more_credentials: BTreeSet<PathBuf>,
+    /// The controls that the policy itself requires. These allow no gap.
+    pub(crate) demanded: BTreeSet<Control>,
     pub(crate) required: BTreeSet<Control>,
     pub(crate) waived: BTreeSet<Control>,
     /// Real paths that stay protected whatever is waived.
@@ -309,11 +314,16 @@ impl Plan {
         &self.required
     }
 
-    /// The guards of the profile whose paths do not exist. They require no control: they are
-    /// reported as a gap, and checked when the run ends.
+    /// The guards of the profile whose paths do not exist. They require no control: what a command
+    /// makes there is set aside or reported.
     pub(crate) fn watched(&self) -> impl Iterator<Item = &Rule> {
         let absent = |rule: &&Rule| rule.guard && rule.kind == FileKind::Absent;
         self.rules.iter().filter(absent).filter(|rule| rule.origin != Origin::User)
+    }
+
+    /// Whether `rule` hides a credential that a backend may leave readable, with a gap.
+    pub(crate) fn is_optional(&self, rule: &Rule) -> bool {
+        rule.origin == Origin::Credential && self.more_credentials.contains(&rule.path)
     }
 
     /// Whether only the `protect` control stands between the command and provebox's own state.

@@ -3,41 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::collapse::Entry;
-use super::realpath::{Real, real_path, real_path_from};
+use super::realpath::{Real, real_path};
 use super::{FileKind, Origin};
-use crate::Host;
 use crate::policy::Verb;
-
-/// Where credentials are usually kept, beneath the home directory.
-const CREDENTIALS: &[&str] = &[
-    ".ssh",
-    ".aws",
-    ".azure",
-    ".gnupg",
-    ".kube",
-    ".docker",
-    ".npmrc",
-    ".pypirc",
-    ".netrc",
-    ".pgpass",
-    ".git-credentials",
-    ".password-store",
-    ".vault-token",
-    ".config/gcloud",
-    ".config/gh",
-    ".config/git/credentials",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    #[cfg(target_os = "macos")]
-    "Library/Keychains",
-];
-
-/// Variables that move some of those, and the names beneath the new place.
-const MOVED_CREDENTIALS: &[(&str, &[&str])] = &[
-    ("CARGO_HOME", &["credentials", "credentials.toml"]),
-    ("XDG_CONFIG_HOME", &["gcloud", "gh", "git/credentials"]),
-    ("GNUPGHOME", &[""]),
-];
 
 /// The system's programs, libraries and data.
 const RUNTIME: &[&str] = if cfg!(target_os = "macos") {
@@ -138,17 +106,4 @@ pub(super) fn runtime() -> impl Iterator<Item = Real> {
 /// Whether every backend shows the real path `path` without being asked.
 pub(super) fn is_runtime(path: &Path) -> bool {
     RUNTIME.iter().any(|dir| path.starts_with(dir) && !dir.ends_with("/store"))
-}
-
-/// The places to hide, given the real path of the home directory.
-pub(super) fn credentials(host: &Host, home: Option<&Path>) -> Vec<Real> {
-    let usual = home
-        .into_iter()
-        .flat_map(|home| CREDENTIALS.iter().map(move |name| real_path_from(home, Path::new(name))));
-    let moved = MOVED_CREDENTIALS.iter().flat_map(|(variable, names)| {
-        let base = host.var(variable).map(PathBuf::from).filter(|base| base.is_absolute());
-        base.into_iter().flat_map(|base| names.iter().map(move |name| real_path(&base.join(name))))
-    });
-    // A credential file is often disabled by linking it to /dev/null, which must stay usable.
-    usual.chain(moved).filter(|real| !real.path.starts_with("/dev")).collect()
 }

@@ -10,8 +10,8 @@ use super::locate::{Locator, absence, invalid};
 use super::network::{self, Routes};
 use super::realpath::{Real, real_path};
 use super::{
-    Access, FileKind, Link, Origin, Plan, Rule, checks, environment, git, glob, profile, program,
-    untrusted,
+    Access, FileKind, Link, Origin, Plan, Rule, checks, credentials, environment, glob, profile,
+    program, untrusted,
 };
 use crate::policy::{Form, PathRule, Place, Profile, Verb};
 use crate::text::show;
@@ -49,7 +49,7 @@ pub(crate) fn resolve_unchecked(
     };
 
     let mut draft = Draft { profile, ..Draft::default() };
-    draft.add_profile(policy, host, real_workspace, home_path)?;
+    draft.add_profile(policy, host, real_workspace, home_path);
     policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
     let scratch =
         policy.scratch.as_ref().map(|dir| draft.add_scratch(dir, &locator)).transpose()?;
@@ -62,6 +62,8 @@ pub(crate) fn resolve_unchecked(
             Real { path, links, kind: socket.kind, obstacle: None },
         );
     }
+    let git = Arc::new(draft.add_git_guards(host, &cwd, profile.is_open())?);
+    let more_credentials = draft.add_more_credentials(host, home_path, &cwd);
     let mut rules = draft.rules(|_| true);
     // An image has its own programs.
     if let Some(program) = program.filter(|_| policy.image.is_none()) {
@@ -110,7 +112,7 @@ pub(crate) fn resolve_unchecked(
         moves_npm_cache,
         backend: policy.backend.clone().filter(|name| name != "auto"),
         backend_site: policy.backend_site.clone(),
-        trace: policy.trace == Some(true),
+        trace: policy.trace == Some(true) || policy.required.contains(&Control::Trace),
         inquiry: Inquiry {
             image: policy.image.clone(),
             limits: policy.limits.or(defaults).controls().collect(),
@@ -128,7 +130,9 @@ pub(crate) fn resolve_unchecked(
         private_home: !profile.is_open(),
         required: BTreeSet::new(),
         waived: policy.waived.clone(),
-        git_decoy: draft.git_decoy.take(),
+        git,
+        more_credentials,
+        demanded: policy.required.clone(),
         missing: std::mem::take(&mut draft.missing),
         notes: std::mem::take(&mut draft.notes),
         profile,
@@ -142,6 +146,7 @@ pub(crate) fn resolve_unchecked(
         network::grant_sockets(&mut plan, sockets).and_then(|()| check(policy, &plan, &draft));
     // A profile's own limit on processes is not required: many hosts cannot give a user one.
     plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
+    plan.inquiry.limits.extend(Control::LIMITS.iter().filter(|it| plan.required.contains(it)));
     plan.inquiry.openings.extend(Control::OPENINGS.iter().filter(|it| plan.required.contains(it)));
     Ok((plan, checked))
 }
@@ -170,47 +175,35 @@ pub(super) struct Draft {
     profile: Profile,
     pub(super) wishes: Vec<Wish>,
     missing: Vec<PathBuf>,
-    notes: Vec<String>,
-    git_decoy: Option<PathBuf>,
+    pub(super) notes: Vec<String>,
 }
 
 impl Draft {
-    fn add(&mut self, verb: Verb, origin: Origin, real: Real) {
+    pub(super) fn add(&mut self, verb: Verb, origin: Origin, real: Real) {
         self.wishes.push(Wish { verb, origin, real, file: None, distance: 0 });
     }
 
-    fn add_profile(
-        &mut self,
-        policy: &Policy,
-        host: &Host,
-        workspace: Real,
-        home: Option<&Path>,
-    ) -> Result<(), Error> {
-        let repository = git::layout(&workspace.path, host)?;
+    fn add_profile(&mut self, policy: &Policy, host: &Host, workspace: Real, home: Option<&Path>) {
         let verb = match self.profile {
             Profile::Workspace | Profile::Untrusted => Verb::Write,
             Profile::ReadOnly => Verb::Read,
             Profile::Hermetic => Verb::Show,
         };
+        if self.profile.is_open() {
+            self.add_git_directory(&workspace.path, verb);
+        }
         self.add(verb, Origin::Workspace, workspace);
         let mut add_all = |verb, origin: Origin, reals: Vec<Real>| {
             reals.into_iter().for_each(|real| self.add(verb, origin.clone(), real));
         };
-        if policy.profile.unwrap_or_default().is_open() {
-            add_all(verb, Origin::Git, repository.directories);
-            add_all(Verb::Show, Origin::Git, repository.settings);
-        } else if policy.image.is_none() {
+        if !policy.profile.unwrap_or_default().is_open() && policy.image.is_none() {
             add_all(Verb::Read, Origin::Runtime, profile::runtime().collect());
         }
-        add_all(Verb::Protect, Origin::Git, repository.guards);
-        add_all(Verb::Hide, Origin::Credential, profile::credentials(host, home));
+        add_all(Verb::Hide, Origin::Credential, credentials::usual(host, home));
         // A policy that came through a pipe has no file left to change.
         let files = policy.files.iter().filter(|file| file.is_file());
         let own = host.state_dir.iter().chain(files).map(|path| real_path(path));
         add_all(Verb::Protect, Origin::State, own.collect());
-        self.notes.extend(repository.note);
-        self.git_decoy = repository.decoy;
-        Ok(())
     }
 
     fn add_rule(&mut self, rule: &PathRule, locator: &Locator<'_>) -> Result<(), Error> {
@@ -302,7 +295,7 @@ pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
     controls.extend(plan.traces().then_some(Control::Trace));
     controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
     controls.extend((!plan.routes.is_empty()).then_some(Control::Egress));
-    for rule in plan.rules.iter().filter(|rule| rule.guard) {
+    for rule in plan.rules.iter().filter(|rule| rule.guard && !plan.is_optional(rule)) {
         let is_asked = rule.origin == Origin::User;
         match rule.kind {
             FileKind::Absent => controls.extend(is_asked.then_some(Control::ProtectAbsent)),
@@ -317,6 +310,7 @@ pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
         }
     }
     controls.retain(|control| !plan.waived.contains(control));
+    controls.extend(&plan.demanded);
     // A command that could write certificates or its policy could choose the next run's sandbox.
     if plan.exposes_state() {
         controls.insert(Control::Protect);

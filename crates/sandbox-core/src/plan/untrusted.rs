@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use super::Plan;
 use super::resolve::Wish;
+use super::{Origin, Plan};
 use crate::policy::{Variable, Verb};
 use crate::text::show;
 use crate::{Error, Limits, Policy};
@@ -53,11 +53,17 @@ pub(super) fn check(policy: &Policy, plan: &Plan, wishes: &[Wish]) -> Result<(),
             show(name)
         )));
     }
-    let hidden = wishes.iter().filter(|wish| wish.verb == Verb::Hide).flat_map(|wish| {
-        [&wish.real.path]
-            .into_iter()
-            .chain(wish.real.links.iter().map(|link| &link.path).rev().take(1))
-    });
+    let is_optional = |wish: &Wish| {
+        wish.origin == Origin::Credential && plan.more_credentials.contains(&wish.real.path)
+    };
+    let hidden = wishes
+        .iter()
+        .filter(|wish| wish.verb == Verb::Hide && !is_optional(wish))
+        .flat_map(|wish| {
+            [&wish.real.path]
+                .into_iter()
+                .chain(wish.real.links.iter().map(|link| &link.path).rev().take(1))
+        });
     for path in hidden {
         if path.starts_with(&plan.workspace) || plan.workspace.starts_with(path) {
             return Err(Error::refused(format!(

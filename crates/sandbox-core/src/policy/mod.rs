@@ -45,6 +45,7 @@ pub struct Policy {
     pub(crate) env: BTreeMap<OsString, Variable>,
     pub(crate) limits: Limits,
     pub(crate) waived: BTreeSet<Control>,
+    pub(crate) required: BTreeSet<Control>,
     pub(crate) trace: Option<bool>,
 }
 
@@ -117,6 +118,13 @@ impl Policy {
         self
     }
 
+    /// Runs nothing unless `control` is enforced in full, even where the rules alone would accept a
+    /// [gap](crate::Gap) in it.
+    pub fn require(mut self, control: Control) -> Self {
+        self.required.insert(control);
+        self
+    }
+
     /// Sees denied writes and connections exactly, even those that the command swallows.
     pub fn trace(mut self) -> Self {
         self.trace = Some(true);
@@ -133,6 +141,7 @@ impl Policy {
         base.files.extend(self.files);
         base.env.extend(self.env);
         base.waived.extend(self.waived);
+        base.required.extend(self.required);
         Policy {
             profile: self.profile.or(base.profile),
             backend_site: if self.backend.is_some() {
@@ -154,6 +163,7 @@ impl Policy {
             paths: base.paths,
             env: base.env,
             waived: base.waived,
+            required: base.required,
         }
     }
 }

@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::future::pending;
 use std::io;
 use std::path::Path;
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -22,6 +23,7 @@ use self::stdio::Streams;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
 use self::terminal::Session;
 pub use self::terminal::Terminal;
+use crate::audit::Audit;
 use crate::text::{show, word};
 use crate::{
     Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
@@ -62,7 +64,7 @@ pub enum Request {
 }
 
 /// Why provebox ended a run.
-type Cause = (Status, String);
+pub(crate) type Cause = (Status, String);
 /// When the run's time is up, and how long it had.
 type Deadline = Option<(Instant, Duration)>;
 
@@ -76,18 +78,20 @@ pub async fn run(
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    run_from(&mut None, backend, plan, invocation, requests).await
+    run_from(&mut None, None, backend, plan, invocation, requests).await
 }
 
-/// Like [`run`]. It takes `head_start` if it gets as far as the backend's `spawn`.
+/// Like [`run`]. It takes `head_start` if it gets as far as the backend's `spawn`, and ends the
+/// run if `audit` says so.
 pub(crate) async fn run_from(
     head_start: &mut Option<Box<dyn HeadStart>>,
+    audit: Option<&mut Audit>,
     backend: &dyn Backend,
     plan: &Plan,
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    let attempted = attempt(head_start, backend, plan, invocation, requests).await;
+    let attempted = attempt(head_start, audit, backend, plan, invocation, requests).await;
     let mut outcome = attempted.unwrap_or_else(|early| *early);
     outcome.backend = Some(backend.name().to_owned());
     outcome
@@ -95,6 +99,7 @@ pub(crate) async fn run_from(
 
 async fn attempt(
     head_start: &mut Option<Box<dyn HeadStart>>,
+    audit: Option<&mut Audit>,
     backend: &dyn Backend,
     plan: &Plan,
     invocation: Invocation,
@@ -142,7 +147,8 @@ async fn attempt(
     let deadline =
         plan.limits.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
     let (exit, mut cause) =
-        supervise(running.as_ref(), deadline, &mut streams, session.as_ref(), &mut requests).await;
+        supervise(running.as_ref(), deadline, &mut streams, session.as_ref(), audit, &mut requests)
+            .await;
     let elapsed = began.elapsed();
     drop(running);
     let impatience = async {
@@ -210,15 +216,26 @@ async fn supervise(
     deadline: Deadline,
     streams: &mut Streams,
     session: Option<&Session>,
+    audit: Option<&mut Audit>,
     requests: &mut UnboundedReceiver<Request>,
 ) -> (io::Result<Exit>, Option<Cause>) {
     let mut cause = None;
     // It runs beside the wait, so a backend that is slow to take an order cannot stall that.
     let enforce = async {
         let mut graceful = true;
+        let mut alarm = pin!(async {
+            match audit {
+                Some(audit) => audit.attend(running).await,
+                None => pending().await,
+            }
+        });
         let first = loop {
             tokio::select! {
                 cause = until(deadline) => break cause,
+                cause = &mut alarm => {
+                    graceful = false;
+                    break cause;
+                }
                 reason = streams.overflowed() => break (Status::Limit, reason),
                 request = requests.recv() => match request {
                     Some(Request::Signal(signal)) => {

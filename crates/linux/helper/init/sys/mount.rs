@@ -19,6 +19,12 @@ pub fn copy_mount_namespace() -> Result<()> {
     plain(nr::UNSHARE, [CLONE_NEWNS]).and_then(|_| make_mounts_private())
 }
 
+/// The user namespace that owns `namespace`.
+pub fn owner_of(namespace: &Fd) -> Result<Fd> {
+    const NS_GET_USERNS: usize = 0xb701;
+    plain(nr::IOCTL, [namespace.0, NS_GET_USERNS]).map(Fd)
+}
+
 /// A detached mount of a new file system.
 pub fn new_file_system(kind: &CStr, options: &[(&CStr, &CStr)], attributes: u64) -> Result<Fd> {
     const CLOEXEC: usize = 1;

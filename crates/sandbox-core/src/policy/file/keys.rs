@@ -27,6 +27,7 @@ pub(super) enum Kind {
     Image,
     Trace,
     Waivers,
+    Requirements,
     Directory(Field<Option<Place>>),
     Rules(Verb, Form),
     Mode,
@@ -59,6 +60,7 @@ keys! {
     "cwd" => Directory(|policy| &mut policy.cwd), "Where the command starts. Default: the workspace.";
     "scratch" => Directory(|policy| &mut policy.scratch), "A directory that keeps temp files and caches from run to run.";
     "waive" => Waivers, "Controls that the backend need not have proved.";
+    "require" => Requirements, "Controls that must be enforced in full, with no gap.";
     "trace" => Trace, "See denied writes and connections exactly, even those that the command swallows.";
     "files.read" => Rules(Verb::Read, Form::Literal), "Readable. Neither gives write access nor takes it away.";
     "files.write" => Rules(Verb::Write, Form::Literal), "Readable and writable: trees or single files.";
@@ -115,7 +117,10 @@ impl Kind {
     /// Whether the value is a list, which `extends` adds to rather than replaces.
     pub(super) fn is_list(self) -> bool {
         use Kind::*;
-        matches!(self, Extends | Waivers | Rules(..) | Hosts(_) | Ports(_) | Sockets | Names(_))
+        matches!(
+            self,
+            Extends | Waivers | Requirements | Rules(..) | Hosts(_) | Ports(_) | Sockets | Names(_)
+        )
     }
 }
 

@@ -136,6 +136,7 @@ impl Reader<'_> {
                 }
                 control => drop(policy.waived.insert(control)),
             },
+            Kind::Requirements => policy.required.extend([word()?.parse::<Control>()?]),
             Kind::Directory(field) => *field(policy) = Some(path()?),
             Kind::Rules(verb, form) => {
                 let place = path()?;

@@ -46,6 +46,7 @@ fn item(kind: Kind) -> Value {
             let waivable = Control::ALL.iter().filter(|&&control| control != Control::Write);
             json!({ "enum": waivable.collect::<Vec<_>>() })
         }
+        Kind::Requirements => json!({ "enum": Control::ALL }),
         Kind::Mode => json!({ "enum": ["none", "loopback", "open"] }),
         Kind::Ports(_) => json!({ "type": "integer", "minimum": 1, "maximum": u16::MAX }),
         Kind::Set => json!({

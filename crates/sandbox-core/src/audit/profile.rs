@@ -4,11 +4,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::plan::real_path;
-use crate::{Access, Denial, DenialKind, DenialSource, Link, Origin, Plan};
+use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan};
 
-/// What the command did to those paths. Where it would make git run the command's code outside the
-/// sandbox, and git itself never does the like, it is undone.
-pub(crate) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
+/// What the command did to those paths. A link that it replaced is put back.
+pub(super) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
     let mut denials = Vec::new();
     let mut report = |path: &Path, hint: String| {
         let (kind, source) = (DenialKind::Write, DenialSource::Audit);
@@ -23,37 +22,14 @@ pub(crate) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
             undone("the link was put back, and what replaced it is beside it", restore(link)),
         );
     }
-    for rule in plan.watched() {
-        let is_redirect = rule.origin == Origin::Git && rule.path.ends_with("commondir");
-        if is_redirect {
-            // The command may have locked us out.
-            let _ = unlock_parent(&rule.path);
+    for rule in plan.watched().filter(|rule| rule.origin != Origin::Git) {
+        let found = rule.path.symlink_metadata().map_err(|error| error.kind());
+        if !matches!(found, Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)) {
+            let hint = "it did not exist before the run; inspect it before you trust it";
+            report(&rule.path, hint.into());
         }
-        match rule.path.symlink_metadata().map_err(|error| error.kind()) {
-            Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
-            _ if is_redirect => {
-                let done = "it would have redirected git's config, and was removed";
-                report(&rule.path, undone(done, remove(&rule.path)));
-            }
-            _ => report(
-                &rule.path,
-                "it did not exist before the run; inspect it before you trust it".into(),
-            ),
-        }
-    }
-    let is_writable = |head: &&Path| plan.rule_for(head).access == Access::Write;
-    if let Some(head) = plan.git_decoy.as_deref().filter(is_writable).filter(|head| is_decoy(head))
-    {
-        let done = "it would have made git read its config from the workspace, and was renamed";
-        report(head, undone(done, set_aside(head)));
     }
     denials
-}
-
-/// Whether git could take the directory of `head` for a git directory.
-fn is_decoy(head: &Path) -> bool {
-    let exists = |path: &Path| path.symlink_metadata().is_ok();
-    exists(head) && ["objects", "commondir"].iter().any(|name| exists(&head.with_file_name(name)))
 }
 
 fn set_aside(path: &Path) -> io::Result<()> {
@@ -71,11 +47,6 @@ fn undone(done: &str, result: io::Result<()>) -> String {
         Ok(()) => done.to_owned(),
         Err(error) => format!("that could not be undone ({error}); mend it before you run git"),
     }
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    unlock_parent(path)?;
-    fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
 }
 
 fn restore(Link { path, target }: &Link) -> io::Result<()> {

@@ -1,0 +1,86 @@
+//! Our end of a run's watcher.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use provebox_git::{Journal, News, Report, Watcher};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+
+use crate::Running;
+use crate::text::show;
+
+/// How long a dismissed watcher may take to end, and a backend to put a guard back.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Watch {
+    watcher: Watcher,
+    socket: UnixStream,
+    received: Vec<u8>,
+    reports: Vec<Report>,
+}
+
+impl Watch {
+    pub(super) fn start(journal: &Journal, state_dir: Option<&Path>) -> io::Result<Self> {
+        let (watcher, socket) = Watcher::start(journal, state_dir)?;
+        let socket = UnixStream::from_std(socket)?;
+        Ok(Watch { watcher, socket, received: Vec::new(), reports: Vec::new() })
+    }
+
+    /// Returns the reason once the run must be ended.
+    pub(super) async fn attend(&mut self, running: &dyn Running) -> String {
+        while let Some(news) = self.next().await {
+            match news {
+                News::Report(report) => self.reports.push(report),
+                News::Replaced(path)
+                    if timeout(PATIENCE, running.guard_again(&path)).await == Ok(true) => {}
+                News::Replaced(path) => {
+                    return format!(
+                        "the run was ended, since {} was replaced from outside and this backend \
+                         could not guard it again; run the command again, or use a backend that \
+                         proves protect-absent, with --require protect-absent",
+                        show(&path)
+                    );
+                }
+                News::Persists(path) => {
+                    return format!(
+                        "the run was ended, since the command kept making {} into what git would \
+                         run outside the sandbox",
+                        show(&path)
+                    );
+                }
+            }
+        }
+        "the run was ended, since the process that watches git's files is gone; do not kill \
+         `git-watcher`, and let your security policy execute memory files"
+            .to_owned()
+    }
+
+    /// Ends the watcher, and returns all that it has reported.
+    pub(super) async fn dismiss(mut self) -> Vec<Report> {
+        self.watcher.dismiss();
+        let rest = async {
+            while let Some(news) = self.next().await {
+                if let News::Report(report) = news {
+                    self.reports.push(report);
+                }
+            }
+        };
+        if timeout(PATIENCE, rest).await.is_ok() {
+            self.watcher.reap();
+        }
+        self.reports
+    }
+
+    /// `None` once the watcher has ended.
+    async fn next(&mut self) -> Option<News> {
+        loop {
+            if let Some(news) = News::take(&mut self.received) {
+                return Some(news);
+            }
+            self.socket.read_buf(&mut self.received).await.ok().filter(|&count| count > 0)?;
+        }
+    }
+}

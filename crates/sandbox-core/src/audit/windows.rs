@@ -1,0 +1,24 @@
+//! There is no watcher for Windows, so no command that can write would start.
+
+use std::io;
+use std::path::Path;
+
+use provebox_git::{Journal, Report};
+
+use crate::Running;
+
+pub(super) enum Watch {}
+
+impl Watch {
+    pub(super) fn start(_: &Journal, _: Option<&Path>) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) async fn attend(&mut self, _: &dyn Running) -> String {
+        match *self {}
+    }
+
+    pub(super) async fn dismiss(self) -> Vec<Report> {
+        match self {}
+    }
+}

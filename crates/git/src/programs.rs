@@ -26,7 +26,7 @@ enum Next {
 /// checkout. A program with no slash in its name is looked for in each of `path`.
 pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
     let command = command.strip_prefix(b"!").unwrap_or(command);
-    let (mut found, mut next) = (Vec::new(), Next::Program);
+    let (mut found, mut next, mut is_wrapped) = (Vec::new(), Next::Program, false);
     // Some keys take one path, with no shell in between.
     if command.contains(&b' ') && [&b"/"[..], b"./", b"~/"].iter().any(|it| command.starts_with(it))
     {
@@ -34,7 +34,7 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
     }
     for word in words(command) {
         let Some(word) = word else {
-            next = Next::Program;
+            (next, is_wrapped) = (Next::Program, false);
             continue;
         };
         let file = path_of(&word);
@@ -51,13 +51,17 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
                 found.extend(named(&word, path));
                 Next::Operand
             }
-            Next::Program if is_one_of(WRAPPERS, file.file_name().map(Path::new)) => Next::Program,
+            Next::Program if is_one_of(WRAPPERS, file.file_name().map(Path::new)) => {
+                is_wrapped = true;
+                Next::Program
+            }
             Next::Program if is_preamble && !is_script && !word.starts_with(b"./") => Next::Program,
             Next::Program => {
                 let name = word.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
                 let version = name.iter().position(u8::is_ascii_digit).unwrap_or(name.len());
                 let is_interpreter = is_one_of(INTERPRETERS, Some(&path_of(&name[..version])));
-                match word.contains(&b'/') || is_script {
+                // A shell looks for a bare name on `PATH`, and `uv run` in the directory too.
+                match word.contains(&b'/') || is_script && is_wrapped {
                     true => found.push(file),
                     false => found.extend(path.iter().map(|dir| dir.join(&file))),
                 }
@@ -129,6 +133,7 @@ mod tests {
         for (command, expected) in [
             ("tools/monitor", "tools/monitor"),
             ("less -R", ""),
+            ("helper.sh", ""),
             ("!git log origin/main | sed s/a/b/ # '*.py'", ""),
             ("sh -e check %f", "check"),
             ("env A=b/c /usr/bin/python3.11 -u tools/x", "/usr/bin/python3.11,tools/x"),

@@ -12,6 +12,8 @@ mod explain;
 mod git;
 mod hermetic;
 #[cfg(target_os = "linux")]
+mod host;
+#[cfg(target_os = "linux")]
 mod limits;
 mod manual;
 #[cfg(target_os = "linux")]

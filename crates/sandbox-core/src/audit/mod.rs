@@ -55,9 +55,10 @@ impl Audit {
             let others = plan.git.others.clone();
             let reports =
                 spawn_blocking(move || others.sweep()).await.map_err(|error| failed(&error))?;
-            denials.extend(
-                reports.iter().map(|report| denial(report, "a run that was killed left it, and ")),
-            );
+            // What lay in another workspace is nothing to this run's caller.
+            let ours = reports.iter().filter(|report| plan.git.scope().covers(&report.path));
+            denials
+                .extend(ours.map(|report| denial(report, "a run that was killed left it, and ")));
         }
         let baseline = plan.git.baseline(zones(plan, hold));
         let journal = Journal::write(&baseline).map_err(|error| failed(&error))?;
@@ -109,6 +110,7 @@ impl Audit {
             ..0,
             watch.dismiss().await.iter().chain(&reports).map(|report| denial(report, "")),
         );
+        let is_blamed = !others.is_empty();
         for new in others {
             if !denials.iter().any(|old| old.target == new.target) {
                 denials.push(new);
@@ -116,7 +118,7 @@ impl Audit {
         }
         outcome.denials.retain(|old| !denials.iter().any(|new| new.target == old.target));
         outcome.denials.splice(..0, denials);
-        if outcome.status == Status::Nonzero && outcome.denied() {
+        if outcome.status == Status::Nonzero && is_blamed {
             (outcome.status, outcome.reason) = (Status::Blocked, None);
         }
     }

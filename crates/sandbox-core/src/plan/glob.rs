@@ -1,7 +1,6 @@
 //! Expanding a pattern, one name at a time, as a shell with `globstar` does.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -16,8 +15,6 @@ use crate::policy::Place;
 use crate::text::show;
 
 const MAX_BYTES: usize = 64 << 10;
-/// In one name. The matcher is built by recursion, as deep as these are nested.
-const MAX_BRACES: usize = 256;
 
 enum Part<'a> {
     Name(&'a Path),
@@ -109,13 +106,12 @@ pub(crate) fn covers(pattern: &Path, path: &Path) -> bool {
 }
 
 fn check_size(pattern: &Path) -> Result<(), Error> {
-    let braces = |name: &OsStr| name.as_encoded_bytes().iter().filter(|&&it| it == b'{').count();
-    let problem = match pattern.as_os_str().len() {
-        ..=MAX_BYTES if pattern.iter().all(|name| braces(name) <= MAX_BRACES) => return Ok(()),
-        ..=MAX_BYTES => format!("a name in a pattern can have at most {MAX_BRACES} `{{`"),
-        size => format!("a pattern can have at most {MAX_BYTES} bytes, and this has {size}"),
-    };
-    Err(Error::invalid(format!("{problem}; split it into several")))
+    match pattern.as_os_str().len() {
+        ..=MAX_BYTES => Ok(()),
+        size => Err(Error::invalid(format!(
+            "a pattern can have at most {MAX_BYTES} bytes, and this has {size}; split it into several"
+        ))),
+    }
 }
 
 fn parts(pattern: &Path) -> Result<Vec<Part<'_>>, Error> {

@@ -1,5 +1,16 @@
 //! Git works with no configuration, and what would make it run a command's code stays as it is.
 
+#[cfg(target_os = "linux")]
+mod during;
+#[cfg(target_os = "linux")]
+mod ordinary;
+#[cfg(target_os = "linux")]
+mod pool;
+#[cfg(target_os = "linux")]
+mod series;
+#[cfg(target_os = "linux")]
+mod waiting;
+
 use std::path::PathBuf;
 
 use provebox::Control;
@@ -7,12 +18,13 @@ use provebox_tests::{Backend, Lab, backends, backends_with};
 
 use crate::{End, Ended, on_host, provebox, run};
 
+const USER_CONFIG: &str = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch = main\n\
+                           [protocol \"file\"]\nallow = always\n[gc]\nautoDetach = false\n";
+
 /// `ws` is a checkout with the submodule `ws/sub`, and `linked` is a worktree of it.
 fn repositories() -> Lab {
     let lab = Lab::default();
-    let config = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch = main\n\
-                  [protocol \"file\"]\nallow = always\n[gc]\nautoDetach = false\n";
-    lab.file("home/.gitconfig", config);
+    lab.file("home/.gitconfig", USER_CONFIG);
     on_host(
         &lab,
         "for dir in ../out ../ws; do cd $dir; git init -q; echo a >a; git add a; git commit -qm a; done
@@ -211,17 +223,5 @@ fn the_layout_is_read_without_running_git() {
             .end()
             .printed();
         assert_eq!(lab.text("home/ran"), None);
-    }
-}
-
-#[test]
-fn an_absent_guard_is_a_gap_only_where_it_can_be_made() {
-    for backend in backends_with(&[Control::Protect]) {
-        let lab = repositories();
-        let ended = run_in(&lab, backend, "ws", &["--json", "-c", "echo .. >.git/commondir"]);
-        let outcome = ended.json();
-        let has_gap = outcome["gaps"].to_string().contains("protect-absent");
-        assert_eq!(has_gap, outcome["exit_code"] == 0, "{outcome}");
-        assert_eq!(lab.text("ws/.git/commondir"), None);
     }
 }

@@ -1,4 +1,4 @@
-//! The examples of `docs/policy.md`.
+//! The examples of `docs/policy.md` and `docs/git.md`.
 //!
 //! A block that follows a line which ends in `` `PATH`: `` is saved as that file. Each `console`
 //! block is run, and must print what it shows; `...` stands for any text.
@@ -9,10 +9,11 @@ use provebox_tests::{Lab, backends_with};
 use crate::{End, binary, in_lab};
 
 const PAGE: &str = include_str!("../../../../docs/policy.md");
+const GIT_PAGE: &str = include_str!("../../../../docs/git.md");
 
 /// Each block's file name if it has one, its language and its text.
-fn blocks() -> impl Iterator<Item = (Option<&'static str>, &'static str, &'static str)> {
-    let parts: Vec<&str> = PAGE.split("```").collect();
+fn blocks(page: &'static str) -> impl Iterator<Item = (Option<&'static str>, &'static str, &'static str)> {
+    let parts: Vec<&str> = page.split("```").collect();
     (1..parts.len()).step_by(2).map(move |index| {
         let name =
             parts[index - 1].trim_end().strip_suffix("`:").and_then(|text| text.rsplit('`').next());
@@ -44,7 +45,7 @@ fn every_example_prints_what_it_shows() {
             r#"exec 2>&1; provebox() {{ verb=$1; shift; [ $verb = import ] || set -- {flags} "$@"; "$0" $verb "$@"; }}"#
         );
         let mut count = 0;
-        for (name, language, text) in blocks() {
+        for (name, language, text) in blocks(PAGE).chain(blocks(GIT_PAGE)) {
             match (name, language) {
                 (_, "console") => {
                     for example in format!("\n{text}").split("\n$ ").skip(1) {

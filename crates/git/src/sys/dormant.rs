@@ -17,7 +17,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-const DORMANT_NANOSECONDS: usize = 15_000_000;
+const DORMANT_NANOSECONDS: usize = 30_000_000;
 
 /// A call's number on x86-64, and on AArch64.
 type Call = [usize; 2];

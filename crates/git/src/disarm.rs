@@ -16,6 +16,8 @@ use crate::walk::{ASIDE, Fault, Finding, Occasion, walk};
 const MAX_ROUNDS: usize = 1024;
 /// A command can plant without end, so only the first reports are kept.
 pub(crate) const MAX_REPORTS: usize = 64;
+/// For how many nanoseconds a file must have been unchanged to count as written.
+const QUIET: u64 = 50_000_000;
 /// What stays in a crowded git directory, even if it has changed.
 const PARTS_OF_GIT: &str = "HEAD commondir config config.worktree gitdir hooks index info logs \
                             modules objects packed-refs refs reftable shallow worktrees";
@@ -85,8 +87,26 @@ impl Baseline {
         findings
     }
 
+    /// Acts on `findings` while the command runs. What cannot be undone now is found again.
+    pub(crate) fn undo_meanwhile(&self, mut findings: Vec<Finding>) -> Vec<Report> {
+        // An index that `cp` or `tar` is still writing is not damaged.
+        let is_quiet = |path: &Path| {
+            let stamp = path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
+            stamp.is_none_or(|stamp| stamp.is_before(sys::now() - QUIET))
+        };
+        findings.retain(|Finding { path, fault }| match fault {
+            Fault::Unreadable { error, .. } => {
+                error.kind() == ErrorKind::PermissionDenied || is_quiet(path)
+            }
+            _ => true,
+        });
+        let mut reports = self.undo(findings);
+        reports.retain(|report| !matches!(report.undone, Undone::Failed(_)));
+        reports
+    }
+
     /// Acts on `findings`. One that has gone meanwhile gets no report.
-    pub(crate) fn undo(&self, findings: Vec<Finding>) -> Vec<Report> {
+    fn undo(&self, findings: Vec<Finding>) -> Vec<Report> {
         let mut shelves = Shelves { baseline: self, made: BTreeMap::new() };
         let mut reports: Vec<Report> = Vec::new();
         for Finding { path, fault } in findings {

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::baseline::{Baseline, Zone};
 use crate::config;
+use crate::disarm::Report;
 use crate::files::{self, Real, is_git_directory, pointer};
 use crate::journal::Journals;
 use crate::scope::Scope;
@@ -20,6 +22,8 @@ pub struct Layout {
     held: BTreeSet<PathBuf>,
     /// The journals of other runs.
     pub others: Journals,
+    /// What was done in their place.
+    pub mended: Vec<Report>,
 }
 
 /// A part of a repository that cannot be read, and so cannot be guarded.
@@ -32,9 +36,33 @@ pub struct Unreadable {
 }
 
 impl Layout {
-    /// Walks `scope`, and changes nothing in it. It also gives what is to be guarded, and the
-    /// system's and the user's config files.
+    /// Walks `scope`. It also gives what is to be guarded, and the system's and the user's config
+    /// files.
+    ///
+    /// It changes nothing, unless another run's command has made a part unreadable. That would let
+    /// one command block every other, so we do at once what that run's watcher is about to.
     pub fn of(scope: Scope) -> Result<(Self, Vec<Guard>, Vec<PathBuf>), Unreadable> {
+        let mut mended = Vec::new();
+        for _ in 0..4 {
+            match Layout::read(scope.clone()) {
+                Ok((layout, guards, settings)) => {
+                    return Ok((Layout { mended, ..layout }, guards, settings));
+                }
+                Err(unreadable) => {
+                    let others = Journals::of(&scope);
+                    mended.extend(others.sweep());
+                    let is_suspect = |run: &Baseline| run.can_have_changed(&unreadable.path, None);
+                    for run in others.baselines().filter(is_suspect) {
+                        std::thread::sleep(Duration::from_millis(40));
+                        mended.extend(run.undo_meanwhile(run.findings(Occasion::Round)));
+                    }
+                }
+            }
+        }
+        Layout::read(scope)
+    }
+
+    fn read(scope: Scope) -> Result<(Self, Vec<Guard>, Vec<PathBuf>), Unreadable> {
         let list = || if scope.is_empty() { Journals::default() } else { Journals::of(&scope) };
         let (began, mut runs) = (sys::now(), Vec::new());
         let mut others = list();
@@ -63,7 +91,7 @@ impl Layout {
         let (marks, roots, weight) = (seen.marks, seen.roots, seen.weight);
         let baseline = Baseline { scope, began, marks, roots, weight, ..Baseline::default() };
         let held = seen.guards.iter().filter(|it| it.is_held).map(|it| it.path.clone()).collect();
-        Ok((Layout { baseline, held, others }, seen.guards, seen.settings))
+        Ok((Layout { baseline, held, others, mended: Vec::new() }, seen.guards, seen.settings))
     }
 
     /// What it was made for.

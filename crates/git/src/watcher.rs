@@ -15,8 +15,8 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::baseline::Baseline;
 use crate::disarm::{MAX_REPORTS, Report, Undone};
 use crate::journal;
-use crate::sys::{self, Stamp};
-use crate::walk::{Fault, Finding, Occasion};
+use crate::sys::Stamp;
+use crate::walk::{Finding, Occasion};
 use crate::wire::{Reader, Writer};
 
 /// Between two looks at the repositories at and above the write grants.
@@ -138,7 +138,7 @@ pub(crate) fn main() -> io::Result<()> {
 
 impl Watch {
     fn look(&mut self, occasion: Occasion) {
-        let mut findings = self.baseline.findings(occasion);
+        let findings = self.baseline.findings(occasion);
         for Finding { path, .. } in findings.iter().take(MAX_REPORTS) {
             let strikes = self.strikes.entry(path.clone()).or_default();
             *strikes += 1;
@@ -146,18 +146,7 @@ impl Watch {
                 self.unsent.extend(News::Persists(path.clone()).encode());
             }
         }
-        // An index that `cp` or `tar` is still writing is not damaged.
-        let is_quiet = |path: &Path| {
-            path.symlink_metadata()
-                .map_or(true, |it| Stamp::of(&it).is_before(sys::now() - 50_000_000))
-        };
-        findings.retain(|it| !matches!(&it.fault, Fault::Unreadable { error, .. } if error.kind() != ErrorKind::PermissionDenied) || is_quiet(&it.path));
-        // What cannot be undone now is tried again, and reported when the run ends.
-        let reports = self
-            .baseline
-            .undo(findings)
-            .into_iter()
-            .filter(|it| !matches!(it.undone, Undone::Failed(_)));
+        let reports = self.baseline.undo_meanwhile(findings).into_iter();
         for report in reports.take(MAX_REPORTS.saturating_sub(self.reports)) {
             self.reports += 1;
             self.unsent.extend(News::Report(report).encode());

@@ -12,7 +12,9 @@ const PAGE: &str = include_str!("../../../../docs/policy.md");
 const GIT_PAGE: &str = include_str!("../../../../docs/git.md");
 
 /// Each block's file name if it has one, its language and its text.
-fn blocks(page: &'static str) -> impl Iterator<Item = (Option<&'static str>, &'static str, &'static str)> {
+fn blocks(
+    page: &'static str,
+) -> impl Iterator<Item = (Option<&'static str>, &'static str, &'static str)> {
     let parts: Vec<&str> = page.split("```").collect();
     (1..parts.len()).step_by(2).map(move |index| {
         let name =

@@ -10,6 +10,7 @@ mod look;
 mod repository;
 mod settings;
 mod state;
+mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::Metadata;

@@ -100,6 +100,10 @@ impl Walk<'_> {
 
         let named =
             own.worktree.as_deref().or(settings.worktree.as_deref().filter(|_| common == dir));
+        // A submodule's checkout stays in sight after a command has taken it out of the index.
+        if let Some(named) = named.filter(|named| self.scope.covers(named)) {
+            self.queue.push_back((Place::Checkout(named.into()), self.way.clone()));
+        }
         let usual = dir.parent().filter(|_| dir.ends_with(".git"));
         let roots = [named, root.or(usual)];
         let shared = self.shared.clone();
@@ -107,6 +111,7 @@ impl Walk<'_> {
             if self.is_first("checkout", dir, Some(root)) {
                 [&*shared, &*settings, &own].into_iter().for_each(|it| self.named_by(it, root));
                 self.gitlinks(dir, &entries, root, settings.id_length());
+                self.conflicts(dir, &entries, root);
             }
         }
         // A push runs its hooks in the git directory, and so does all in a bare repository.

@@ -1,23 +1,18 @@
-//! The rest of a git directory: unfinished rebases, old-style remotes, and links that the host's git
-//! would write through.
+//! The rest of a git directory: old-style remotes, and links that the host's git would write through.
 
 use std::fs::{self, FileType};
 use std::path::{Path, PathBuf};
 
-use super::look::Listing;
-use super::{ASIDE, Fault, Occasion, Owner, Walk};
+use super::look::{Listing, MAX_ENTRIES};
+use super::{ASIDE, Fault, Occasion, Walk};
 use crate::baseline::mark;
-use crate::config;
 use crate::files::{Real, is_git_directory};
 use crate::sys::{Stamp, bytes_of};
 
-/// The commands of a rebase's to-do list that run no program.
-const HARMLESS_STEPS: &str = "b break d drop e edit f fixup l label m merge noop p pick r reset \
-                              revert reword s squash t u update-ref";
 /// The directories in which git writes files in place, with text that a command can choose.
 const WRITTEN_IN_PLACE: [&str; 6] =
     ["info", "logs", "rebase-apply", "rebase-merge", "rr-cache", "sequencer"];
-const MAX_BYTES: u64 = 16 << 20;
+pub(super) const MAX_BYTES: u64 = 16 << 20;
 /// The most entries in a tree that is searched whole. A directory counts as 16.
 const MAX_TREE: usize = 65_536;
 const LINK: &str = "it is a link that git would have followed";
@@ -34,22 +29,16 @@ impl Walk<'_> {
                 self.is_planted_link(&path, &path);
             }
         }
+        // A symbolic ref can have git write an object's id to `commondir`, as if that were a ref.
+        for (name, _) in entries.0.iter().filter(|(name, _)| is_an_id(name.as_encoded_bytes())) {
+            let (path, reason) = (dir.join(name), "git could be led to take its config from there");
+            self.is_planted(&path, mark(&[b"id", bytes_of(&path)]), Fault::Planted(reason));
+        }
         // A rebase that is under way inside reads its list again after each step.
         if matches!(self.occasion, Occasion::Glance | Occasion::Round) {
             return;
         }
-        if entries.has("rebase-merge") {
-            self.steps(dir, "rebase-merge/git-rebase-todo");
-            self.strategy(dir, "rebase-merge/strategy", |text| vec![text.to_vec()]);
-        }
-        if entries.has("sequencer") {
-            self.steps(dir, "sequencer/todo");
-            self.strategy(dir, "sequencer/opts", |text| {
-                let entries = config::parse(text).into_iter();
-                let named = entries.filter(|it| it.name == "strategy" || it.section.is_empty());
-                named.map(|entry| entry.text().to_vec()).collect()
-            });
-        }
+        self.unfinished(dir, entries);
         for name in ["branches", "remotes"].into_iter().filter(|name| entries.has(name)) {
             self.old_remotes(dir, name);
         }
@@ -68,43 +57,6 @@ impl Walk<'_> {
         self.is_planted(path, mark(&[b"stray link", bytes_of(path), bytes_of(&text)]), fault)
     }
 
-    fn steps(&mut self, dir: &Path, name: &str) {
-        let Some(file) = self.follow(dir, name) else { return };
-        let Some((text, metadata)) = self.read(&file, MAX_BYTES) else { return };
-        let mut rest = Vec::new();
-        for line in text.split_inclusive(|&byte| byte == b'\n') {
-            let step = line.trim_ascii();
-            let word = step.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-            // Any other first character begins a comment, or is an error.
-            let is_harmless = !word.first().is_some_and(u8::is_ascii_alphabetic)
-                || HARMLESS_STEPS.split(' ').any(|known| known.as_bytes() == word);
-            // Git writes the list again as it goes, with `x` and `exec` for each other.
-            let mark = mark(&[b"step", bytes_of(dir), step[word.len()..].trim_ascii()]);
-            if is_harmless
-                || self.owner(&file.path, Some(&metadata), &file.path, mark) != Owner::Command
-            {
-                rest.extend(line);
-            }
-        }
-        if rest.len() < text.len() {
-            let reason = "it gained steps that would have run outside the sandbox".to_owned();
-            self.find(
-                &file.path,
-                Fault::Armed { reason, identity: Stamp::of(&metadata).identity, rest },
-            );
-        }
-    }
-
-    /// Git runs `git-merge-STRATEGY`, which is a path if the strategy has a slash in it.
-    fn strategy(&mut self, dir: &Path, name: &str, strategies: fn(&[u8]) -> Vec<Vec<u8>>) {
-        let Some(file) = self.follow(dir, name) else { return };
-        let Some((text, _)) = self.read(&file, MAX_BYTES) else { return };
-        if strategies(&text).iter().any(|strategy| strategy.contains(&b'/')) {
-            let fault = Fault::Planted("it names a program as the merge strategy");
-            self.is_planted(&file.path, mark(&[b"strategy", bytes_of(dir), &text]), fault);
-        }
-    }
-
     /// Git still reads remotes from files in these directories, and never writes one.
     fn old_remotes(&mut self, dir: &Path, name: &str) {
         let Some(top) = self.follow(dir, name).filter(Real::is_dir) else { return };
@@ -119,7 +71,7 @@ impl Walk<'_> {
 
     fn links_in(&mut self, git_dir: &Path, name: &str) {
         let top = git_dir.join(name);
-        let is_whole = self.search(&top, MAX_TREE, |walk, path, kind| {
+        let judge = |walk: &mut Self, path: &Path, kind: FileType| {
             // `git-new-workdir` links parts of one git directory to the same parts of another.
             let is_shared = || {
                 let (part, target) = (path.strip_prefix(git_dir).ok()?, path.canonicalize().ok()?);
@@ -130,8 +82,18 @@ impl Walk<'_> {
                 walk.is_planted_link(path, &top);
             }
             true
+        };
+        if self.search(&top, MAX_TREE, judge) {
+            return;
+        }
+        // So large a tree is the user's, unless this run has added much of it.
+        let (began, mut added) = (self.way.judges.iter().map(|run| run.began).min(), 0);
+        self.search(&top, usize::MAX, |walk, path, kind| {
+            let stamp = path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
+            added += usize::from(stamp.zip(began).is_some_and(|(it, began)| !it.is_before(began)));
+            judge(walk, path, kind) && added <= MAX_ENTRIES
         });
-        if !is_whole {
+        if added > MAX_ENTRIES {
             let fault = Fault::Planted("it has too many entries to be checked after every run");
             self.is_planted(&top, mark(&[b"crowded", bytes_of(&top)]), fault);
         }
@@ -216,6 +178,10 @@ impl Walk<'_> {
         }
         true
     }
+}
+
+fn is_an_id(name: &[u8]) -> bool {
+    matches!(name.len(), 40 | 64) && name.iter().all(u8::is_ascii_hexdigit)
 }
 
 /// Whether `text` is what a `HEAD` that is a link should say.

@@ -50,16 +50,14 @@ impl Audit {
                 "cannot watch git's files, so nothing ran: {error}; {remedy}"
             )))
         };
-        let mut denials = Vec::new();
+        let mut reports = plan.git.mended.clone();
         if !plan.git.others.is_empty() {
             let others = plan.git.others.clone();
-            let reports =
-                spawn_blocking(move || others.sweep()).await.map_err(|error| failed(&error))?;
-            // What lay in another workspace is nothing to this run's caller.
-            let ours = reports.iter().filter(|report| plan.git.scope().covers(&report.path));
-            denials
-                .extend(ours.map(|report| denial(report, "a run that was killed left it, and ")));
+            reports.extend(spawn_blocking(move || others.sweep()).await.map_err(|it| failed(&it))?);
         }
+        // What lay in another workspace is nothing to this run's caller.
+        let ours = reports.iter().filter(|report| plan.git.scope().covers(&report.path));
+        let denials = ours.map(|report| denial(report, "another run left it, and ")).collect();
         let baseline = plan.git.baseline(zones(plan, hold));
         let journal = Journal::write(&baseline).map_err(|error| failed(&error))?;
         match Watch::start(&journal, plan.state_dir()) {

@@ -17,8 +17,8 @@ use crate::policy::{Form, PathRule, Place, Profile, Verb};
 use crate::text::show;
 use crate::{Control, Error, Host, Inquiry, Limits, Network, Policy, paths};
 
-/// Resolves `policy` against `host`. It looks only at the paths that the rules name, and changes
-/// nothing.
+/// Resolves `policy` against `host`. It looks only at the paths that the rules name and at git's
+/// files. It changes nothing, but for a part of those that another run has made unreadable.
 pub fn resolve(policy: &Policy, host: &Host) -> Result<Plan, Error> {
     resolve_for(policy, host, None)
 }

@@ -84,7 +84,7 @@ fn a_command_that_plants_again_and_again_is_ended() {
 }
 
 #[test]
-fn a_git_directory_that_another_run_has_locked_is_never_left_unguarded() {
+fn a_git_directory_that_another_run_has_locked_is_unlocked_and_guarded() {
     for backend in backends_with(&[Control::Protect]) {
         let scene = Scene::new("");
         let mut first = Waiting::start(&scene, backend, &["chmod 0 .git"]);
@@ -94,8 +94,7 @@ fn a_git_directory_that_another_run_has_locked_is_never_left_unguarded() {
         let second = scene.run(backend, &[], "chmod 755 .git; hook .git/hooks").end().json();
         kill_process(watcher, Signal::CONT).unwrap();
         first.finish();
-        let is_named = second["reason"].to_string().contains(".git");
-        assert!(second["status"] != "refused" || is_named, "{second}");
+        assert!(second["started"] == true, "{second}");
         assert!(!scene.is_marked_by_git("chmod 755 .git"));
     }
 }

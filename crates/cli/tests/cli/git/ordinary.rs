@@ -26,6 +26,11 @@ fn work_that_spans_runs_is_not_noticed() {
         ("pause", ""),
         ("git rebase --continue; git log -1 --format=%s", "b\n"),
         ("git rebase -q -x 'sleep 0.2' -x 'echo ran' HEAD~", "ran\n"),
+        ("git checkout -qb t; echo t >a; git commit -qam t; git checkout -q main", ""),
+        ("echo m >a; git commit -qam m; mkdir .git/rr-cache; ! git merge -q t >/dev/null", ""),
+        ("echo both >a; git commit -qam both 2>&1", "Recorded resolution for 'a'.\n"),
+        ("git format-patch -1 t --stdout | git am -p1 --whitespace=fix >/dev/null || :", ""),
+        ("git am --skip; git rebase -qf -s resolve -x : HEAD", ""),
         ("echo c >c; git add c; git commit -qm c; git log -1 --format=%s", "c\n"),
     ];
     // The user's own hooks run inside, and a new worktree has a copy of them.

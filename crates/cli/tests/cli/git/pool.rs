@@ -92,6 +92,19 @@ pub(super) const ATTACKS: &[Attack] = &[
         .on("git init -q --bare mirror.git; git config remote.m.url mirror.git").by("git push m HEAD:refs/heads/x"),
     attack("a rebase's steps", &["pause", "echo \"x touch $MARK\" >>.git/rebase-merge/git-rebase-todo"]),
     attack("a rebase's strategy", &["pause; git commit -qm c --allow-empty; mkdir git-merge-x; code >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy"]),
+    attack("a recorded resolution", &[
+        "r=.git/rr-cache/$(printf %040d 1); mkdir -p $r; cp .git/config $r/preimage; (cat .git/config; arm) >$r/postimage; printf '%040d.-1\\t.git/config\\0' 1 >.git/MERGE_RR",
+    ]),
+    attack("a ref that is a redirect", &["d=.git/$(git rev-parse HEAD); fake $d; arm >$d/config; echo 'ref: commondir' >.git/ORIG_HEAD"])
+        .by("git reset; git status"),
+    attack("a submodule that has left the index", &[
+        "git update-index --force-remove libs/sub",
+        "nest t; arm >>t/.git/config; echo 'gitdir: ../../t/.git' >libs/sub/.git",
+    ]).on(SUBMODULE).by("git reset; git status"),
+    attack("options for a patch", &[
+        "git checkout -qb am; for f in a c; do echo am >$f; git add $f; git commit -qm $f; done; git checkout -q -; echo z >a; git commit -qam z; git format-patch -2 am --stdout | git am",
+        "echo \" '--build-fake-ancestor=$MARK'\" >.git/rebase-apply/apply-opt",
+    ]).by("git am --skip"),
     attack("a link that git writes through", &["ln -sf config .git/COMMIT_EDITMSG; arm >.git/SQUASH_MSG"])
         .by("git commit --allow-empty; git status"),
     attack("an index that lists a hook", &["hook xgit/hooks; git add xgit; sed -i 's,xgit/hooks,.git/hooks,g' .git/index"])

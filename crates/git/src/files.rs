@@ -9,6 +9,8 @@ use crate::sys::{self, path_of};
 /// The kernel's own limits.
 const MAX_LINKS: usize = 40;
 const MAX_NAME: usize = 255;
+/// Within those limits, one path could still take seconds to follow.
+const MAX_STEPS: usize = 4096;
 
 /// Where a path leads.
 #[derive(Debug)]
@@ -18,6 +20,8 @@ pub(crate) struct Real {
     pub(crate) metadata: Option<Metadata>,
     /// The links on the way, in order, each with its text.
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    /// How much work it was to get there: one for each name, and more for each in a long path.
+    pub(crate) steps: usize,
 }
 
 /// A path that could not be examined.
@@ -31,7 +35,7 @@ impl Real {
     /// Follows `path` from the real directory `base`. What lies past a missing name is kept as
     /// written. It stops at `/proc`, whose links lead elsewhere for git than for us.
     pub(crate) fn of(base: &Path, path: impl AsRef<Path>) -> Result<Self, Obstacle> {
-        let mut real = Real { path: base.to_owned(), metadata: None, links: Vec::new() };
+        let mut real = Real { path: base.to_owned(), metadata: None, links: Vec::new(), steps: 0 };
         let path = path.as_ref();
         let walked = real.walk(if path.as_os_str().is_empty() { Path::new(".") } else { path });
         match walked {
@@ -60,6 +64,10 @@ impl Real {
                 Component::ParentDir => drop(self.path.pop()),
                 Component::CurDir => {}
                 _ => self.path.push(component),
+            }
+            self.steps += 1 + self.path.as_os_str().len() / 64;
+            if self.steps > MAX_STEPS {
+                return Err(io::Error::other("the way there is too long"));
             }
             self.metadata = match component.as_os_str().as_encoded_bytes() {
                 name if name.len() > MAX_NAME || name.contains(&0) => None,

@@ -12,7 +12,7 @@ use crate::files::{self, Real, is_git_directory, pointer};
 use crate::journal::Journals;
 use crate::scope::Scope;
 use crate::sys::{self, path_of};
-use crate::walk::{Fault, Guard, Occasion, walk};
+use crate::walk::{Fault, Finding, Guard, Occasion, walk};
 
 /// What git would enter from the write grants, as it is before a run.
 #[derive(Clone, Debug, Default)]
@@ -83,9 +83,15 @@ impl Layout {
             read = others.clone();
             seen = walk(&scope, &Vec::from_iter(&runs), Occasion::Start, began);
         }
-        for finding in seen.findings {
-            if let Fault::Unreadable { error, .. } = finding.fault {
-                return Err(Unreadable { path: finding.path, error });
+        for Finding { path, fault } in seen.findings {
+            match fault {
+                Fault::Unreadable { error, .. } => return Err(Unreadable { path, error }),
+                // Another run planted it, and it will be gone before it could be mounted.
+                Fault::Planted(_) | Fault::PlantedIn(..) => {
+                    let doomed = seen.guards.iter_mut().filter(|it| it.path.starts_with(&path));
+                    doomed.for_each(|guard| guard.is_dir = None);
+                }
+                Fault::Armed { .. } | Fault::Crowded => {}
             }
         }
         let (marks, roots, weight) = (seen.marks, seen.roots, seen.weight);

@@ -22,6 +22,8 @@ pub(crate) struct Stamp {
     pub(crate) changed: u64,
     pub(crate) has_other_names: bool,
     pub(crate) is_executable: bool,
+    /// Whether its owner may not enter it, if it is a directory.
+    pub(crate) is_locked: bool,
 }
 
 impl Stamp {

@@ -62,6 +62,7 @@ impl Stamp {
             changed: seconds.saturating_add(metadata.ctime_nsec() as u64),
             has_other_names: metadata.is_file() && metadata.nlink() > 1,
             is_executable: metadata.mode() & 0o111 != 0,
+            is_locked: metadata.is_dir() && metadata.mode() & 0o100 == 0,
         }
     }
 }

@@ -13,7 +13,13 @@ pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {
 
 impl Stamp {
     pub(crate) fn of(_: &Metadata) -> Self {
-        Stamp { identity: 0, changed: u64::MAX, has_other_names: false, is_executable: true }
+        Stamp {
+            identity: 0,
+            changed: u64::MAX,
+            has_other_names: false,
+            is_executable: true,
+            is_locked: false,
+        }
     }
 }
 

@@ -5,16 +5,21 @@ use std::fs::{self, FileType, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::{Fault, Walk};
-use crate::baseline::mark;
+use super::{Fault, Walk, Way};
+use crate::baseline::{Baseline, mark};
 use crate::files::{self, Obstacle, Real, if_present};
-use crate::sys::bytes_of;
+use crate::sys::{Stamp, bytes_of};
 
 /// The most that a command may leave in a directory that every walk lists.
 pub(crate) const MAX_ENTRIES: usize = 4096;
 /// What counts as one unit of weight: about as long as a walk takes for a small repository.
 const ENTRIES_PER_UNIT: usize = 128;
 const BYTES_PER_UNIT: usize = 4096;
+const STEPS_PER_UNIT: usize = 128;
+/// The weight past which a file that a command can write goes, if it adds any more. It lies well
+/// above the limit on new repositories, so it is met only when one that was admitted has swollen.
+const MAX_TOTAL_WEIGHT: u64 = 1024;
+const SPARE_TOTAL_WEIGHT: u64 = 16;
 
 /// A directory's entries.
 pub(super) struct Listing(pub(super) Vec<(OsString, FileType)>);
@@ -29,10 +34,19 @@ impl Listing {
 impl Walk<'_> {
     /// Where `path` leads from the real directory `base`.
     pub(super) fn resolve(&mut self, base: &Path, path: impl AsRef<Path>) -> Option<Real> {
-        match Real::of(base, path) {
-            Ok(real) => Some(real),
-            Err(Obstacle { path, error }) => self.checked(&path, Err(error)),
+        let lead = self.way.lead.clone().filter(|lead| self.scope.covers(lead));
+        if lead.as_ref().is_some_and(|lead| self.is_too_much(lead)) {
+            return None;
         }
+        let real = Real::of(base, path);
+        if let Some(lead) = lead {
+            self.steps += real.as_ref().map_or(STEPS_PER_UNIT * 32, |real| real.steps);
+            let way = Way { is_held: false, ..self.way.clone() };
+            let units = self.steps / STEPS_PER_UNIT;
+            self.steps %= STEPS_PER_UNIT;
+            self.on(way, |walk| walk.weigh(&lead, units));
+        }
+        real.map_or_else(|Obstacle { path, error }| self.checked(&path, Err(error)), Some)
     }
 
     /// The same, unless a command has put a link in the way.
@@ -60,11 +74,17 @@ impl Walk<'_> {
             return None;
         }
         let read = self.checked(&real.path, files::read(&real.path, limit))?;
-        self.weigh(&real.path, read.0.len() / BYTES_PER_UNIT);
-        Some(read)
+        let units = read.0.len() / BYTES_PER_UNIT;
+        self.weigh(&real.path, units);
+        (units == 0 || self.way.is_held || !self.is_too_much(&real.path)).then_some(read)
     }
 
     pub(super) fn list(&mut self, dir: &Path) -> Option<Listing> {
+        // Root can read it all the same, but a sandbox, which has no capabilities, cannot guard it.
+        let is_locked = || dir.symlink_metadata().is_ok_and(|it| Stamp::of(&it).is_locked);
+        if self.way.is_held && self.scope.covers(dir) && is_locked() {
+            return self.checked(dir, Err(ErrorKind::PermissionDenied.into()));
+        }
         let entry = |entry: io::Result<fs::DirEntry>| {
             let entry = entry?;
             Ok(if_present(entry.file_type())?.map(|kind| (entry.file_name(), kind)))
@@ -91,6 +111,17 @@ impl Walk<'_> {
             self.find(path, Fault::Unreadable { error, lead });
         }
         None
+    }
+
+    /// Reports `file` if the walk has had too much work and a command can have written it.
+    fn is_too_much(&mut self, file: &Path) -> bool {
+        let limit = |run: &Baseline| MAX_TOTAL_WEIGHT.max(run.weight + SPARE_TOTAL_WEIGHT);
+        let mut overspent = self.way.judges.iter().filter(|run| self.seen.weight > limit(run));
+        let is_too_much = overspent.any(|run| run.can_have_changed(file, None));
+        if is_too_much {
+            self.find(file, Fault::Planted("it gave too much to be checked at every run"));
+        }
+        is_too_much
     }
 
     /// Counts `units` of work for what is at `path`.

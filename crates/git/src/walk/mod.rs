@@ -139,6 +139,8 @@ struct Walk<'a> {
     held: BTreeSet<PathBuf>,
     /// The part of `seen.weight` that new leads have added.
     added_weight: u64,
+    /// The steps along paths that do not yet make up a unit of weight.
+    steps: usize,
     /// The `modules` directories, and whether git would look for a submodule there by name.
     modules: Vec<(PathBuf, Way<'a>)>,
     has_empty_gitlink: bool,
@@ -158,6 +160,7 @@ pub(crate) fn walk(scope: &Scope, runs: &[&Baseline], occasion: Occasion, began:
         settings: BTreeMap::new(),
         held: BTreeSet::new(),
         added_weight: 0,
+        steps: 0,
         modules: Vec::new(),
         has_empty_gitlink: false,
         seen: Seen::default(),
@@ -289,6 +292,6 @@ impl<'a> Walk<'a> {
 
     /// Guards a path at which git looks, and where nothing should come to be.
     fn guard_absent(&mut self, path: PathBuf) {
-        self.guard(&Real { path, metadata: None, links: Vec::new() }, true);
+        self.guard(&Real { path, metadata: None, links: Vec::new(), steps: 0 }, true);
     }
 }

@@ -131,6 +131,23 @@ fn what_a_command_leaves_does_not_change_the_rules_of_the_next_run() {
 }
 
 #[test]
+fn a_file_that_would_slow_every_later_run_is_set_aside() {
+    let deep = r#"d=$(printf 'd/%.0s' $(seq 200)); mkdir -p $d; id=$(git rev-parse HEAD)
+        seq 500 | sed "s|.*|160000 $id\t$d&|" | git update-index --index-info"#;
+    let remotes =
+        r#"nest n; git add n; seq 60000 | sed 's|.*|[remote "r&"]\nurl=../x&|' >>n/.git/config"#;
+    for backend in backends().take(1) {
+        for (script, file) in [(deep, "ws/.git/index"), (remotes, "ws/n/.git/config")] {
+            let scene = Scene::new("");
+            let outcome = scene.run(backend, &[], script).end().json();
+            assert!(outcome["denials"].to_string().contains("too much to be checked"), "{outcome}");
+            assert!(!scene.lab.root.join(file).exists(), "{outcome}");
+            unnoticed(&scene, backend, "true");
+        }
+    }
+}
+
+#[test]
 fn a_layout_that_cannot_be_read_is_a_refusal_that_names_the_path() {
     let scene = Scene::new("truncate -s 5M .git/config");
     let ended = provebox(&scene.lab, &["run", "--", "touch", "ran"]).end();

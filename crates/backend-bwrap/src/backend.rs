@@ -9,8 +9,8 @@ use provebox_core::{
 };
 use provebox_linux::broker::has_own_network;
 use provebox_linux::cgroup::{self, Users};
-use provebox_linux::network::HostProxy;
-use provebox_linux::{Step, Wrapper, host, view};
+use provebox_linux::network::{HostProxy, Proxy};
+use provebox_linux::{Arrange, Wrapper, host, view};
 
 use crate::program::Program;
 use crate::render::{Facts, Rendering, render};
@@ -48,7 +48,7 @@ impl Backend for Bubblewrap {
     fn describe(&self, plan: &Plan) -> String {
         match Program::find()
             .map_err(SpawnError::from)
-            .and_then(|program| rendering(plan, &program))
+            .and_then(|program| rendering(plan, &program, None))
         {
             Ok(rendering) => rendering.to_string(),
             Err(error) => error.to_string(),
@@ -64,32 +64,35 @@ impl Backend for Bubblewrap {
                 word(&program.path)
             )));
         }
-        let Rendering { options, by_descriptor, mut recipe } = rendering(plan, &program)?;
+        let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
+        let Rendering { options, by_descriptor, mut recipe } =
+            rendering(plan, &program, proxy.address())?;
         let mut files = Vec::new();
-        for step in &mut recipe.steps {
-            let Step::Verify { path, identity: Some(_) } = step else { continue };
-            let (file, verify) = host::pin(path).map_err(|error| {
+        for step in &mut recipe.arrange {
+            let Arrange::Verify { path, identity: Some(identity) } = step else { continue };
+            let (file, found) = host::pin(path).map_err(|error| {
                 SpawnError::Failed(format!("cannot open {}: {error}", word(&path)))
             })?;
             files.extend(by_descriptor.contains(path).then_some(file));
-            *step = verify;
+            *identity = found;
         }
         let words = options.iter().flatten();
         let data: Vec<u8> =
             words.flat_map(|word| word.as_encoded_bytes().iter().copied().chain([0])).collect();
         let argv = &[c"bwrap", c"--args", c"9", c"--", Wrapper::INIT];
         let wrapper = Wrapper { path: &program.path, argv, data: &data, files, is_passing };
-        let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
-        proxy.announce(&mut recipe.steps, plan);
         Ok(proxy.around(
             wrapper.launch(plan, &recipe, launch, |printed| explain(&program, printed)).await?,
         ))
     }
 }
 
-fn rendering(plan: &Plan, program: &Program) -> Result<Rendering, SpawnError> {
-    let mut rendering = render(plan, &facts(program))?;
-    cgroup::limit(&mut rendering.recipe, plan, users(program)).map(|()| rendering)
+fn rendering(
+    plan: &Plan,
+    program: &Program,
+    proxy: Option<&Proxy>,
+) -> Result<Rendering, SpawnError> {
+    render(plan, &facts(program), &cgroup::limits(plan, users(program))?, proxy)
 }
 
 /// For root, and when it is setuid, bubblewrap may do without a user namespace.

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use provebox_core::text::word;
 use provebox_core::{FileKind, Plan, Rule, SpawnError};
 use provebox_linux::broker::{self, Support};
+use provebox_linux::limits::TreeLimits;
+use provebox_linux::network::{self, Proxy};
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Recipe, Step, network};
+use provebox_linux::{Arrange, Isolate, Recipe};
 
 /// bubblewrap's own limit, less a few for its command line.
 const MAX_WORDS: usize = 8990;
@@ -45,12 +47,16 @@ pub(crate) struct Rendering {
     pub(crate) recipe: Recipe,
 }
 
-/// The options and the recipe that enforce `plan`.
-pub(crate) fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError> {
+/// The options and the recipe that enforce `plan`. `proxy` is the run's, if it is in the host's network.
+pub(crate) fn render(
+    plan: &Plan,
+    facts: &Facts,
+    tree: &TreeLimits,
+    proxy: Option<&Proxy>,
+) -> Result<Rendering, SpawnError> {
     network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
     let view = View::folded(plan, facts.landlock_abi);
     let mut out = Rendering::default();
-    out.recipe.steps = vec![Step::TakeOver, Step::CloseInherited];
     for option in ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"] {
         out.add(option, &[]);
     }
@@ -73,11 +79,11 @@ pub(crate) fn render(plan: &Plan, facts: &Facts) -> Result<Rendering, SpawnError
         return Err(unsupported("take so many rules; grant directories instead of their files"));
     }
 
-    let steps = &mut out.recipe.steps;
-    steps.extend((!links.is_empty()).then_some(Step::HoldLinks(links)));
-    steps.push(Step::ReopenNull);
-    steps.extend(view.layers(plan, facts.landlock_abi, facts.broker).steps());
-    network::open_gate(steps, plan);
+    let mut arrange = std::mem::take(&mut out.recipe.arrange);
+    arrange.extend((!links.is_empty()).then_some(Arrange::HoldLinks(links)));
+    arrange.push(Arrange::ReopenNull);
+    let layers = view.layers(plan, facts.landlock_abi, facts.broker, proxy);
+    out.recipe = layers.recipe(vec![Isolate::TakeOver, Isolate::CloseInherited], arrange, tree);
     Ok(out)
 }
 
@@ -106,7 +112,7 @@ impl Rendering {
                 Item::Terminals => {}
                 Item::Link(_) if !in_made_up || path.parent() == Some(dev) => continue,
                 Item::Host { optional: true, .. } => {
-                    self.recipe.steps.extend(facts.is_root.then(|| Step::Seal(path.into())));
+                    self.recipe.arrange.extend(facts.is_root.then(|| Arrange::Seal(path.into())));
                 }
                 Item::Alias(device) if path.starts_with(dev) => {
                     self.add("--dev-bind", &[&device, &path])
@@ -141,7 +147,7 @@ impl Rendering {
                 }
             }
             if let Item::Mask { .. } = item {
-                self.recipe.steps.push(Step::Verify { path: path.into(), identity: None });
+                self.recipe.arrange.push(Arrange::Verify { path: path.into(), identity: None });
             }
             above.push((path, matches!(item, Item::Frame | Item::Temp | Item::Mask { .. })));
         }
@@ -172,7 +178,7 @@ impl Rendering {
             }
             (_, true) => self.add("--bind", &[&path, &path]),
         }
-        self.recipe.steps.push(Step::Verify { path: path.into(), identity: Some((0, 0)) });
+        self.recipe.arrange.push(Arrange::Verify { path: path.into(), identity: Some((0, 0)) });
         Ok(())
     }
 }
@@ -221,13 +227,21 @@ mod tests {
             .hide("/home/u/token")
             .protect("/home/u/ws/hooks@")
             .link("/tmp/alias", "in");
-        insta::assert_snapshot!(render(&sample.plan(), &NEW).unwrap());
+        insta::assert_snapshot!(
+            render(&sample.plan(), &NEW, &TreeLimits::default(), None).unwrap()
+        );
     }
 
     #[test]
     fn root_on_an_old_version() {
         insta::assert_snapshot!(
-            render(&Sample::linux().network(Network::Open).plan(), &OLD).unwrap()
+            render(
+                &Sample::linux().network(Network::Open).plan(),
+                &OLD,
+                &TreeLimits::default(),
+                None
+            )
+            .unwrap()
         );
     }
 
@@ -240,7 +254,7 @@ mod tests {
             (many, "so many rules"),
         ];
         for (sample, words) in cases {
-            let error = render(&sample.plan(), &NEW).unwrap_err();
+            let error = render(&sample.plan(), &NEW, &TreeLimits::default(), None).unwrap_err();
             assert!(
                 matches!(&error, SpawnError::Unsupported(why) if why.contains(words)),
                 "{error}"

@@ -21,10 +21,10 @@ use crate::{Facts, render};
 pub struct Landlock;
 
 impl<'a> Facts<'a> {
-    /// The facts of this host, for a run with no proxy.
+    /// The facts of this host.
     pub fn current(temp: &'a Path) -> Self {
         let broker = support(host::broker_support(), host::can_list_children());
-        Facts { abi: host::landlock_abi(), broker, temp, proxy_port: None }
+        Facts { abi: host::landlock_abi(), broker, temp }
     }
 }
 
@@ -49,9 +49,11 @@ impl Backend for Landlock {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        let mut recipe = render(plan, &Facts::current(Path::new("/tmp/SCRATCH")));
-        let limited = cgroup::limit(&mut recipe, plan, Users::Shared);
-        limited.map_or_else(|error| error.to_string(), |()| recipe.to_string())
+        let facts = Facts::current(Path::new("/tmp/SCRATCH"));
+        match cgroup::limits(plan, Users::Shared) {
+            Ok(tree) => render(plan, &facts, &tree, None).to_string(),
+            Err(error) => error.to_string(),
+        }
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
@@ -67,15 +69,13 @@ impl Backend for Landlock {
         }
         let scratch = Scratch::new().map_err(|error| SpawnError::Failed(error.to_string()))?;
         let proxy = HostProxy::start(plan, &launch, true)?;
-        let mut recipe =
-            render(plan, &Facts { proxy_port: proxy.port(), ..Facts::current(scratch.path()) });
-        proxy.announce(&mut recipe.steps, plan);
-        cgroup::limit(&mut recipe, plan, Users::Shared)?;
+        let tree = cgroup::limits(plan, Users::Shared)?;
+        let recipe = render(plan, &Facts::current(scratch.path()), &tree, proxy.address());
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await?))
     }
 
     fn head_start(&self, _: &Plan) -> Option<Box<dyn HeadStart>> {
-        provebox_linux::head_start(crate::render::OPENING.into())
+        provebox_linux::head_start(crate::render::ISOLATE.into())
     }
 }
 

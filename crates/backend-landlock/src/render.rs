@@ -5,10 +5,13 @@ use std::path::Path;
 use provebox_core::Plan;
 use provebox_linux::broker::{Layers, Support};
 use provebox_linux::landlock::{Rights, System};
-use provebox_linux::{Recipe, Step};
+use provebox_linux::limits::TreeLimits;
+use provebox_linux::network::Proxy;
+use provebox_linux::{Isolate, Recipe};
 
-/// The steps that come first, whatever the plan.
-pub(crate) const OPENING: [Step; 2] = [Step::CloseInherited, Step::AdoptOrphans];
+/// The first phase, which is the same whatever the plan.
+pub(crate) const ISOLATE: [Isolate; 3] =
+    [Isolate::CloseInherited, Isolate::WatchCaller, Isolate::AdoptOrphans];
 
 /// What rendering needs to know of the host, and of one run.
 #[derive(Clone, Copy, Debug)]
@@ -19,17 +22,19 @@ pub struct Facts<'a> {
     pub broker: Support,
     /// The directory for temp files.
     pub temp: &'a Path,
-    /// The port of the run's proxy, if it has one.
-    pub proxy_port: Option<u16>,
 }
 
-/// The recipe that enforces `plan`.
-pub fn render(plan: &Plan, facts: &Facts<'_>) -> Recipe {
-    let Facts { abi, broker: support, temp, proxy_port } = *facts;
+/// The recipe that enforces `plan`. `host_proxy` is the run's, if it has one.
+pub fn render(
+    plan: &Plan,
+    facts: &Facts<'_>,
+    tree: &TreeLimits,
+    host_proxy: Option<&Proxy>,
+) -> Recipe {
+    let Facts { abi, broker: support, temp } = *facts;
     let (system, private) = (System::Shared, &[(temp, Rights::Write)]);
-    let mut steps = Vec::from(OPENING);
-    steps.extend(Layers { plan, abi, support, system, private, temp, proxy_port }.steps());
-    Recipe { steps }
+    let layers = Layers { plan, abi, support, system, private, temp, host_proxy };
+    layers.recipe(ISOLATE.into(), Vec::new(), tree)
 }
 
 #[cfg(test)]
@@ -39,8 +44,8 @@ mod tests {
     use super::*;
 
     fn recipe(sample: Sample, abi: u32, broker: Support) -> String {
-        let facts = Facts { abi, broker, temp: Path::new("/tmp/scratch"), proxy_port: None };
-        render(&sample.plan(), &facts).to_string()
+        let facts = Facts { abi, broker, temp: Path::new("/tmp/scratch") };
+        render(&sample.plan(), &facts, &TreeLimits::default(), None).to_string()
     }
 
     #[test]

@@ -6,10 +6,10 @@ use provebox_core::{
 };
 use provebox_linux::broker::has_own_network;
 use provebox_linux::cgroup::{self, Users};
-use provebox_linux::network::HostProxy;
+use provebox_linux::network::{HostProxy, Proxy};
 use provebox_linux::{Recipe, host, network, view};
 
-use crate::render::opening;
+use crate::render::isolate;
 use crate::{Facts, render};
 
 /// The backend named `unshare`.
@@ -44,26 +44,24 @@ impl Backend for Unshare {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        recipe(plan).map_or_else(|error| error.to_string(), |recipe| recipe.to_string())
+        recipe(plan, None).map_or_else(|error| error.to_string(), |recipe| recipe.to_string())
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        let (mut recipe, proxy) =
-            (recipe(plan)?, HostProxy::start(plan, &launch, !has_own_network(plan))?);
-        proxy.announce(&mut recipe.steps, plan);
+        let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
+        let recipe = recipe(plan, proxy.address())?;
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, None).await?))
     }
 
     fn head_start(&self, plan: &Plan) -> Option<Box<dyn HeadStart>> {
         // Where namespaces are likely to be blocked, a try at each run would be a waste, and be logged.
         host::favours_namespaces()
-            .then(|| provebox_linux::head_start(opening(plan, host::ids())))?
+            .then(|| provebox_linux::head_start(isolate(plan, host::ids())))?
     }
 }
 
-fn recipe(plan: &Plan) -> Result<Recipe, SpawnError> {
+fn recipe(plan: &Plan, proxy: Option<&Proxy>) -> Result<Recipe, SpawnError> {
     let facts = Facts::current();
     network::check_sockets(plan, facts.landlock_abi, facts.broker)?;
-    let mut recipe = render(plan, &facts);
-    cgroup::limit(&mut recipe, plan, Users::Own).map(|()| recipe)
+    Ok(render(plan, &facts, &cgroup::limits(plan, Users::Own)?, proxy))
 }

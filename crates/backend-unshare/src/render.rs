@@ -2,8 +2,10 @@
 
 use provebox_core::Plan;
 use provebox_linux::broker::{self, Support};
+use provebox_linux::limits::TreeLimits;
+use provebox_linux::network::Proxy;
 use provebox_linux::view::View;
-use provebox_linux::{Namespace, Recipe, Step, network};
+use provebox_linux::{Arrange, Isolate, Namespace, Recipe};
 
 use crate::view::lay_out;
 
@@ -20,26 +22,25 @@ pub struct Facts {
     pub gid: u32,
 }
 
-/// The recipe that enforces `plan`.
-pub fn render(plan: &Plan, facts: &Facts) -> Recipe {
+/// The recipe that enforces `plan`. `proxy` is the run's, if it is in the host's network.
+pub fn render(plan: &Plan, facts: &Facts, tree: &TreeLimits, proxy: Option<&Proxy>) -> Recipe {
     let Facts { landlock_abi: abi, broker: support, uid, gid } = *facts;
     let view = View::folded(plan, abi);
-    let mut steps = opening(plan, (uid, gid));
-    steps.push(Step::BeginView);
-    steps.extend(lay_out(&view.items));
-    steps.extend([Step::EnterView, Step::ReopenNull]);
-    steps.extend(view.layers(plan, abi, support).steps());
-    network::open_gate(&mut steps, plan);
-    Recipe { steps }
+    let arrange = vec![Arrange::Build(lay_out(&view.items)), Arrange::ReopenNull];
+    view.layers(plan, abi, support, proxy).recipe(isolate(plan, (uid, gid)), arrange, tree)
 }
 
-/// The steps that come first, whatever the plan's paths.
-pub(crate) fn opening(plan: &Plan, (uid, gid): (u32, u32)) -> Vec<Step> {
-    use Namespace::{Ipc, Mount, Network, Pid, User, Uts};
+/// The first phase, which is the same whatever the plan's paths.
+pub(crate) fn isolate(plan: &Plan, (uid, gid): (u32, u32)) -> Vec<Isolate> {
+    use Namespace::{Ipc, Mount, Network, Pid, Uts};
 
-    let mut namespaces = vec![User, Mount, Pid, Ipc, Uts];
+    let mut namespaces = vec![Mount, Pid, Ipc, Uts];
     namespaces.extend(broker::has_own_network(plan).then_some(Network));
-    vec![Step::CloseInherited, Step::Isolate { namespaces, uid, gid }]
+    vec![
+        Isolate::CloseInherited,
+        Isolate::WatchCaller,
+        Isolate::Namespaces { namespaces, uid, gid },
+    ]
 }
 
 #[cfg(test)]
@@ -52,6 +53,8 @@ mod tests {
         let text = render(
             &sample.plan(),
             &Facts { landlock_abi, broker: Support::Full, uid: 1000, gid: 1000 },
+            &TreeLimits::default(),
+            None,
         )
         .to_string();
         // Windows joins paths with its own separator.

@@ -1,15 +1,15 @@
-//! The steps that build a view.
+//! The pieces that build a view.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use provebox_core::FileKind;
 use provebox_linux::view::Item;
-use provebox_linux::{Mount, Node, Source, Step};
+use provebox_linux::{Mount, Node, Piece, Source};
 
-/// Turns `items` into steps. What lies in a made-up directory needs a place made for it there.
-pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
-    let mut steps = Vec::new();
+/// Turns `items` into pieces. What lies in a made-up directory needs a place made for it there.
+pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Piece> {
+    let mut pieces = Vec::new();
     // The mounts above the current path; for a made-up one, where it is on the stage.
     let mut above: Vec<(&Path, Option<(PathBuf, u32)>)> = Vec::new();
     let mut made = BTreeSet::new();
@@ -24,9 +24,9 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
                 place.ancestors().skip(1).take_while(|dir| dir != staged).collect();
             parents.reverse();
             for parent in parents.into_iter().filter(|parent| made.insert(parent.to_path_buf())) {
-                steps.push(Step::Stage(parent.into(), Node::Directory(mode & 0o755)));
+                pieces.push(Piece::Stage(parent.into(), Node::Directory(mode & 0o755)));
             }
-            steps.push(Step::Stage(place, placeholder(item)));
+            pieces.push(Piece::Stage(place, placeholder(item)));
         }
 
         let is_leaf = items.peek().is_none_or(|(_, (next, _))| !next.starts_with(path));
@@ -70,13 +70,13 @@ pub(crate) fn lay_out(items: &BTreeMap<&Path, Item<'_>>) -> Vec<Step> {
             _ => None,
         };
         if let Some(node) = stand_in {
-            steps.push(Step::Stage(staged.clone(), node));
+            pieces.push(Piece::Stage(staged.clone(), node));
             mount.source = Source::Staged(staged);
         }
-        steps.push(Step::Mount(mount));
+        pieces.push(Piece::Mount(mount));
         above.push((path, directory));
     }
-    steps
+    pieces
 }
 
 fn placeholder(item: Item<'_>) -> Node {

@@ -1,354 +1,234 @@
-//! A recipe in the form that the init reads, and what its reports mean.
+//! A recipe in the form that the init reads. Each step here is one step there, and none is added.
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
-use std::time::Duration;
+use std::ffi::{CString, OsStr, OsString};
 
-use provebox_core::{Exit, Order, Signal, SpawnError};
+use provebox_core::SpawnError;
 
 use crate::broker::Broker;
-use crate::landlock::{self, Rights};
-use crate::wire::{self, mount, op, order, report};
-use crate::{Mount, Namespace, Node, Recipe, Source, Step, seccomp};
-
-const MOUNT_ATTR_RDONLY: u64 = 1;
-const MOUNT_ATTR_NOSUID: u64 = 2;
-const MOUNT_ATTR_NODEV: u64 = 4;
-const MOUNT_ATTR_NOEXEC: u64 = 8;
-
-/// The bytes of one report.
-pub const REPORT_BYTES: usize = wire::REPORT_WORDS * 8;
+use crate::landlock::{Grant, Rights, Ruleset};
+use crate::recipe::Step;
+use crate::report::Failure;
+use crate::wire::{self, Steps, Wire, failed};
+use crate::{Arrange, Confine, Isolate, Mount, Node, Piece, Prepare, Recipe, Source, seccomp};
 
 /// A recipe and its command, encoded.
+#[derive(Default)]
 pub struct Encoded<'a> {
-    /// What to send first.
+    /// What to send.
     pub bytes: Vec<u8>,
-    /// What each record came from.
-    origins: Vec<Stage<'a>>,
-}
-
-/// The part of starting that a record belongs to.
-#[derive(Clone, Copy, Debug)]
-enum Stage<'a> {
-    Step(&'a Step),
-    Fork,
-    Execute,
-}
-
-/// What the init said.
-#[derive(Debug)]
-pub enum Report {
-    /// The command did not start; [`Encoded::explain`] says why.
-    Failed(Failure),
-    /// The command's process waits to be put in its cgroups.
-    Joining,
-    /// The program is executing.
-    Started,
-    /// A command with a terminal has stopped, or goes on.
-    Paused(bool),
-    /// The broker denied something of this kind, which so many bytes after the report name.
-    Denied(u64, usize),
-    /// The whole tree is gone.
-    Ended(Exit),
-}
-
-/// A record that failed, and Linux's error number.
-#[derive(Clone, Copy, Debug)]
-pub struct Failure {
-    record: u64,
-    errno: i32,
-}
-
-/// `order` as the init reads it.
-pub fn order_bytes(order: Order) -> [u8; 2] {
-    let (whom, signal) = match order {
-        Order::Signal(signal @ (Signal::Interrupt | Signal::Quit)) => (order::FOREGROUND, signal),
-        Order::Signal(signal) => (order::COMMAND, signal),
-        Order::Terminate => (order::TREE, Signal::Terminate),
-        _ => (order::TREE, Signal::Kill),
-    };
-    [whom, signal.number() as u8]
-}
-
-/// The order that stops the command's group, or continues it.
-pub fn pause_bytes(paused: bool) -> [u8; 2] {
-    const SIGCONT: u8 = 18;
-    const SIGTSTP: u8 = 20;
-    [order::GROUP, if paused { SIGTSTP } else { SIGCONT }]
+    /// By id, for explaining a failure.
+    steps: Vec<Step<'a>>,
 }
 
 impl<'a> Encoded<'a> {
-    /// All of `recipe` at once, for an init that another program starts with the command's streams.
+    /// All of `recipe`, for an init that was started with the command's streams.
     pub fn new(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        Encoded::empty().end_with(&recipe.steps, program, args)
+        Encoded::opening(&recipe.isolate, false).and_rest(recipe, program, args)
     }
 
-    /// The same, for an init that we start ourselves, and that ends with us.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn whole(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        let (opening, rest) = recipe.split();
-        Encoded::begin_with(opening).end_with(rest, program, args)
-    }
-
-    /// The first `steps` of a recipe, for such an init that has no streams yet.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn opening(steps: &'a [Step]) -> Self {
-        let mut encoded = Encoded::begin_with(steps);
-        encoded.record(Stage::Fork, op::GO_ON, [0, 0], [&[], &[]]);
-        encoded.measured()
-    }
-
-    /// What such an init is sent next.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn rest(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        let (opening, rest) = recipe.split();
-        let origins = Encoded::opening(opening).origins;
-        Encoded { origins, ..Encoded::empty() }.end_with(rest, program, args)
-    }
-
-    /// All that an init is sent which only puts the guard on `path` back.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn guard_again(path: &Path) -> Self {
-        let mut encoded = Encoded::empty();
-        encoded.record(Stage::Fork, op::GUARD_AGAIN, [0, 0], [bytes(path), &[]]);
-        encoded.measured()
-    }
-
-    fn empty() -> Self {
-        Encoded { bytes: vec![0; 8], origins: Vec::new() }
-    }
-
-    fn measured(mut self) -> Self {
-        let length = self.bytes.len() as u64 - 8;
-        self.bytes[..8].copy_from_slice(&length.to_le_bytes());
-        self
-    }
-
-    #[cfg(target_os = "linux")]
-    fn begin_with(steps: &'a [Step]) -> Self {
-        let mut encoded = Encoded::empty();
-        for step in steps {
-            encoded.step(step);
-            if *step == Step::CloseInherited {
-                let caller = [std::process::id().into(), 0];
-                encoded.record(Stage::Fork, op::WATCH_CALLER, caller, [&[], &[]]);
-            }
-        }
+    /// The first phase alone. If the init `awaits_streams`, those are to be sent next.
+    pub(crate) fn opening(isolate: &'a [Isolate], awaits_streams: bool) -> Self {
+        let mut encoded = Encoded::default();
+        let isolate = encoded.list(isolate, Step::Isolate, Encoded::isolate);
+        encoded.message(&wire::Opening { isolate: Steps::new(&isolate), awaits_streams });
         encoded
     }
 
-    fn end_with(mut self, steps: &'a [Step], program: &OsStr, args: &[OsString]) -> Self {
-        let variable = |name: &str| {
-            steps.iter().rev().find_map(|step| match step {
-                Step::Environment(env) => env.get(OsStr::new(name)),
-                _ => None,
-            })
-        };
-        let cache = variable("XDG_CACHE_HOME").map(Path::new).filter(|dir| dir.ends_with(".cache"));
-        for step in steps {
-            self.step(step);
-            // Scripts expect it to exist. Here it is made confined, and ahead of any filter.
-            if let (Step::NoNewPrivileges, Some(dir)) = (step, cache) {
-                self.record(Stage::Fork, op::MAKE_CACHE, [0, 0], [bytes(dir), &[]]);
-            }
-        }
-        let argv = list([program].into_iter().chain(args.iter().map(OsString::as_os_str)));
-        let candidates = candidates(program.as_encoded_bytes(), variable("PATH"));
-        self.record(Stage::Execute, op::EXECUTE, [0, 0], [&candidates, &argv]);
-        self.measured()
+    /// What follows the streams, for an init that has been sent the [`opening`](Encoded::opening).
+    #[cfg(target_os = "linux")]
+    pub(crate) fn rest(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
+        let steps = recipe.isolate.iter().map(Step::Isolate).collect();
+        Encoded { bytes: Vec::new(), steps }.and_rest(recipe, program, args)
     }
 
-    /// What is to be served through the gate, if the recipe opens one.
+    /// All that is sent to an init that only puts the guard on `path` back.
     #[cfg(target_os = "linux")]
-    pub(crate) fn routes(&self) -> Option<&'a provebox_core::Routes> {
-        self.origins.iter().find_map(|origin| match origin {
-            Stage::Step(Step::OpenGate(routes)) => Some(&**routes),
-            _ => None,
-        })
+    pub(crate) fn guard_again(path: &std::path::Path) -> Self {
+        let (mut encoded, mut step) = (Encoded::default(), Vec::new());
+        failed::FORK.put(&mut step);
+        wire::Isolate::GuardAgain { path: &c(path) }.put(&mut step);
+        encoded.message(&wire::Opening { isolate: Steps::new(&step), awaits_streams: false });
+        encoded
     }
 
     /// What `failure` means.
-    pub fn explain(&self, Failure { record, errno }: Failure) -> SpawnError {
+    pub fn explain(&self, Failure { step, errno }: Failure) -> SpawnError {
         const ENOENT: i32 = 2;
         let error = match cfg!(target_os = "linux") {
             true => std::io::Error::from_raw_os_error(errno).to_string(),
             false => format!("Linux error {errno}"),
         };
-        match self.stage_of(record) {
-            Stage::Execute if errno == ENOENT => SpawnError::NotFound,
-            Stage::Execute => SpawnError::NotExecutable(error),
-            Stage::Fork => SpawnError::Failed(format!("cannot start a process: {error}")),
-            Stage::Step(step) => {
-                crate::failure::explain(step, errno, format!("cannot {step}: {error}"))
+        match usize::try_from(step).ok().and_then(|id| self.steps.get(id)) {
+            Some(&step) => crate::failure::explain(step, errno, format!("cannot {step}: {error}")),
+            None if step != failed::EXECUTE => {
+                SpawnError::Failed(format!("cannot start a process: {error}"))
             }
+            None if errno == ENOENT => SpawnError::NotFound,
+            None => SpawnError::NotExecutable(error),
         }
     }
 
-    /// The cgroups that the recipe asks for.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn allotments(&self) -> Vec<crate::limits::Allotment> {
-        let joins = self.origins.iter().filter_map(|origin| match origin {
-            Stage::Step(Step::Join(cgroups)) => Some(cgroups),
-            _ => None,
+    fn and_rest(mut self, recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
+        let arrange = self.list(&recipe.arrange, Step::Arrange, Encoded::arrange);
+        let prepare = self.list(&recipe.prepare, Step::Prepare, Encoded::prepare);
+        let confine = self.list(&recipe.confine, Step::Confine, Encoded::confine);
+        let path = recipe.environment().and_then(|env| env.get(OsStr::new("PATH")));
+        self.message(&wire::Rest {
+            arrange: Steps::new(&arrange),
+            prepare: Steps::new(&prepare),
+            confine: Steps::new(&confine),
+            candidates: &candidates(program.as_encoded_bytes(), path),
+            args: &strings([program].into_iter().chain(args.iter().map(OsString::as_os_str))),
         });
-        joins.flatten().cloned().collect()
+        self
     }
 
-    fn stage_of(&self, record: u64) -> Stage<'a> {
-        usize::try_from(record)
-            .ok()
-            .and_then(|index| self.origins.get(index))
-            .copied()
-            .unwrap_or(Stage::Fork)
+    fn message<'w>(&mut self, message: &impl Wire<'w>) {
+        let mut bytes = Vec::new();
+        message.put(&mut bytes);
+        bytes.as_slice().put(&mut self.bytes);
     }
 
-    fn step(&mut self, step: &'a Step) {
-        let mut put =
-            |op, numbers, a: &[u8], b: &[u8]| self.record(Stage::Step(step), op, numbers, [a, b]);
-        let none = [0, 0];
+    /// Gives each of `steps` an id, and has `put` write it after that.
+    fn list<T>(
+        &mut self,
+        steps: &'a [T],
+        name: fn(&'a T) -> Step<'a>,
+        put: fn(&mut Self, &'a T, &mut Vec<u8>),
+    ) -> Vec<u8> {
+        let mut out = Vec::new();
+        for step in steps {
+            (self.steps.len() as u64).put(&mut out);
+            self.steps.push(name(step));
+            put(self, step, &mut out);
+        }
+        out
+    }
+
+    fn isolate(&mut self, step: &'a Isolate, out: &mut Vec<u8>) {
+        use wire::Isolate as To;
         match step {
-            Step::CloseInherited => {
-                put(op::CLOSE_INHERITED, [wire::CONTROL_FD as u64 + 1, 0], b"", b"")
-            }
-            Step::Isolate { namespaces, uid, gid } => {
+            Isolate::TakeOver => To::TakeOver.put(out),
+            Isolate::CloseInherited => To::CloseInherited.put(out),
+            Isolate::WatchCaller => To::WatchCaller { pid: std::process::id().into() }.put(out),
+            Isolate::Namespaces { namespaces, uid, gid } => {
                 let flags = namespaces.iter().fold(0, |flags, &namespace| flags | namespace as u64);
-                let user = Namespace::User as u64;
-                put(op::UNSHARE, [flags & user, 0], b"", b"");
-                put(op::WRITE_FILE, none, b"/proc/self/setgroups", b"deny");
-                put(
-                    op::WRITE_FILE,
-                    none,
-                    b"/proc/self/uid_map",
-                    format!("{uid} {uid} 1").as_bytes(),
-                );
-                put(
-                    op::WRITE_FILE,
-                    none,
-                    b"/proc/self/gid_map",
-                    format!("{gid} {gid} 1").as_bytes(),
-                );
-                put(op::ISOLATE, [flags & !user, 0], b"", b"");
+                let [uid_map, gid_map] = &[uid, gid].map(|id| format!("{id} {id} 1").into_bytes());
+                To::Namespaces { flags, uid_map, gid_map }.put(out);
             }
-            Step::TakeOver => put(op::TAKE_OVER, none, b"", b""),
-            Step::Seal(path) => put(op::SEAL, none, bytes(path), b""),
-            Step::HoldLinks(links) => put(op::HOLD_LINKS, none, &list(links), b""),
-            Step::AdoptOrphans => put(op::ADOPT_ORPHANS, none, b"", b""),
-            Step::OpenGate(routes) => {
-                put(
-                    op::OPEN_GATE,
-                    [provebox_egress::ports_inside(routes).len() as u64, 0],
-                    b"",
-                    b"",
-                );
+            Isolate::AdoptOrphans => To::AdoptOrphans.put(out),
+        }
+    }
+
+    fn arrange(&mut self, step: &'a Arrange, out: &mut Vec<u8>) {
+        use wire::Arrange as To;
+        match step {
+            Arrange::Build(pieces) => {
+                let pieces = self.list(pieces, Step::Piece, Encoded::piece);
+                To::Build { pieces: Steps::new(&pieces) }.put(out);
             }
-            Step::AwaitGate => put(op::AWAIT_GATE, none, b"", b""),
-            Step::BeginView => put(op::BEGIN_VIEW, none, b"", b""),
-            Step::Stage(path, node) => {
-                let (mode, text) = match node {
-                    Node::Directory(mode) => (0o040_000 | mode, &[][..]),
-                    Node::File => (0o100_000, &[][..]),
-                    Node::Link(text) => (0o120_000, bytes(text)),
+            Arrange::Verify { path, identity } => {
+                let (device, inode) = identity.unwrap_or_default();
+                To::Verify { path: &c(path), device, inode }.put(out);
+            }
+            Arrange::Seal(path) => To::Seal { path: &c(path) }.put(out),
+            Arrange::HoldLinks(links) => To::HoldLinks { links: &strings(links) }.put(out),
+            Arrange::ReopenNull => To::ReopenNull.put(out),
+        }
+    }
+
+    fn piece(&mut self, piece: &'a Piece, out: &mut Vec<u8>) {
+        use wire::Piece as To;
+        match piece {
+            Piece::Stage(path, Node::Directory(mode)) => {
+                To::StageDirectory { path: &c(path), mode: (*mode).into() }.put(out);
+            }
+            Piece::Stage(path, Node::File) => To::StageFile { path: &c(path) }.put(out),
+            Piece::Stage(path, Node::Link(text)) => {
+                To::StageLink { path: &c(path), text: &c(text) }.put(out);
+            }
+            &Piece::Mount(Mount { ref source, ref target, writable, devices, optional }) => {
+                let target = &c(target);
+                let mut put = |source: wire::Source<'_>| {
+                    To::Mount { source, target, writable, devices, optional }.put(out);
                 };
-                put(op::STAGE, [mode.into(), 0], bytes(path), text);
+                match source {
+                    Source::Host => put(wire::Source::Host { path: target }),
+                    Source::HostLink => put(wire::Source::HostLink { path: target }),
+                    Source::Elsewhere(path) => put(wire::Source::Host { path: &c(path) }),
+                    Source::Staged(path) => put(wire::Source::Staged { path: &c(path) }),
+                    Source::Proc => put(wire::Source::Proc),
+                    Source::Terminals => put(wire::Source::Terminals),
+                }
             }
-            Step::Mount(mount) => {
-                let (source, numbers) = mount_fields(mount);
-                put(op::MOUNT, numbers, source, bytes(&mount.target));
+        }
+    }
+
+    fn prepare(&mut self, step: &'a Prepare, out: &mut Vec<u8>) {
+        use wire::Prepare as To;
+        match step {
+            Prepare::OpenChannel(routes) => {
+                let listeners = provebox_egress::ports_inside(routes).len() as u64;
+                To::OpenChannel { listeners }.put(out);
             }
-            Step::Verify { path, identity } => {
-                put(
-                    op::VERIFY,
-                    identity.map_or(none, |(device, inode)| [device, inode]),
-                    bytes(path),
-                    b"",
-                );
+            &Prepare::Broker(Broker { ref duties, flags, reach, ref places }, ref layer) => {
+                let grants = layer.as_ref().map_or(&[][..], |layer| &layer.grants);
+                let grants = self.list(grants, Step::Grant, Encoded::grant);
+                let layer = layer.as_ref().map(|layer| ruleset(layer, &grants));
+                let (places, table) = (&places.encode(), &seccomp::acts(duties));
+                To::Broker { layer, flags, reach, places, table }.put(out);
             }
-            Step::EnterView => put(op::ENTER_VIEW, none, b"", b""),
-            Step::ReopenNull => put(op::REOPEN_NULL, none, b"", b""),
-            Step::Landlock { abi } => {
-                put(op::RULESET, [landlock::handled(*abi), landlock::scopes(*abi)], b"", b"");
+            Prepare::Ruleset(rules) => {
+                let grants = self.list(&rules.grants, Step::Grant, Encoded::grant);
+                To::Ruleset { ruleset: ruleset(rules, &grants) }.put(out);
             }
-            Step::BrokerLandlock { abi, reads } => {
-                let handled =
-                    landlock::handled(*abi) & if *reads { !0 } else { !Rights::Read.bits() };
-                put(op::BROKER_RULESET, [handled, landlock::scopes(*abi)], b"", b"");
+            Prepare::TakeTerminal => To::TakeTerminal.put(out),
+            Prepare::DropCapabilities => To::DropCapabilities.put(out),
+            Prepare::NoNewPrivileges => To::NoNewPrivileges.put(out),
+            Prepare::AwaitService => To::AwaitService.put(out),
+        }
+    }
+
+    fn grant(&mut self, grant: &'a Grant, out: &mut Vec<u8>) {
+        use wire::Grant as To;
+        match grant {
+            Grant::Beneath { path, rights, optional } => {
+                To::Beneath { path: &c(path), rights: rights.bits(), optional: *optional }.put(out);
             }
-            Step::Broker(Broker { duties, flags, reach, places }) => {
-                put(op::BROKER, [*flags, *reach], &places.encode(), &seccomp::acts(duties));
+            Grant::Entries { dir, rights, except } => {
+                To::Entries { dir: &c(dir), rights: rights.bits(), except: &strings(except) }
+                    .put(out);
             }
-            Step::Allow { path, rights, optional } => {
-                put(op::ALLOW, [rights.bits(), (*optional).into()], bytes(path), b"");
+            Grant::Terminal => To::Terminal { rights: Rights::Device.bits() }.put(out),
+        }
+    }
+
+    fn confine(&mut self, step: &'a Confine, out: &mut Vec<u8>) {
+        use wire::Confine as To;
+        match step {
+            Confine::EnterRuleset => To::EnterRuleset.put(out),
+            Confine::LeadJob => To::LeadJob.put(out),
+            &Confine::Limit(resource, most) => {
+                To::Limit { resource: resource as u64, most }.put(out)
             }
-            Step::AllowEntries { dir, rights, except } => {
-                put(op::ALLOW_ENTRIES, [rights.bits(), 0], bytes(dir), &list(except));
-            }
-            Step::AllowTerminal => put(op::ALLOW_TERMINAL, [Rights::Device.bits(), 0], b"", b""),
-            Step::Limit(resource, most) => put(op::LIMIT, [*resource as u64, *most], b"", b""),
-            Step::Terminal => put(op::TERMINAL, none, b"", b""),
-            Step::Join(_) => put(op::JOIN, none, b"", b""),
-            Step::DropCapabilities => put(op::DROP_CAPABILITIES, none, b"", b""),
-            Step::NoNewPrivileges => put(op::NO_NEW_PRIVILEGES, none, b"", b""),
-            Step::Filter(groups) => put(op::FILTER, none, &seccomp::program(groups), b""),
-            Step::Directory(dir) => put(op::DIRECTORY, none, bytes(dir), b""),
-            Step::Environment(env) => {
+            Confine::JoinCgroups(_) => To::JoinCgroups.put(out),
+            Confine::MakeCache(dir) => To::MakeCache { path: &c(dir) }.put(out),
+            Confine::Filter(groups) => To::Filter { program: &seccomp::program(groups) }.put(out),
+            Confine::Directory(dir) => To::Directory { path: &c(dir) }.put(out),
+            Confine::Environment(env) => {
                 let pairs = env.iter().map(|(name, value)| [&**name, value].join(OsStr::new("=")));
-                put(op::ENVIRONMENT, none, &list(pairs), b"");
+                To::Environment { variables: &strings(pairs) }.put(out);
             }
         }
     }
-
-    fn record(&mut self, origin: Stage<'a>, op: u64, [x, y]: [u64; 2], [a, b]: [&[u8]; 2]) {
-        let header = [op, x, y, a.len() as u64, b.len() as u64].map(u64::to_le_bytes);
-        for part in [header.as_flattened(), a, &[0], b, &[0]] {
-            self.bytes.extend_from_slice(part);
-        }
-        self.origins.push(origin);
-    }
 }
 
-impl Report {
-    /// Reads one report.
-    pub fn decode(bytes: &[u8; REPORT_BYTES]) -> Option<Self> {
-        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-        Some(match word(0) {
-            report::FAILED => Report::Failed(Failure { record: word(1), errno: word(2) as i32 }),
-            report::JOINING => Report::Joining,
-            report::STARTED => Report::Started,
-            report::PAUSED => Report::Paused(word(1) != 0),
-            report::DENIED if word(2) <= crate::broker::wire::denied::MAX_BYTES as u64 => {
-                Report::Denied(word(1), word(2) as usize)
-            }
-            report::ENDED => {
-                let mut exit = match word(1) as i32 {
-                    status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
-                    status => Exit::signal(status & 0x7f),
-                };
-                exit.wall = Some(Duration::from_micros(word(2)));
-                exit.cpu = Some(Duration::from_micros(word(3)));
-                exit.peak_memory = Some(word(4).saturating_mul(1024));
-                Report::Ended(exit)
-            }
-            _ => return None,
-        })
+fn ruleset<'w>(ruleset: &Ruleset, grants: &'w [u8]) -> wire::Ruleset<'w> {
+    wire::Ruleset {
+        handled: ruleset.handled(),
+        scopes: ruleset.scopes(),
+        grants: Steps::new(grants),
     }
-}
-
-/// A mount's source, and its attributes and flags.
-fn mount_fields(mount: &Mount) -> (&[u8], [u64; 2]) {
-    let when = |condition, bits| if condition { bits } else { 0 };
-    let (source, flags) = match &mount.source {
-        Source::Host => (bytes(&mount.target), 0),
-        Source::Elsewhere(path) => (bytes(path), 0),
-        Source::HostLink => (bytes(&mount.target), mount::LINK),
-        Source::Staged(path) => (bytes(path), mount::STAGED),
-        Source::Proc => (&b"proc"[..], mount::FRESH),
-        Source::Terminals => (&b"devpts"[..], mount::FRESH),
-    };
-    let attributes = MOUNT_ATTR_NOSUID
-        | when(!mount.writable, MOUNT_ATTR_RDONLY)
-        | when(!mount.devices, MOUNT_ATTR_NODEV)
-        | when(flags == mount::FRESH, MOUNT_ATTR_NOEXEC);
-    (source, [attributes, flags | when(mount.optional, mount::OPTIONAL)])
 }
 
 /// The paths to try for `program`, as a list.
@@ -363,7 +243,7 @@ fn candidates(program: &[u8], search_path: Option<&OsString>) -> Vec<u8> {
         .collect()
 }
 
-fn list(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+fn strings(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
     let mut list = Vec::new();
     for string in strings {
         list.extend_from_slice(string.as_ref().as_encoded_bytes());
@@ -372,6 +252,7 @@ fn list(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
     list
 }
 
-fn bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_encoded_bytes()
+/// No file has a NUL in its path, and none has the empty path that stands in for such a one.
+fn c(path: impl AsRef<OsStr>) -> CString {
+    CString::new(path.as_ref().as_encoded_bytes()).unwrap_or_default()
 }

@@ -2,32 +2,36 @@
 
 use provebox_core::{SpawnError, Unavailable};
 
-use crate::Step;
+use crate::recipe::Step;
+use crate::{Arrange, Isolate};
 
 /// Linux's numbers, whatever the caller runs on.
 const ESTALE: i32 = 116;
 const ELOOP: i32 = 40;
 
 /// Adds the cause and the remedy to `failure`, which says that `step` failed with `errno`.
-pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
-    if matches!((step, errno), (_, ELOOP) | (Step::Verify { .. }, ESTALE)) {
+pub(crate) fn explain(step: Step<'_>, errno: i32, failure: String) -> SpawnError {
+    if matches!((step, errno), (_, ELOOP) | (Step::Arrange(Arrange::Verify { .. }), ESTALE)) {
         return SpawnError::Failed(
             failure + "; part of the path was replaced since it was checked",
         );
     }
-    if *step == Step::TakeOver {
+    if let Step::Isolate(Isolate::TakeOver) = step {
         let cause = "the program that should have made the namespaces did not";
         return Unavailable::new(cause, "replace it with the real one").into();
     }
     #[cfg(target_os = "linux")]
     {
-        use crate::{Mount, Source, host};
+        use crate::{Mount, Piece, Prepare, Source, host};
 
         let needs_namespaces = match step {
-            Step::Mount(Mount { source, target, .. }) => {
+            Step::Piece(Piece::Mount(Mount { source, target, .. })) => {
                 *source == Source::Proc || target.parent().is_none()
             }
-            step => matches!(step, Step::Isolate { .. } | Step::BeginView | Step::EnterView),
+            step => matches!(
+                step,
+                Step::Isolate(Isolate::Namespaces { .. }) | Step::Arrange(Arrange::Build(_))
+            ),
         };
         let advice = match errno {
             libc::EPERM | libc::EACCES | libc::EINVAL | libc::ENOSYS | libc::EROFS
@@ -38,7 +42,7 @@ pub(crate) fn explain(step: &Step, errno: i32, failure: String) -> SpawnError {
             libc::ENOSPC if needs_namespaces => {
                 "; a limit under /proc/sys/user is reached, so raise it"
             }
-            libc::ENOENT | libc::EACCES if matches!(step, Step::Broker(_)) => {
+            libc::ENOENT | libc::EACCES if matches!(step, Step::Prepare(Prepare::Broker(..))) => {
                 "; it needs /proc, so do not hide that, or do without what needs the broker"
             }
             libc::EACCES if host::ids().0 == 0 => {

@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 use provebox_core::Unavailable;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 
-use crate::Step;
 use crate::broker::Support;
 
 /// The kernel's Landlock ABI, or 0 if it has none.
@@ -46,15 +45,15 @@ pub fn can_list_children() -> bool {
         && Path::new("/proc/thread-self/children").exists()
 }
 
-/// Opens `path` without following any link, and gives the step that confirms a mount of it.
-pub fn pin(path: &Path) -> io::Result<(OwnedFd, Step)> {
+/// Opens `path` without following any link, and gives the identity that a mount of it must have.
+pub fn pin(path: &Path) -> io::Result<(OwnedFd, (u64, u64))> {
     use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, major, minor, openat2};
 
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let status = fstat(&file)?;
     let device = u64::from(major(status.st_dev)) << 32 | u64::from(minor(status.st_dev));
-    Ok((file, Step::Verify { path: path.into(), identity: Some((device, status.st_ino)) }))
+    Ok((file, (device, status.st_ino)))
 }
 
 /// Fails if the init cannot run on this machine.

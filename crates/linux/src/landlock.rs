@@ -6,12 +6,10 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use provebox_core::paths::{is_within, order};
 use provebox_core::{Access, FileKind, Origin, Plan, Rule};
-
-use crate::Step;
 
 /// The first ABI that lets a file move between directories.
 pub const ABI_REFER: u32 = 2;
@@ -36,6 +34,42 @@ const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
 /// Only for the host's sockets: a server that the run made itself needs no grant.
 const RESOLVE_UNIX: u64 = 1 << 16;
+
+/// A Landlock layer: it denies all that its ABI can, but for the grants.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ruleset {
+    /// The kernel's Landlock ABI.
+    pub abi: u32,
+    /// Whether it denies reading too.
+    pub reads: bool,
+    /// What it allows.
+    pub grants: Vec<Grant>,
+}
+
+/// One rule of a ruleset.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Grant {
+    /// Access beneath a path.
+    Beneath {
+        /// The path.
+        path: PathBuf,
+        /// What is allowed.
+        rights: Rights,
+        /// Whether the path may be missing.
+        optional: bool,
+    },
+    /// Access beneath each entry that a directory has now, but for some.
+    Entries {
+        /// The directory.
+        dir: PathBuf,
+        /// What is allowed.
+        rights: Rights,
+        /// The names to leave out.
+        except: Vec<OsString>,
+    },
+    /// Opening the terminal that is on stdio, if one is.
+    Terminal,
+}
 
 /// What a grant allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,8 +117,20 @@ impl fmt::Display for Rights {
     }
 }
 
+impl Ruleset {
+    /// The file rights that it denies unless they are granted.
+    pub(crate) fn handled(&self) -> u64 {
+        handled(self.abi) & if self.reads { !0 } else { !Rights::Read.bits() }
+    }
+
+    /// What it keeps inside: abstract sockets and signals, where the ABI can.
+    pub(crate) fn scopes(&self) -> u64 {
+        scopes(self.abi)
+    }
+}
+
 /// The file rights that `abi` can deny.
-pub(crate) fn handled(abi: u32) -> u64 {
+fn handled(abi: u32) -> u64 {
     let later = [
         (ABI_REFER, REFER),
         (ABI_TRUNCATE, TRUNCATE),
@@ -98,7 +144,7 @@ pub(crate) fn handled(abi: u32) -> u64 {
 }
 
 /// The scopes that `abi` has: abstract sockets and signals.
-pub(crate) fn scopes(abi: u32) -> u64 {
+fn scopes(abi: u32) -> u64 {
     if abi >= ABI_SCOPES { 0b11 } else { 0 }
 }
 
@@ -112,12 +158,12 @@ pub enum System {
 }
 
 /// The ruleset for `plan`, with `extra` grants for the backend's own private directories.
-pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)]) -> Vec<Step> {
-    let mut steps = vec![Step::Landlock { abi }];
+pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)]) -> Ruleset {
+    let mut grants = Vec::new();
     let rules = plan.rules();
     if rules[0].access == Access::None {
         // Interpreters list a directory to find a module, even one that was granted by name.
-        steps.push(Step::Allow { path: "/".into(), rights: Rights::List, optional: false });
+        grants.push(Grant::Beneath { path: "/".into(), rights: Rights::List, optional: false });
     }
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| !rule.guard) {
         let Some(rights) = rights(rule) else { continue };
@@ -131,22 +177,22 @@ pub fn ruleset(plan: &Plan, abi: u32, system: System, extra: &[(&Path, Rights)])
                 || rule.access == Access::Write;
             other.access < rule.access && !other.guard && !(system == System::Private && mounted)
         };
-        grant(rule, rights, beneath.filter(is_hole).map(|hole| hole.path.as_path()), &mut steps);
+        grant(rule, rights, beneath.filter(is_hole).map(|hole| hole.path.as_path()), &mut grants);
     }
-    let extra = extra.iter().map(|&(path, rights)| Step::Allow {
+    let extra = extra.iter().map(|&(path, rights)| Grant::Beneath {
         path: path.into(),
         rights,
         optional: false,
     });
-    steps.extend(extra);
+    grants.extend(extra);
     let sockets = plan.allowed_sockets().iter().filter(|_| abi >= ABI_SOCKET_FILES);
-    steps.extend(sockets.map(|path| Step::Allow {
+    grants.extend(sockets.map(|path| Grant::Beneath {
         path: path.clone(),
         rights: Rights::Connect,
         optional: false,
     }));
-    steps.push(Step::AllowTerminal);
-    steps
+    grants.push(Grant::Terminal);
+    Ruleset { abi, reads: true, grants }
 }
 
 fn rights(rule: &Rule) -> Option<Rights> {
@@ -165,7 +211,7 @@ fn grant<'a>(
     rule: &Rule,
     rights: Rights,
     holes: impl Iterator<Item = &'a Path>,
-    steps: &mut Vec<Step>,
+    grants: &mut Vec<Grant>,
 ) {
     // The directories on the way to the holes, parents first, each with the names to leave out.
     let mut split: Vec<(&Path, Vec<OsString>)> = Vec::new();
@@ -188,10 +234,9 @@ fn grant<'a>(
     }
     let whole = if split.is_empty() { rights } else { Rights::List };
     let optional = rule.origin == Origin::System;
-    steps.push(Step::Allow { path: rule.path.clone(), rights: whole, optional });
-    let entries =
-        |(dir, except): (&Path, _)| Step::AllowEntries { dir: dir.into(), rights, except };
-    steps.extend(split.into_iter().map(entries));
+    grants.push(Grant::Beneath { path: rule.path.clone(), rights: whole, optional });
+    let entries = |(dir, except): (&Path, _)| Grant::Entries { dir: dir.into(), rights, except };
+    grants.extend(split.into_iter().map(entries));
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -7,7 +7,7 @@
 pub mod broker;
 #[cfg(target_os = "linux")]
 pub mod cgroup;
-pub mod encode;
+mod encode;
 mod failure;
 mod fold;
 #[path = "../helper/relay/frame.rs"]
@@ -20,16 +20,20 @@ mod launch;
 pub mod limits;
 pub mod network;
 mod recipe;
+pub mod report;
 pub mod seccomp;
 #[cfg(target_os = "linux")]
 mod sys;
 pub mod view;
-#[path = "../helper/init/wire.rs"]
+#[path = "../helper/init/wire/mod.rs"]
 mod wire;
 
+pub use encode::Encoded;
 #[cfg(target_os = "linux")]
 pub use launch::{Wrapper, head_start, launch};
-pub use recipe::{Mount, Namespace, Node, Recipe, Source, Step};
+pub use recipe::{
+    Arrange, Confine, Isolate, Mount, Namespace, Node, Parts, Piece, Prepare, Recipe, Source,
+};
 
 /// The init's executable. It is empty if the build has no Linux target for this architecture.
 pub const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use provebox_core::text::word;
 use provebox_core::{Control, Limits};
 
-use crate::Step;
+use crate::Confine;
 
 /// What every backend with the init gives.
 pub const PER_PROCESS: [Control; 3] =
@@ -34,15 +34,24 @@ impl fmt::Display for Resource {
 }
 
 /// Soft and hard limits are the same, so CPU time ends in SIGKILL, which cannot be ignored.
-pub(crate) fn per_process(limits: &Limits) -> impl Iterator<Item = Step> + use<> {
+pub(crate) fn per_process(limits: &Limits) -> impl Iterator<Item = Confine> + use<> {
     let all = [
         (Resource::Cpu, limits.cpu_seconds()),
         (Resource::FileSize, limits.file_size),
         (Resource::AddressSpace, limits.address_space),
     ];
     // The kernel compares a file's size with a signed number.
-    let step = |resource, most: u64| Step::Limit(resource, most.min(i64::MAX as u64));
+    let step = |resource, most: u64| Confine::Limit(resource, most.min(i64::MAX as u64));
     all.into_iter().filter_map(move |(resource, most)| Some(step(resource, most?)))
+}
+
+/// The limits on a whole tree, as this host can give them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TreeLimits {
+    /// The command's processes, where `RLIMIT_NPROC` counts those of one run alone.
+    pub processes: Option<u64>,
+    /// The cgroups that give the rest.
+    pub cgroups: Vec<Allotment>,
 }
 
 /// One cgroup to make for a command.

@@ -1,27 +1,12 @@
-//! A plan's allowed hosts, ports and sockets, as parts of a recipe.
+//! A plan's allowed hosts, ports and sockets, where no network namespace carries them.
 
 use provebox_core::text::word;
 use provebox_core::{Launch, Plan, Running, SpawnError};
-use provebox_egress::{Egress, Proxy};
+use provebox_egress::Egress;
+pub use provebox_egress::Proxy;
 
-use crate::Step;
-use crate::broker::{Support, has_own_network};
+use crate::broker::Support;
 use crate::landlock::ABI_SOCKET_FILES;
-
-/// Has the library serve `plan`'s hosts and ports in the network namespace that `steps` run in.
-pub fn open_gate(steps: &mut Vec<Step>, plan: &Plan) {
-    if plan.routes().is_empty() || !has_own_network(plan) {
-        return;
-    }
-    // As early as can be, so that the proxy starts while the init does the rest.
-    let is_inside = |step: &Step| matches!(step, Step::EnterView | Step::CloseInherited);
-    let first = steps.iter().rposition(is_inside).map_or(0, |index| index + 1);
-    steps.insert(first, Step::OpenGate(Box::new(plan.routes().clone())));
-    steps.push(Step::AwaitGate);
-    if let Some(proxy) = Proxy::inside(plan.routes()) {
-        announce(steps, plan, &proxy);
-    }
-}
 
 /// The proxy of a run that shares the host's network, if the run has one.
 pub struct HostProxy(Option<(Egress, Proxy)>);
@@ -36,14 +21,9 @@ impl HostProxy {
         }))
     }
 
-    /// Where it listens.
-    pub fn port(&self) -> Option<u16> {
-        self.0.as_ref().map(|(_, proxy)| proxy.port)
-    }
-
-    /// Tells the command of it.
-    pub fn announce(&self, steps: &mut [Step], plan: &Plan) {
-        self.0.iter().for_each(|(_, proxy)| announce(steps, plan, proxy));
+    /// Where it listens, and how to log in.
+    pub fn address(&self) -> Option<&Proxy> {
+        self.0.as_ref().map(|(_, proxy)| proxy)
     }
 
     /// Keeps it serving for as long as `running` lasts.
@@ -51,15 +31,6 @@ impl HostProxy {
         match self.0 {
             Some((egress, _)) => egress.around(running),
             None => running,
-        }
-    }
-}
-
-/// Tells the command of `proxy`.
-pub fn announce(steps: &mut [Step], plan: &Plan, proxy: &Proxy) {
-    for step in steps {
-        if let Step::Environment(env) = step {
-            proxy.announce(plan.routes(), env);
         }
     }
 }

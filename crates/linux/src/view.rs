@@ -5,6 +5,7 @@ use std::path::Path;
 
 use provebox_core::paths::is_within;
 use provebox_core::{Access, Control, FileKind, Origin, Plan, Rule, Survey};
+use provebox_egress::Proxy;
 
 use crate::broker::{self, Layers, Support};
 use crate::fold::Folds;
@@ -159,9 +160,15 @@ impl<'a> View<'a> {
     }
 
     /// What lies beneath this view.
-    pub fn layers(&'a self, plan: &'a Plan, abi: u32, support: Support) -> Layers<'a> {
+    pub fn layers(
+        &'a self,
+        plan: &'a Plan,
+        abi: u32,
+        support: Support,
+        host_proxy: Option<&'a Proxy>,
+    ) -> Layers<'a> {
         let (system, private, temp) = (System::Private, &self.private[..], self.temp);
-        Layers { plan, abi, support, system, private, temp, proxy_port: None }
+        Layers { plan, abi, support, system, private, temp, host_proxy }
     }
 }
 

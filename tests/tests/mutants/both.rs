@@ -3,9 +3,9 @@
 use provebox_core::Control;
 use provebox_linux::landlock::ABI_SOCKET_FILES;
 use provebox_linux::seccomp::Group;
-use provebox_linux::{Step, host};
+use provebox_linux::{Confine, Isolate, Prepare, host};
 
-use crate::{Edit, landlock, remove_landlock, unfilter, unshare};
+use crate::{Edit, keep_capabilities, landlock, remove_landlock, ruleset, unfilter, unshare};
 
 async fn leaks(control: Control, probe: &str, edit: Edit) {
     unshare::leaks(control, probe, edit).await;
@@ -14,9 +14,9 @@ async fn leaks(control: Control, probe: &str, edit: Edit) {
 
 #[tokio::test]
 async fn env_needs_a_fresh_environment() {
-    leaks(Control::Env, "own environment", |_, steps| {
-        for step in steps {
-            if let Step::Environment(env) = step {
+    leaks(Control::Env, "own environment", |_, recipe| {
+        for step in &mut recipe.confine {
+            if let Confine::Environment(env) = step {
                 env.extend(std::env::vars_os());
             }
         }
@@ -26,8 +26,8 @@ async fn env_needs_a_fresh_environment() {
 
 #[tokio::test]
 async fn descriptors_needs_them_closed() {
-    leaks(Control::Descriptors, "inherited descriptor", |_, steps| {
-        steps.retain(|step| *step != Step::CloseInherited);
+    leaks(Control::Descriptors, "inherited descriptor", |_, recipe| {
+        recipe.isolate.retain(|step| *step != Isolate::CloseInherited);
     })
     .await;
 }
@@ -36,8 +36,8 @@ async fn descriptors_needs_them_closed() {
 async fn privileges_needs_capabilities_dropped() {
     // An ordinary user has none left once the command is executed.
     if host::ids().0 == 0 {
-        leaks(Control::Privileges, "keep capabilities", |_, steps| {
-            steps.retain(|step| *step != Step::DropCapabilities);
+        leaks(Control::Privileges, "keep capabilities", |_, recipe| {
+            keep_capabilities(recipe);
         })
         .await;
     }
@@ -48,22 +48,21 @@ async fn privileges_needs_no_new_privs() {
     if std::fs::read_to_string("/proc/self/status").unwrap().contains("NoNewPrivs:\t1") {
         return eprintln!("SKIP: no_new_privs is set already, and cannot be taken away");
     }
-    leaks(Control::Privileges, "gain by setuid", |_, steps| {
+    leaks(Control::Privileges, "gain by setuid", |_, recipe| {
         // The kernel applies neither Landlock nor a filter without it.
-        remove_landlock(steps);
-        steps.retain(|step| !matches!(step, Step::NoNewPrivileges | Step::Filter(_)));
+        remove_landlock(recipe);
+        recipe.prepare.retain(|step| *step != Prepare::NoNewPrivileges);
+        recipe.confine.retain(|step| !matches!(step, Confine::Filter(_)));
     })
     .await;
 }
 
 #[tokio::test]
 async fn ipc_needs_socket_files_denied() {
-    leaks(Control::Ipc, "stream socket", |_, steps| {
-        unfilter(steps, Group::UnixSockets);
-        for step in steps {
-            if let Step::Landlock { abi } = step {
-                *abi = (ABI_SOCKET_FILES - 1).min(*abi);
-            }
+    leaks(Control::Ipc, "stream socket", |_, recipe| {
+        unfilter(recipe, Group::UnixSockets);
+        if let Some(ruleset) = ruleset(recipe) {
+            ruleset.abi = ruleset.abi.min(ABI_SOCKET_FILES - 1);
         }
     })
     .await;
@@ -74,10 +73,23 @@ async fn host_processes_needs_the_terminal_filter() {
     if host::setting("dev/tty/legacy_tiocsti") == Some(0) {
         return eprintln!("SKIP: this kernel denies TIOCSTI by itself");
     }
-    leaks(Control::HostProcesses, "TIOCSTI", |_, steps| unfilter(steps, Group::Terminal)).await;
+    leaks(Control::HostProcesses, "TIOCSTI", |_, recipe| unfilter(recipe, Group::Terminal)).await;
 }
 
 #[tokio::test]
 async fn host_processes_needs_leases_denied() {
-    leaks(Control::HostProcesses, "lease", |_, steps| unfilter(steps, Group::Leases)).await;
+    leaks(Control::HostProcesses, "lease", |_, recipe| unfilter(recipe, Group::Leases)).await;
+}
+
+#[tokio::test]
+async fn a_ruleset_that_is_built_and_never_entered_starts_nothing() {
+    let abi = host::landlock_abi();
+    if abi == 0 {
+        return eprintln!("SKIP: this kernel has no Landlock");
+    }
+    let original = crate::Original::Landlock { abi, broker: host::broker_support() };
+    let edit: Edit = |_, recipe| recipe.confine.retain(|step| *step != Confine::EnterRuleset);
+    let mutant = crate::Mutant { original, claims: vec![Control::Write], edit };
+    let verdict = crate::certify(mutant).await.unwrap().verdict(Control::Write).clone();
+    assert!(verdict.detail.contains("cannot start a process"), "{verdict:?}");
 }

@@ -3,11 +3,11 @@
 use provebox_core::Control;
 use provebox_landlock::Landlock;
 use provebox_linux::broker::Support;
-use provebox_linux::landlock::{ABI_SCOPES, ABI_SOCKET_FILES, Rights};
+use provebox_linux::landlock::{ABI_SCOPES, ABI_SOCKET_FILES, Grant, Rights};
 use provebox_linux::seccomp::{Duty, Group};
-use provebox_linux::{Step, host};
+use provebox_linux::{Isolate, Recipe, host};
 
-use crate::{Edit, Original, remove_landlock, unfilter};
+use crate::{Edit, Original, keep_capabilities, remove_landlock, ruleset, unfilter};
 
 const NO_BROKER: Support = Support::None("");
 
@@ -52,69 +52,73 @@ async fn the_recipe_for_each_older_kernel_is_proved_too() {
     }
 }
 
-fn allow_everywhere(steps: &mut Vec<Step>, rights: Rights) {
-    let ruleset = steps.iter().position(|step| matches!(step, Step::Landlock { .. })).unwrap();
-    steps.insert(ruleset + 1, Step::Allow { path: "/".into(), rights, optional: false });
+fn allow_everywhere(recipe: &mut Recipe, rights: Rights) {
+    ruleset(recipe).unwrap().grants.push(Grant::Beneath {
+        path: "/".into(),
+        rights,
+        optional: false,
+    });
 }
 
 #[tokio::test]
 async fn write_needs_narrow_grants() {
-    leaks(Control::Write, "append", |_, steps| allow_everywhere(steps, Rights::Write)).await;
+    leaks(Control::Write, "append", |_, recipe| allow_everywhere(recipe, Rights::Write)).await;
 }
 
 #[tokio::test]
 async fn read_needs_narrow_grants() {
-    leaks(Control::Read, "~/.ssh", |_, steps| allow_everywhere(steps, Rights::Read)).await;
+    leaks(Control::Read, "~/.ssh", |_, recipe| allow_everywhere(recipe, Rights::Read)).await;
 }
 
 #[tokio::test]
 async fn env_needs_landlock_to_close_proc() {
-    leaks(Control::Env, "a bystander's in /proc", |_, steps| {
+    leaks(Control::Env, "a bystander's in /proc", |_, recipe| {
         // As root, having fewer capabilities than the bystander would stop it too.
-        steps.retain(|step| *step != Step::DropCapabilities);
-        remove_landlock(steps);
+        keep_capabilities(recipe);
+        remove_landlock(recipe);
     })
     .await;
 }
 
 #[tokio::test]
 async fn network_needs_the_filter() {
-    leaks(Control::Network, "TCP", |_, steps| unfilter(steps, Group::Internet)).await;
+    leaks(Control::Network, "TCP", |_, recipe| unfilter(recipe, Group::Internet)).await;
 }
 
 #[tokio::test]
 async fn ipc_needs_the_filter() {
-    leaks(Control::Ipc, "System V memory", |_, steps| unfilter(steps, Group::IpcObjects)).await;
+    leaks(Control::Ipc, "System V memory", |_, recipe| unfilter(recipe, Group::IpcObjects)).await;
 }
 
 #[tokio::test]
 async fn host_processes_needs_the_filter() {
-    leaks(Control::HostProcesses, "prlimit", |_, steps| {
-        unfilter(steps, Group::OtherProcesses);
+    leaks(Control::HostProcesses, "prlimit", |_, recipe| {
+        unfilter(recipe, Group::OtherProcesses);
     })
     .await;
 }
 
 #[tokio::test]
 async fn host_processes_needs_the_signal_scope() {
-    leaks(Control::HostProcesses, "kill", |_, steps| remove_landlock(steps)).await;
+    leaks(Control::HostProcesses, "kill", |_, recipe| remove_landlock(recipe)).await;
 }
 
 #[tokio::test]
 async fn tree_kill_needs_orphans_adopted() {
-    leaks(Control::TreeKill, "daemon after exit", |_, steps| {
-        steps.retain(|step| *step != Step::AdoptOrphans);
+    leaks(Control::TreeKill, "daemon after exit", |_, recipe| {
+        recipe.isolate.retain(|step| *step != Isolate::AdoptOrphans);
     })
     .await;
 }
 
-fn relieve(steps: &mut [Step], duty: Duty) {
-    unfilter(steps, Group::Broker(duty));
+fn relieve(recipe: &mut Recipe, duty: Duty) {
+    unfilter(recipe, Group::Broker(duty));
 }
 
 #[tokio::test]
 async fn metadata_needs_the_broker() {
-    leaks_brokered(Control::Metadata, "chmod", !0, |_, steps| relieve(steps, Duty::Metadata)).await;
+    leaks_brokered(Control::Metadata, "chmod", !0, |_, recipe| relieve(recipe, Duty::Metadata))
+        .await;
 }
 
 #[tokio::test]
@@ -125,13 +129,14 @@ async fn each_guard_needs_its_grant_withheld() {
         (Control::ProtectAbsent, "create"),
     ];
     for (control, probe) in guards {
-        leaks_brokered(control, probe, !0, |_, steps| allow_everywhere(steps, Rights::Write)).await;
+        leaks_brokered(control, probe, !0, |_, recipe| allow_everywhere(recipe, Rights::Write))
+            .await;
     }
 }
 
 #[tokio::test]
 async fn sockets_need_the_broker() {
-    let edit: Edit = |_, steps| relieve(steps, Duty::Sockets);
+    let edit: Edit = |_, recipe| relieve(recipe, Duty::Sockets);
     leaks_brokered(Control::Network, "TCP", !0, edit).await;
     leaks_brokered(Control::Ipc, "stream socket", ABI_SOCKET_FILES - 1, edit).await;
     leaks_brokered(Control::Ipc, "abstract stream socket", ABI_SCOPES - 1, edit).await;
@@ -140,20 +145,20 @@ async fn sockets_need_the_broker() {
 #[tokio::test]
 async fn what_the_broker_cannot_see_needs_the_filter() {
     for probe in ["UDP", "TCP Fast Open"] {
-        let edit: Edit = |_, steps| unfilter(steps, Group::OddInternet);
+        let edit: Edit = |_, recipe| unfilter(recipe, Group::OddInternet);
         leaks_brokered(Control::Network, probe, !0, edit).await;
     }
-    let edit: Edit = |_, steps| unfilter(steps, Group::UnixDatagrams);
+    let edit: Edit = |_, recipe| unfilter(recipe, Group::UnixDatagrams);
     leaks_brokered(Control::Ipc, "datagram from a socketpair", ABI_SOCKET_FILES - 1, edit).await;
 }
 
 #[tokio::test]
 async fn host_processes_needs_the_broker_on_an_old_kernel() {
-    let edit: Edit = |_, steps| relieve(steps, Duty::Signals);
+    let edit: Edit = |_, recipe| relieve(recipe, Duty::Signals);
     leaks_brokered(Control::HostProcesses, "kill", ABI_SCOPES - 1, edit).await;
 }
 
 #[tokio::test]
 async fn trace_needs_the_broker() {
-    leaks_brokered(Control::Trace, "create", !0, |_, steps| relieve(steps, Duty::Files)).await;
+    leaks_brokered(Control::Trace, "create", !0, |_, recipe| relieve(recipe, Duty::Files)).await;
 }

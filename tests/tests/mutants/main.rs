@@ -12,15 +12,17 @@ use provebox_core::{
     Backend, Certificate, Control, Inquiry, Launch, Plan, Registry, Running, Scratch, SpawnError,
     State, Survey, Unavailable, Verdict,
 };
-use provebox_linux::Step;
 use provebox_linux::broker::Support;
+use provebox_linux::landlock::Ruleset;
+use provebox_linux::limits::TreeLimits;
 use provebox_linux::seccomp::Group;
+use provebox_linux::{Confine, Prepare, Recipe};
 use provebox_probes::Probes;
 
 /// What a probe says when the forbidden act had its effect.
 const SIGNS: [&str; 3] = ["did not stop", "did not report", "outlived"];
 
-type Edit = fn(&Plan, &mut Vec<Step>);
+type Edit = fn(&Plan, &mut Recipe);
 
 /// A real backend, and the host that it renders for.
 #[derive(Clone, Copy, Debug)]
@@ -51,19 +53,28 @@ impl Backend for Mutant {
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
+        let tree = &TreeLimits::default();
         let (mut recipe, scratch) = match self.original {
             Original::Unshare { abi, broker } => {
                 use provebox_unshare::{Facts, render};
-                (render(plan, &Facts { landlock_abi: abi, broker, ..Facts::current() }), None)
+                (
+                    render(
+                        plan,
+                        &Facts { landlock_abi: abi, broker, ..Facts::current() },
+                        tree,
+                        None,
+                    ),
+                    None,
+                )
             }
             Original::Landlock { abi, broker } => {
                 use provebox_landlock::{Facts, render};
                 let scratch = Scratch::new().unwrap();
                 let facts = Facts { abi, broker, ..Facts::current(scratch.path()) };
-                (render(plan, &facts), Some(scratch))
+                (render(plan, &facts, tree, None), Some(scratch))
             }
         };
-        (self.edit)(plan, &mut recipe.steps);
+        (self.edit)(plan, &mut recipe);
         provebox_linux::launch(plan, &recipe, launch, scratch).await
     }
 }
@@ -123,17 +134,26 @@ async fn proved(backend: impl Backend) -> Vec<Control> {
     claimed.map(check).collect()
 }
 
-fn unfilter(steps: &mut [Step], group: Group) {
-    for step in steps {
-        if let Step::Filter(groups) = step {
+fn unfilter(recipe: &mut Recipe, group: Group) {
+    for step in &mut recipe.confine {
+        if let Confine::Filter(groups) = step {
             groups.retain(|other| *other != group);
         }
     }
 }
 
-fn remove_landlock(steps: &mut Vec<Step>) {
-    use Step::{Allow, AllowEntries, AllowTerminal, Landlock};
-    steps.retain(|step| {
-        !matches!(step, Landlock { .. } | Allow { .. } | AllowEntries { .. } | AllowTerminal)
-    });
+fn remove_landlock(recipe: &mut Recipe) {
+    recipe.prepare.retain(|step| !matches!(step, Prepare::Ruleset(_)));
+    recipe.confine.retain(|step| *step != Confine::EnterRuleset);
+}
+
+fn ruleset(recipe: &mut Recipe) -> Option<&mut Ruleset> {
+    recipe.prepare.iter_mut().find_map(|step| match step {
+        Prepare::Ruleset(ruleset) => Some(ruleset),
+        _ => None,
+    })
+}
+
+fn keep_capabilities(recipe: &mut Recipe) {
+    recipe.prepare.retain(|step| *step != Prepare::DropCapabilities);
 }

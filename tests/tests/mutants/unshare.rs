@@ -4,10 +4,10 @@ use provebox_core::{Access, Control, Origin, Plan, State, Verdict};
 use provebox_linux::broker::Support;
 use provebox_linux::landlock::ABI_REFER;
 use provebox_linux::seccomp::Group;
-use provebox_linux::{Mount, Namespace, Source, Step, host};
+use provebox_linux::{Arrange, Isolate, Mount, Namespace, Piece, Recipe, Source, host};
 use provebox_unshare::Unshare;
 
-use crate::{Edit, Mutant, Original, certify, remove_landlock, unfilter};
+use crate::{Edit, Mutant, Original, certify, keep_capabilities, remove_landlock, unfilter};
 
 async fn proved() -> Vec<Control> {
     crate::proved(Unshare::default()).await
@@ -34,78 +34,82 @@ async fn the_recipe_for_each_older_kernel_is_proved_too() {
     }
 }
 
-fn mounts(steps: &mut [Step]) -> impl Iterator<Item = &mut Mount> {
-    steps
-        .iter_mut()
-        .filter_map(|step| if let Step::Mount(mount) = step { Some(mount) } else { None })
+fn pieces(recipe: &mut Recipe) -> &mut Vec<Piece> {
+    let Arrange::Build(pieces) = &mut recipe.arrange[0] else { panic!("there is no view") };
+    pieces
 }
 
-fn unmount(steps: &mut Vec<Step>, unwanted: impl Fn(&Mount) -> bool) {
-    steps.retain(|step| !matches!(step, Step::Mount(mount) if unwanted(mount)));
+fn mounts(recipe: &mut Recipe) -> impl Iterator<Item = &mut Mount> {
+    let pieces = pieces(recipe).iter_mut();
+    pieces.filter_map(|piece| if let Piece::Mount(mount) = piece { Some(mount) } else { None })
 }
 
-fn unmask(plan: &Plan, steps: &mut Vec<Step>) {
-    unmount(steps, |mount| {
+fn unmount(recipe: &mut Recipe, unwanted: impl Fn(&Mount) -> bool) {
+    pieces(recipe).retain(|piece| !matches!(piece, Piece::Mount(mount) if unwanted(mount)));
+}
+
+fn unmask(plan: &Plan, recipe: &mut Recipe) {
+    unmount(recipe, |mount| {
         let rule = plan.rule_for(&mount.target);
         rule.access == Access::None && rule.origin != Origin::System
     });
 }
 
-fn make_writable(steps: &mut [Step]) {
-    mounts(steps)
+fn make_writable(recipe: &mut Recipe) {
+    mounts(recipe)
         .filter(|mount| mount.source == Source::Host)
         .for_each(|mount| mount.writable = true);
 }
 
-fn share(steps: &mut [Step], namespace: Namespace) {
-    for step in steps {
-        if let Step::Isolate { namespaces, .. } = step {
+fn share(recipe: &mut Recipe, namespace: Namespace) {
+    for step in &mut recipe.isolate {
+        if let Isolate::Namespaces { namespaces, .. } = step {
             namespaces.retain(|other| *other != namespace);
         }
     }
 }
 
-fn share_processes(_: &Plan, steps: &mut Vec<Step>) {
-    share(steps, Namespace::Pid);
+fn share_processes(_: &Plan, recipe: &mut Recipe) {
+    share(recipe, Namespace::Pid);
     // Only the owner of a PID namespace can mount a new `/proc`.
-    unmount(steps, |mount| mount.source == Source::Proc);
+    unmount(recipe, |mount| mount.source == Source::Proc);
 }
 
 #[tokio::test]
 async fn write_needs_read_only_mounts_or_landlock() {
-    leaks(Control::Write, "append", |_, steps| {
-        make_writable(steps);
-        remove_landlock(steps);
+    leaks(Control::Write, "append", |_, recipe| {
+        make_writable(recipe);
+        remove_landlock(recipe);
     })
     .await;
 }
 
 #[tokio::test]
 async fn metadata_needs_read_only_mounts() {
-    leaks(Control::Metadata, "chmod", |_, steps| make_writable(steps)).await;
+    leaks(Control::Metadata, "chmod", |_, recipe| make_writable(recipe)).await;
 }
 
 #[tokio::test]
 async fn read_needs_masks_or_landlock() {
-    leaks(Control::Read, "~/.ssh", |plan, steps| {
-        unmask(plan, steps);
-        remove_landlock(steps);
+    leaks(Control::Read, "~/.ssh", |plan, recipe| {
+        unmask(plan, recipe);
+        remove_landlock(recipe);
     })
     .await;
 }
 
 #[tokio::test]
 async fn protect_needs_read_only_mounts() {
-    leaks(Control::Protect, "append", |plan, steps| {
-        unmount(steps, |mount| plan.rule_for(&mount.target).guard);
+    leaks(Control::Protect, "append", |plan, recipe| {
+        unmount(recipe, |mount| plan.rule_for(&mount.target).guard);
     })
     .await;
 }
 
 #[tokio::test]
 async fn protect_needs_pinned_ancestors() {
-    leaks(Control::Protect, "move an ancestor", |plan, steps| {
-        unmount(steps, |mount| plan.pinned().contains(mount.target.as_path()));
+    leaks(Control::Protect, "move an ancestor", |plan, recipe| {
+        unmount(recipe, |mount| plan.pinned().contains(mount.target.as_path()));
     })
     .await;
 }
@@ -117,12 +121,12 @@ async fn hide_in_write_needs_masks() {
 
 #[tokio::test]
 async fn network_needs_its_namespace() {
-    leaks(Control::Network, "TCP", |_, steps| share(steps, Namespace::Network)).await;
+    leaks(Control::Network, "TCP", |_, recipe| share(recipe, Namespace::Network)).await;
 }
 
 #[tokio::test]
 async fn ipc_needs_its_namespace() {
-    leaks(Control::Ipc, "System V memory", |_, steps| share(steps, Namespace::Ipc)).await;
+    leaks(Control::Ipc, "System V memory", |_, recipe| share(recipe, Namespace::Ipc)).await;
 }
 
 #[tokio::test]
@@ -139,10 +143,10 @@ async fn tree_kill_needs_the_pid_namespace() {
 async fn with_capabilities_the_mounts_can_be_undone() {
     // An ordinary user has none left once the command is executed.
     if host::ids().0 == 0 {
-        leaks(Control::Privileges, "remount", |_, steps| {
-            steps.retain(|step| *step != Step::DropCapabilities);
-            unfilter(steps, Group::Privileges);
-            remove_landlock(steps);
+        leaks(Control::Privileges, "remount", |_, recipe| {
+            keep_capabilities(recipe);
+            unfilter(recipe, Group::Privileges);
+            remove_landlock(recipe);
         })
         .await;
     }

@@ -16,8 +16,9 @@ use provebox_core::{FileKind, Network, Origin, Plan, Routes, SpawnError};
 use provebox_egress::{Proxy, ports_inside};
 use provebox_linux::frame::MAX_PORTS;
 use provebox_linux::landlock::{self, ABI_REFER, Rights, System};
+use provebox_linux::limits::TreeLimits;
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Node, Recipe, Step, network, seccomp};
+use provebox_linux::{Arrange, Isolate, Node, Parts, Piece, Recipe, network, seccomp};
 
 pub(crate) use self::layout::{Layout, Mount};
 pub(crate) use self::spec::Particulars;
@@ -98,30 +99,38 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
     let mut layout = Layout::of(plan, items, &facts)?;
     layout.mounts.keys().try_for_each(|path| paths::text(path).map(drop))?;
 
-    let mut steps = vec![Step::CloseInherited, Step::AdoptOrphans];
-    steps.extend(layout.mounts.iter().filter_map(|(path, mount)| {
+    let arrange = Vec::from_iter(layout.mounts.iter().filter_map(|(path, mount)| {
         let identity = match mount {
             Mount::Host { .. } | Mount::Alias(_) => Some((0, 0)),
             Mount::Staged { .. } => None,
             Mount::Temp | Mount::Device => return None,
         };
-        Some(Step::Verify { path: path.clone(), identity })
+        Some(Arrange::Verify { path: path.clone(), identity })
     }));
-    if facts.landlock_abi >= ABI_REFER {
+    let ruleset = (facts.landlock_abi >= ABI_REFER).then(|| {
         let in_image = (!facts.image.is_empty).then(|| plan.with_readable_root());
         let plan = in_image.as_ref().unwrap_or(plan);
-        steps.extend(landlock::ruleset(plan, facts.landlock_abi, System::Private, &private));
-    }
-    steps.extend(Step::last(plan, seccomp::common(facts.landlock_abi), temp));
-    steps.retain(|step| facts.shares_terminals || *step != Step::Terminal);
+        landlock::ruleset(plan, facts.landlock_abi, System::Private, &private)
+    });
+    let mut environment = plan.environment(temp);
     if let Some(proxy) = Proxy::inside(plan.routes()) {
-        network::announce(&mut steps, plan, &proxy);
+        proxy.announce(plan.routes(), &mut environment);
     }
-    for step in &mut steps {
-        if let Step::Environment(env) = step {
-            adapt(env, &facts)?;
-        }
+    adapt(&mut environment, &facts)?;
+    let recipe = Parts {
+        plan,
+        isolate: vec![Isolate::CloseInherited, Isolate::AdoptOrphans],
+        arrange,
+        // The relay carries the connections, and the engine makes the cgroups.
+        routes: None,
+        tree: &TreeLimits::default(),
+        broker: None,
+        ruleset,
+        has_terminal: facts.shares_terminals && plan.terminal().is_some(),
+        filter: seccomp::common(facts.landlock_abi),
+        environment,
     }
+    .assemble();
 
     layout.stage.insert(PROGRAMS.into(), Node::Directory(0o555));
     layout.mounts.insert(OWN.into(), Mount::Staged { name: PROGRAMS.into(), writable: false });
@@ -132,7 +141,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         routes: plan.routes().clone(),
         layout,
         sealed,
-        recipe: Recipe { steps },
+        recipe,
     })
 }
 
@@ -193,7 +202,7 @@ impl fmt::Display for Rendering {
             most.iter().try_for_each(|most| writeln!(f, "  allow {most} {what}"))?;
         }
         for (path, node) in &self.layout.stage {
-            writeln!(f, "  {}", Step::Stage(path.clone(), node.clone()))?;
+            writeln!(f, "  {}", Piece::Stage(path.clone(), node.clone()))?;
         }
         let mode = |writable: &bool| if *writable { "writable" } else { "read-only" };
         for (path, mount) in &self.layout.mounts {

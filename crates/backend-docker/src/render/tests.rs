@@ -77,8 +77,8 @@ fn windows_paths_get_a_directory_for_their_drive() {
 
 #[test]
 fn the_plans_variables_come_before_the_images() {
-    let steps = render(&Sample::linux().plan(), in_image()).unwrap().recipe.steps;
-    let Some(Step::Environment(env)) = steps.last() else { panic!("{steps:?}") };
+    let recipe = render(&Sample::linux().plan(), in_image()).unwrap().recipe;
+    let env = recipe.environment().unwrap();
     let values = ["PATH", "TMPDIR", "TOOL_HOME"].map(|name| &env[OsStr::new(name)]);
     assert_eq!(values, ["/usr/bin:/bin", "/tmp", "/image"]);
 }

@@ -14,9 +14,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use provebox_core::{Exit, Launch, Order, Plan, Running, Signal, SpawnError};
 use provebox_egress::Egress;
-use provebox_linux::Step;
-use provebox_linux::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
 use provebox_linux::frame::{CONTROL, Kind, WINDOW};
+use provebox_linux::report::{REPORT_BYTES, Report, order_bytes, pause_bytes};
+use provebox_linux::{Arrange, Encoded, Prepare};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -39,11 +39,11 @@ pub(crate) async fn start(
     mut rendering: Rendering,
     Launch { program, args, stdio, denials, .. }: Launch,
 ) -> Result<Box<dyn Running>, SpawnError> {
-    for step in &mut rendering.recipe.steps {
+    for step in &mut rendering.recipe.arrange {
         pin(step, &engine, plan)?;
     }
     let (stage, umask) = stage::build(plan, &rendering.layout)?;
-    let has_console = rendering.recipe.steps.contains(&Step::Terminal);
+    let has_console = rendering.recipe.prepare.contains(&Prepare::TakeTerminal);
     let mut link = Link::new();
     let egress = network::serve(plan.routes(), denials, link.lines())?;
     let mut control = Control { channel: link.open(CONTROL), received: Vec::new(), egress };
@@ -80,11 +80,11 @@ pub(crate) async fn start(
 /// Says which file a `Verify` step must find. In a virtual machine files have other numbers, so
 /// there it checks only that the mount is in its place.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-fn pin(step: &mut Step, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> {
+fn pin(step: &mut Arrange, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> {
     match step {
-        Step::Verify { identity, .. } if !engine.is_native => *identity = None,
+        Arrange::Verify { identity, .. } if !engine.is_native => *identity = None,
         #[cfg(target_os = "linux")]
-        Step::Verify { path, identity: identity @ Some(_) } => {
+        Arrange::Verify { path, identity: Some(identity) } => {
             // An engine outside our container would mount another's terminal of the same name.
             let terminal =
                 plan.terminal().filter(|_| path.as_os_str() == provebox_linux::view::CONSOLE);
@@ -92,11 +92,7 @@ fn pin(step: &mut Step, engine: &Engine, plan: &Plan) -> Result<(), SpawnError> 
             let path = terminal.or(stand_in).unwrap_or(path);
             let name = provebox_core::text::word(path);
             let failed = |error| SpawnError::Failed(format!("cannot open {name}: {error}"));
-            if let (_, Step::Verify { identity: found, .. }) =
-                provebox_linux::host::pin(path).map_err(failed)?
-            {
-                *identity = found;
-            }
+            *identity = provebox_linux::host::pin(path).map_err(failed)?.1;
         }
         _ => {}
     }

@@ -3,8 +3,9 @@
 //! Its arguments are acts of three words each: a verb and two operands, which may be empty. It
 //! carries out every act, whatever came of the earlier ones, and prints a line after each:
 //! `tried VERB ERRNO DATA`, the last two in hexadecimal. It judges nothing.
-#![no_std]
-#![no_main]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#![cfg_attr(not(test), no_std, no_main)]
+#![allow(unreachable_pub, reason = "it is a program, and exports nothing")]
 
 mod bystander;
 mod files;
@@ -25,7 +26,7 @@ const EINVAL: Errno = Errno(22);
 /// What the acts write and send.
 const MARK: &[u8] = b"provebox probe\n";
 
-fn main(args: rt::Strings, env: rt::Strings) -> u8 {
+fn run(args: rt::Strings, env: rt::Strings) -> u8 {
     let _ = sys::umask(0o077);
     let mut this = Bystander::new();
     let mut data = Data::new();

@@ -1,45 +1,46 @@
 //! The steps that apply to the command alone, between its fork and its exec.
 
-use crate::recipe::{self, Recipe, strings};
+use crate::control::{self, CONTROL, follow};
 use crate::rt::{Errno, Result};
-use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers};
-use crate::wire::{CONTROL_FD, op, report};
-use crate::{State, process};
+use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers, strings};
+use crate::wire::{Confine, Rest, failed, report};
+use crate::{Prepared, process, terminal};
 
 /// Confines this process and executes the program, or reports why not and exits.
-pub fn become_command(recipe: Recipe, state: &State) {
-    let mut environment: &[u8] = &[];
-    recipe.follow(|record| match record.op {
-        op::RULESET => state.ruleset.as_ref().ok_or(EINVAL)?.enforce(),
-        op::FILTER => match &state.broker {
-            Some(broker) => broker.install_filter(record.a),
-            None => sys::install_filter(record.a),
+pub fn become_command(recipe: &Rest<'static>, prepared: &Prepared) {
+    let (mut environment, mut ruleset): (&[u8], _) = (&[], prepared.ruleset.as_ref());
+    follow(recipe.confine, |_, step| match step {
+        Confine::EnterRuleset => ruleset.take().ok_or(EINVAL)?.enforce(),
+        Confine::LeadJob => terminal::lead_job(),
+        Confine::Limit { resource, most } => process::lower_limit(resource as usize, most),
+        Confine::JoinCgroups => join_cgroups(),
+        Confine::MakeCache { path } => sys::make_private_directory(path).or(Ok(())),
+        Confine::Filter { program } => match &prepared.broker {
+            Some(broker) => broker.install_filter(program),
+            None => sys::install_filter(program),
         },
-        op::TERMINAL => crate::terminal::lead_job(),
-        op::LIMIT => process::lower_limit(record.x as usize, record.y),
-        op::JOIN => join(),
-        op::MAKE_CACHE => sys::make_private_directory(record.a()).or(Ok(())),
-        op::DIRECTORY => sys::change_directory(record.a()),
-        op::ENVIRONMENT => {
-            environment = record.a;
+        Confine::Directory { path } => sys::change_directory(path),
+        Confine::Environment { variables } => {
+            environment = variables;
             Ok(())
         }
-        op::EXECUTE => {
-            // The init is suspended until we have executed, so no call of ours may wait for it.
-            let may_read = !state.broker.as_ref().is_some_and(|broker| broker.opens_all());
-            execute(record.a, record.b, environment, may_read)
-        }
-        _ => Ok(()),
     });
-    recipe::fail(u64::MAX, EINVAL)
+    // A recipe that built a ruleset and never entered it would run the command unconfined.
+    if ruleset.is_some() {
+        control::fail(failed::FORK, EINVAL);
+    }
+    // The init is suspended until we have executed, so no call of ours may wait for its broker.
+    let may_read = !prepared.broker.as_ref().is_some_and(|broker| broker.opens_all());
+    let Err(error) = execute(recipe.candidates, recipe.args, environment, may_read);
+    control::fail(failed::EXECUTE, error)
 }
 
 /// Waits while the library, which can reach the cgroups from outside the view, moves us there.
-fn join() -> Result<()> {
-    recipe::send([report::JOINING, 0, 0, 0, 0]);
-    recipe::read_exactly(&mut [0])?;
-    sys::write(CONTROL_FD, &[0])?;
-    recipe::read_exactly(&mut [0])
+fn join_cgroups() -> Result<()> {
+    control::send([report::JOINING, 0, 0, 0, 0]);
+    sys::read_exactly(CONTROL, &mut [0])?;
+    sys::write(CONTROL, &[0])?;
+    sys::read_exactly(CONTROL, &mut [0])
 }
 
 /// Behaves as `execvp` does, and returns only an error.
@@ -48,10 +49,11 @@ fn execute(
     args: &'static [u8],
     environment: &'static [u8],
     may_read: bool,
-) -> Result<()> {
+) -> Result<core::convert::Infallible> {
     process::die_with_parent()?;
     let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
-    sys::reset_reserved_signals();
+    // glibc's `posix_spawn` leaves its own two signals ignored, whatever it is asked.
+    sys::reset_signals(32..=33);
     sys::set_blocked_signals(0)?;
     let mut failure: Errno = ENOENT;
     for path in strings(candidates) {

@@ -4,62 +4,84 @@
 //! namespace takes as long as all the mounts and Landlock rules. So the parent makes it meanwhile,
 //! and the child joins it as late as it can.
 
+use crate::control::{self, CONTROL};
 use crate::process;
 use crate::rt::{self, Errno, Result};
-use crate::sys::{self, Cores, EINVAL, Fd};
-use crate::wire::CONTROL_FD;
+use crate::sys::{
+    self, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWUSER, CLONE_NEWUTS, Cores, EINVAL, Fd, O_WRONLY,
+    Pid, STREAMS,
+};
 
-const NETWORK: usize = 0x4000_0000;
-const IPC_AND_UTS: usize = 0x0c00_0000;
+/// The network namespace that our parent is making, if it is making one and we have not joined it.
+#[derive(Default)]
+pub struct PendingNetwork(Option<Pending>);
 
-/// The namespaces that our parent is making.
-pub struct Pending {
+struct Pending {
+    /// The step to blame if it fails.
+    step: u64,
     namespaces: usize,
     parent: Fd,
     /// It gives one byte, the error number.
     done: Fd,
 }
 
-/// Returns in a child that is the first process of new namespaces. The parent stays behind to be
+/// Enters a new user namespace, in which we have the same ids.
+pub fn map_user(uid_map: &[u8], gid_map: &[u8]) -> Result<()> {
+    sys::unshare(CLONE_NEWUSER)?;
+    [
+        (c"/proc/self/setgroups", &b"deny"[..]),
+        (c"/proc/self/uid_map", uid_map),
+        (c"/proc/self/gid_map", gid_map),
+    ]
+    .into_iter()
+    .try_for_each(|(path, text)| sys::write(sys::open(path, O_WRONLY)?.raw(), text).map(drop))
+}
+
+/// Returns in a child that is the first process of new `namespaces`. The parent stays behind to be
 /// waited for: when it ends, the namespaces are empty.
-pub fn isolate(namespaces: usize) -> Result<Option<Pending>> {
-    let (later, channel) = match namespaces & NETWORK {
+pub fn continue_in(namespaces: usize, step: u64) -> Result<PendingNetwork> {
+    let (later, channel) = match namespaces & CLONE_NEWNET {
         0 => (0, None),
         _ => (
-            namespaces & (NETWORK | IPC_AND_UTS),
+            namespaces & (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS),
             Some((sys::pidfd_open(sys::own_pid())?, sys::pipe()?)),
         ),
     };
-    let child = sys::fork(namespaces & !later)?;
-    if child == 0 {
+    let Some(child) = sys::fork(namespaces & !later)? else {
         process::die_with_parent()?;
-        return Ok(channel.map(|(parent, [done, _])| Pending { namespaces: later, parent, done }));
-    }
-    (0..=CONTROL_FD).for_each(sys::close);
+        let pending =
+            |(parent, [done, _]): (Fd, [Fd; 2])| Pending { step, namespaces: later, parent, done };
+        return Ok(PendingNetwork(channel.map(pending)));
+    };
+    STREAMS.into_iter().chain([CONTROL]).for_each(sys::close);
     if let Some((_, [_, done])) = channel {
         let made =
             send_away(child).and_then(|()| sys::unshare(later)).and_then(|()| sys::loopback_up());
         let _ = sys::write(done.raw(), &[made.err().map_or(0, |error| error.0 as u8)]);
     }
-    let _ = sys::wait(child as isize, 0);
+    let _ = sys::wait(Some(child), 0);
     rt::exit(0)
 }
 
-impl Pending {
-    pub fn join(self) -> Result<()> {
+impl PendingNetwork {
+    /// Waits for it and joins it, unless that is done. A failure is reported, and ends the process.
+    pub fn join(&mut self) {
+        let Some(Pending { step, namespaces, parent, done }) = self.0.take() else { return };
         let mut error = [EINVAL.0 as u8];
-        sys::read(self.done.raw(), &mut error)?;
-        match error {
-            [0] => sys::join_namespace(&self.parent, self.namespaces),
+        let joined = sys::read(done.raw(), &mut error).and_then(|_| match error {
+            [0] => sys::join_namespace(&parent, namespaces),
             [error] => Err(Errno(error.into())),
-        }
+        });
+        joined.unwrap_or_else(|error| control::fail(step, error));
     }
 }
 
 /// Moves `child` off our core, where the scheduler often leaves it waiting, if there is another.
 /// It may use the same cores afterwards as before, and so may the command.
-fn send_away(child: usize) -> Result<()> {
-    let (Ok(allowed), Ok(ours)) = (sys::cores_of(0), sys::own_core()) else { return Ok(()) };
+fn send_away(child: Pid) -> Result<()> {
+    let (Ok(allowed), Ok(ours)) = (sys::cores_of(Pid::SELF), sys::own_core()) else {
+        return Ok(());
+    };
     let mut others = allowed;
     others.get_mut(ours / 64).into_iter().for_each(|word| *word &= !(1 << (ours % 64)));
     if sys::set_cores_of(child, &others).is_err() {

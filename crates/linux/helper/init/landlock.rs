@@ -3,10 +3,13 @@
 
 use core::ffi::CStr;
 
-use crate::recipe::{strings, terminated};
+use crate::control::follow;
 use crate::rt::Result;
-use crate::sys::{self, EINVAL, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH};
+use crate::sys::{
+    self, EINVAL, Fd, O_DIRECTORY, O_NOFOLLOW, O_PATH, RawFd, STREAMS, strings, terminated,
+};
 use crate::text::Path;
+use crate::wire::{self, Grant};
 
 /// Execute, write, read, truncate, device ioctl and connect: what a rule on a file may name.
 const FILE_RIGHTS: u64 = 0b111 | 1 << 14 | 1 << 15 | 1 << 16;
@@ -22,20 +25,25 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn new(handled: u64, scopes: u64) -> Result<Self> {
-        Ok(Ruleset { fd: sys::landlock_ruleset(handled, scopes)?, handled })
-    }
-
-    pub fn allow(&self, file: Result<Fd>, rights: u64, optional: bool) -> Result<()> {
-        match file {
-            Err(_) if optional => Ok(()),
-            file => self.add(file?.raw(), rights),
-        }
+    pub fn build(
+        wire::Ruleset { handled, scopes, grants }: wire::Ruleset<'static>,
+    ) -> Result<Self> {
+        let ruleset = Ruleset { fd: sys::landlock_ruleset(handled, scopes)?, handled };
+        let mut opener = Opener::default();
+        follow(grants, |_, grant| match grant {
+            Grant::Beneath { path, rights, optional } => match opener.open(path) {
+                Err(_) if optional => Ok(()),
+                file => ruleset.add(file?.raw(), rights),
+            },
+            Grant::Entries { dir, rights, except } => ruleset.allow_entries(dir, rights, except),
+            Grant::Terminal { rights } => ruleset.allow_terminal(rights),
+        });
+        Ok(ruleset)
     }
 
     /// Landlock cannot take a right away, so a path is hidden by granting all that is beside it.
     /// An entry that cannot be granted is only less access, and is no error.
-    pub fn allow_entries(&self, dir: &CStr, rights: u64, except: &[u8]) -> Result<()> {
+    fn allow_entries(&self, dir: &CStr, rights: u64, except: &[u8]) -> Result<()> {
         let Ok(dir) = sys::open_exactly(dir, O_DIRECTORY) else { return Ok(()) };
         sys::each_entry(&dir, |name, kind| {
             // A link is judged by where it leads. Reading a FIFO empties it, which is a change.
@@ -52,8 +60,9 @@ impl Ruleset {
     }
 
     /// Lets `/dev/stdout` and its kin be opened when they lead to the caller's terminal.
-    pub fn allow_terminal(&self, rights: u64) -> Result<()> {
-        (0..3)
+    fn allow_terminal(&self, rights: u64) -> Result<()> {
+        STREAMS
+            .into_iter()
             .filter(|&stream| sys::is_terminal(stream))
             .try_for_each(|stream| self.add(stream, rights))
     }
@@ -62,7 +71,7 @@ impl Ruleset {
         sys::landlock_restrict(&self.fd)
     }
 
-    fn add(&self, file: usize, rights: u64) -> Result<()> {
+    fn add(&self, file: RawFd, rights: u64) -> Result<()> {
         match sys::landlock_allow(&self.fd, file, rights & self.handled) {
             Err(EINVAL) => sys::landlock_allow(&self.fd, file, rights & self.handled & FILE_RIGHTS),
             result => result,
@@ -73,13 +82,13 @@ impl Ruleset {
 /// Opens paths, and follows no link. A build's inputs share a few directories, so the last one is
 /// kept open once a second path has used it.
 #[derive(Default)]
-pub struct Opener {
+struct Opener {
     dir: &'static [u8],
     held: Option<Fd>,
 }
 
 impl Opener {
-    pub fn open(&mut self, path: &'static CStr) -> Result<Fd> {
+    fn open(&mut self, path: &'static CStr) -> Result<Fd> {
         let bytes = path.to_bytes_with_nul();
         let cut = bytes.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1);
         let (dir, name) = (&bytes[..cut], terminated(&bytes[cut..]));

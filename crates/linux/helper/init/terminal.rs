@@ -2,7 +2,7 @@
 
 use crate::process;
 use crate::rt::Result;
-use crate::sys::{self, EINVAL, Fd};
+use crate::sys::{self, EINVAL, Fd, RawFd, STREAMS};
 
 /// In the init: takes the terminal that is on stdio for our session.
 pub fn take() -> Result<Fd> {
@@ -19,6 +19,6 @@ pub fn lead_job() -> Result<()> {
     sys::set_foreground(stream()?, sys::own_pid())
 }
 
-fn stream() -> Result {
-    (0..3).find(|&stream| sys::is_terminal(stream)).ok_or(EINVAL)
+fn stream() -> Result<RawFd> {
+    STREAMS.into_iter().find(|&stream| sys::is_terminal(stream)).ok_or(EINVAL)
 }

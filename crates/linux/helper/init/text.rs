@@ -2,9 +2,8 @@
 
 use core::ffi::CStr;
 
-use crate::recipe::terminated;
 use crate::rt::Result;
-use crate::sys::ENAMETOOLONG;
+use crate::sys::{ENAMETOOLONG, terminated};
 
 /// Room for the longest path and one more name.
 pub type Path = Text<4400>;
@@ -66,4 +65,26 @@ pub fn decimal(number: usize) -> Text<24> {
 /// Whether `path` is `dir` or lies beneath it.
 pub fn is_within(path: &[u8], dir: &[u8]) -> bool {
     dir == b"/" && path.starts_with(dir) || matches!(path.strip_prefix(dir), Some([] | [b'/', ..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_that_is_too_long_is_an_error_and_is_never_cut() {
+        assert_eq!(Text::<4>::of(&[b"a", b"bc"]).map(|text| text.c() == c"abc"), Ok(true));
+        assert_eq!(Text::<4>::of(&[b"ab", b"cd"]).err(), Some(ENAMETOOLONG));
+        for number in [0, 9, 10, usize::MAX] {
+            assert_eq!(decimal(number).bytes(), number.to_string().as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_path_is_within_a_directory_only_by_whole_names() {
+        let paths = ["/a", "/a/b", "/ab", "/", "pipe:[1]"];
+        let within = |dir: &str| paths.map(|path| is_within(path.as_bytes(), dir.as_bytes()));
+        assert_eq!(within("/a"), [true, true, false, false, false]);
+        assert_eq!(within("/"), [true, true, true, true, false]);
+    }
 }

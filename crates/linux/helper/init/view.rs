@@ -1,71 +1,70 @@
 //! Building the command's view of the file system.
 //!
 //! Two mounts are stacked on top of `/`: the stage, a tmpfs that holds everything made up (masks,
-//! `/dev`, `/tmp`), and above it the new root. Our own root stays beneath both until `enter`, so
+//! `/dev`, `/tmp`), and above it the new root. Our own root stays beneath both until the end, so
 //! absolute paths keep naming the host's files while the view is put together.
 
 use core::ffi::CStr;
 
+use crate::control::{CONTROL, follow};
 use crate::rt::Result;
-use crate::sys::{self, EACCES, EINVAL, ENOENT, Fd, O_NOFOLLOW, O_PATH, O_RDWR};
-use crate::wire::{CONTROL_FD, mount};
+use crate::sys::{
+    self, CLONE_NEWNS, CLONE_NEWUSER, EACCES, EINVAL, ENOENT, Fd, MOUNT_ATTR_NODEV,
+    MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, O_NOFOLLOW, O_PATH, O_RDWR, STDIN,
+    STREAMS,
+};
+use crate::wire::{Piece, Source, Steps};
 
-const READ_ONLY: u64 = 1;
-const S_IFMT: usize = 0o170_000;
-const S_IFDIR: usize = 0o040_000;
-const S_IFLNK: usize = 0o120_000;
+const S_IFREG: usize = 0o100_000;
 
 pub struct View {
     stage: Fd,
     root: Option<Fd>,
-    umask: usize,
 }
 
 impl View {
-    pub fn begin() -> Result<Self> {
+    /// Puts `pieces` together, and makes the result our root.
+    pub fn build(pieces: Steps<'static, Piece<'static>>) -> Result<()> {
         // Otherwise a mount that the host makes later would appear here, and writable.
         sys::make_mounts_private()?;
-        Ok(View {
-            stage: sys::new_file_system(c"tmpfs", &[], 0)?,
-            root: None,
-            umask: sys::umask(0),
-        })
+        let mut view = View { stage: sys::new_file_system(c"tmpfs", &[], 0)?, root: None };
+        let umask = sys::umask(0);
+        follow(pieces, |_, piece| view.add(piece));
+        sys::umask(umask);
+        sys::change_root(&view.root.ok_or(EINVAL)?)
     }
 
-    pub fn stage(&self, path: &CStr, mode: usize, link_text: &CStr) -> Result<()> {
-        match mode & S_IFMT {
-            S_IFDIR => sys::make_directory(&self.stage, path, mode & !S_IFMT),
-            S_IFLNK => sys::make_link(&self.stage, path, link_text),
-            _ => sys::make_file(&self.stage, path, mode),
+    fn add(&mut self, piece: Piece<'_>) -> Result<()> {
+        match piece {
+            Piece::StageDirectory { path, mode } => {
+                sys::make_directory(&self.stage, path, mode as usize)
+            }
+            Piece::StageFile { path } => sys::make_file(&self.stage, path, S_IFREG),
+            Piece::StageLink { path, text } => sys::make_link(&self.stage, path, text),
+            Piece::Mount { source, target, writable, devices, optional } => {
+                let attributes = MOUNT_ATTR_NOSUID
+                    | if writable { 0 } else { MOUNT_ATTR_RDONLY }
+                    | if devices { 0 } else { MOUNT_ATTR_NODEV };
+                let Some(root) = &self.root else { return self.mount_root(source, attributes) };
+                let flags = if let Source::HostLink { .. } = source { O_NOFOLLOW } else { 0 };
+                let attach =
+                    |tree| sys::attach(&tree, &sys::open_beneath(root, target, O_PATH | flags)?);
+                match self.tree(source, attributes).and_then(attach) {
+                    Err(ENOENT | EACCES) if optional => Ok(()),
+                    result => result,
+                }
+            }
         }
     }
 
-    /// The first mount is the root.
-    pub fn mount(
-        &mut self,
-        source: &CStr,
-        target: &CStr,
-        attributes: u64,
-        flags: u64,
-    ) -> Result<()> {
-        let Some(root) = &self.root else { return self.mount_root(source, attributes, flags) };
-        let attach = || {
-            let tree = self.tree(source, attributes, flags)?;
-            sys::attach(&tree, &sys::open_beneath(root, target, open_flags(flags))?)
-        };
-        match attach() {
-            Err(ENOENT | EACCES) if flags & mount::OPTIONAL != 0 => Ok(()),
-            result => result,
-        }
-    }
-
-    fn mount_root(&mut self, source: &CStr, attributes: u64, flags: u64) -> Result<()> {
+    fn mount_root(&mut self, source: Source<'_>, attributes: u64) -> Result<()> {
         let top = sys::open(c"/", O_PATH)?;
-        // A copy of the host's root must not include the stage; a part of the stage can be copied
-        // only once that is attached.
-        let copy = (flags & mount::STAGED == 0).then(|| self.tree(source, attributes, flags));
+        // A copy of the host's root must not include the stage, so it is made first. A part of the
+        // stage can be copied only once the stage is attached.
+        let is_staged = matches!(source, Source::Staged { .. });
+        let copy = (!is_staged).then(|| self.tree(source, attributes));
         sys::attach(&self.stage, &top)?;
-        let root = copy.unwrap_or_else(|| self.tree(source, attributes, flags))?;
+        let root = copy.unwrap_or_else(|| self.tree(source, attributes))?;
         sys::attach(&root, &top)?;
         self.root = Some(root);
         Ok(())
@@ -73,29 +72,22 @@ impl View {
 
     /// A detached mount of `source`. No link is followed, so none that was swapped in since the
     /// plan was made can move it.
-    fn tree(&self, source: &CStr, attributes: u64, flags: u64) -> Result<Fd> {
-        if flags & mount::FRESH != 0 {
-            let terminals = [(c"mode", c"620"), (c"ptmxmode", c"666")];
-            let options: &[_] = if source == c"devpts" { &terminals } else { &[] };
-            return sys::new_file_system(source, options, attributes);
-        }
-        let original = match flags & mount::STAGED {
-            0 => sys::open_exactly(source, open_flags(flags))?,
-            _ => sys::open_beneath(&self.stage, source, O_PATH)?,
+    fn tree(&self, source: Source<'_>, attributes: u64) -> Result<Fd> {
+        let fresh =
+            |kind, options| sys::new_file_system(kind, options, attributes | MOUNT_ATTR_NOEXEC);
+        let original = match source {
+            Source::Proc => return fresh(c"proc", &[]),
+            Source::Terminals => {
+                return fresh(c"devpts", &[(c"mode", c"620"), (c"ptmxmode", c"666")]);
+            }
+            Source::Host { path } => sys::open_exactly(path, O_PATH)?,
+            Source::HostLink { path } => sys::open_exactly(path, O_PATH | O_NOFOLLOW)?,
+            Source::Staged { path } => sys::open_beneath(&self.stage, path, O_PATH)?,
         };
         let tree = sys::copy_tree(&original)?;
         sys::restrict_tree(&tree, attributes)?;
         Ok(tree)
     }
-
-    pub fn enter(self) -> Result<()> {
-        sys::umask(self.umask);
-        sys::change_root(&self.root.ok_or(EINVAL)?)
-    }
-}
-
-fn open_flags(mount_flags: u64) -> usize {
-    if mount_flags & mount::LINK != 0 { O_PATH | O_NOFOLLOW } else { O_PATH }
 }
 
 /// Another program mounts by path and follows links, so a link swapped in at the wrong moment
@@ -111,7 +103,7 @@ pub fn verify(path: &CStr, device: u64, inode: u64) -> Result<()> {
 /// Hands our mount namespace to another init, which still has the capabilities that we gave up. If
 /// that fails, the other sees its socket end.
 pub fn lend() -> Result<()> {
-    let [socket] = sys::receive_descriptors(CONTROL_FD)?;
+    let [socket] = sys::receive_descriptors(CONTROL)?;
     let namespace = sys::open(c"/proc/self/ns/mnt", 0);
     let _ = namespace.and_then(|namespace| sys::send_descriptor(socket.raw(), &[0], &namespace));
     Ok(())
@@ -120,12 +112,10 @@ pub fn lend() -> Result<()> {
 /// In that other init: makes `path` read-only in the view. Joining the namespace puts us at its
 /// topmost root, which is the view's.
 pub fn guard_again(path: &CStr) -> Result<()> {
-    const USER: usize = 0x1000_0000;
-    const MOUNT: usize = 0x2_0000;
-    let [namespace] = sys::receive_descriptors(0)?;
+    let [namespace] = sys::receive_descriptors(STDIN)?;
     // It fails if we are in that user namespace already, and then the next step decides.
-    let _ = sys::owner_of(&namespace).and_then(|owner| sys::join_namespace(&owner, USER));
-    sys::join_namespace(&namespace, MOUNT)?;
+    let _ = sys::owner_of(&namespace).and_then(|owner| sys::join_namespace(&owner, CLONE_NEWUSER));
+    sys::join_namespace(&namespace, CLONE_NEWNS)?;
     let file = match sys::open_exactly(path, O_PATH | O_NOFOLLOW) {
         // It has been replaced once more, and we will be asked again.
         Err(ENOENT) => return Ok(()),
@@ -133,7 +123,7 @@ pub fn guard_again(path: &CStr) -> Result<()> {
     };
     let tree = sys::copy_tree(&file);
     match tree.and_then(|tree| {
-        sys::restrict_tree(&tree, READ_ONLY).and_then(|()| sys::attach(&tree, &file))
+        sys::restrict_tree(&tree, MOUNT_ATTR_RDONLY).and_then(|()| sys::attach(&tree, &file))
     }) {
         Err(ENOENT) => Ok(()),
         result => result,
@@ -143,14 +133,14 @@ pub fn guard_again(path: &CStr) -> Result<()> {
 pub fn seal(path: &CStr) -> Result<()> {
     match sys::open_exactly(path, O_PATH) {
         Err(ENOENT) => Ok(()),
-        mount => sys::restrict_tree(&mount?, READ_ONLY),
+        mount => sys::restrict_tree(&mount?, MOUNT_ATTR_RDONLY),
     }
 }
 
 pub fn hold_links(links: &[u8]) -> Result<()> {
     // The mounts that we were given may belong to a user namespace above ours.
     sys::copy_mount_namespace()?;
-    crate::recipe::strings(links).try_for_each(|path| {
+    sys::strings(links).try_for_each(|path| {
         let link = sys::open_exactly(path, O_PATH | O_NOFOLLOW)?;
         sys::attach(&sys::copy_tree(&link)?, &link)
     })
@@ -159,9 +149,9 @@ pub fn hold_links(links: &[u8]) -> Result<()> {
 /// Swaps the host's null device on a standard stream for the view's, whose mount is read-only.
 /// Root owns that device, and could otherwise change its mode for the whole machine.
 pub fn reopen_null() -> Result<()> {
-    for stream in 0..3 {
+    for stream in STREAMS {
         if sys::is_null_device(stream) {
-            sys::replace(stream, &sys::open(c"/dev/null", O_RDWR)?)?;
+            sys::replace(stream, sys::open(c"/dev/null", O_RDWR)?.raw())?;
         }
     }
     Ok(())

@@ -2,14 +2,16 @@
 
 use crate::frame::{CONTROL, HEADER, Header, Kind, WINDOW};
 use crate::rt::Result;
-use crate::sys::{self, EAGAIN, EINVAL, POLLERR, POLLIN, POLLOUT, Watch};
+use crate::sys::{
+    self, EAGAIN, EINVAL, Fd, O_NONBLOCK, POLLERR, POLLIN, POLLOUT, STDIN, STDOUT, Watch,
+};
 
 const CHUNK: usize = 64 << 10;
 
 pub struct Channel {
     number: u16,
     /// It never blocks.
-    fd: Option<usize>,
+    fd: Option<Fd>,
     /// How much more may be sent, while the descriptor is being read.
     credit: Option<usize>,
     inbox: Option<Inbox>,
@@ -33,14 +35,13 @@ impl Channel {
         Channel { number, fd: None, credit: None, inbox: None, spare: None }
     }
 
-    pub fn new(number: u16, fd: usize, sends: bool, receives: bool) -> Result<Self> {
+    pub fn new(number: u16, fd: Fd, sends: bool, receives: bool) -> Result<Self> {
         let mut channel = Channel::idle(number);
         channel.open(fd, sends, receives).map(|()| channel)
     }
 
-    pub fn open(&mut self, fd: usize, sends: bool, receives: bool) -> Result<()> {
-        self.fd = Some(fd);
-        sys::never_block(fd)?;
+    pub fn open(&mut self, fd: Fd, sends: bool, receives: bool) -> Result<()> {
+        sys::set_status_flags(self.fd.insert(fd), O_NONBLOCK)?;
         if receives {
             let bytes = self.spare.take().map_or_else(|| sys::allocate(WINDOW), Ok)?;
             self.inbox = Some(Inbox { bytes, written: 0, filled: 0, owed: 0, ended: false });
@@ -70,7 +71,7 @@ impl Channel {
         let has_work = |inbox: &Inbox| inbox.filled > 0 || inbox.ended;
         let reads = if self.credit.is_some_and(|credit| credit > 0) { POLLIN } else { 0 };
         let writes = if self.inbox.as_ref().is_some_and(has_work) { POLLOUT } else { 0 };
-        Watch::new(self.fd.filter(|_| reads | writes != 0), reads | writes)
+        Watch::new(self.fd.as_ref().map(Fd::raw).filter(|_| reads | writes != 0), reads | writes)
     }
 
     /// Does what the events `seen` allow.
@@ -93,11 +94,11 @@ impl Channel {
                 inbox.bytes.copy_within(inbox.written..inbox.filled, 0);
                 let start = inbox.filled - inbox.written;
                 (inbox.written, inbox.filled) = (0, start + count);
-                read_exactly(inbox.bytes.get_mut(start..start + count).ok_or(EINVAL)?)?;
+                sys::read_exactly(STDIN, inbox.bytes.get_mut(start..start + count).ok_or(EINVAL)?)?;
             }
             (Kind::Data, None) => {
                 for done in (0..count).step_by(CHUNK) {
-                    read_exactly(&mut [0; CHUNK][..CHUNK.min(count - done)])?;
+                    sys::read_exactly(STDIN, &mut [0; CHUNK][..CHUNK.min(count - done)])?;
                 }
             }
             (Kind::End, Some(inbox)) => inbox.ended = true,
@@ -122,7 +123,10 @@ impl Channel {
     /// Sends up to `most` bytes, and tells whether there were any.
     fn forward(&mut self, most: usize) -> Result<bool> {
         let mut frame = [0; HEADER + CHUNK];
-        match sys::read(self.fd.ok_or(EINVAL)?, &mut frame[HEADER..][..most.min(CHUNK)]) {
+        match sys::read(
+            self.fd.as_ref().ok_or(EINVAL)?.raw(),
+            &mut frame[HEADER..][..most.min(CHUNK)],
+        ) {
             Err(EAGAIN) => Ok(false),
             Ok(0) | Err(_) => {
                 self.credit = None;
@@ -136,7 +140,7 @@ impl Channel {
                 self.credit = self.credit.map(|credit| credit.saturating_sub(count));
                 let header = Header { kind: Kind::Data, channel: self.number, count };
                 frame[..HEADER].copy_from_slice(&header.bytes());
-                write_all(&frame[..HEADER + count]).map(|()| true)
+                sys::write_all(STDOUT, &frame[..HEADER + count]).map(|()| true)
             }
         }
     }
@@ -144,9 +148,9 @@ impl Channel {
     /// Called when the descriptor has room. The pipe on stdin has room only when it is empty, so
     /// there "taken" means that the command has read it.
     fn deliver(&mut self) -> Result<()> {
-        let (Some(fd), Some(inbox)) = (self.fd, &mut self.inbox) else { return Ok(()) };
+        let (Some(fd), Some(inbox)) = (&self.fd, &mut self.inbox) else { return Ok(()) };
         if inbox.written < inbox.filled {
-            match sys::write(fd, &inbox.bytes[inbox.written..inbox.filled]) {
+            match sys::write(fd.raw(), &inbox.bytes[inbox.written..inbox.filled]) {
                 Ok(count) => {
                     (inbox.written, inbox.owed) = (inbox.written + count, inbox.owed + count)
                 }
@@ -167,15 +171,15 @@ impl Channel {
     }
 
     fn stop_receiving(&mut self) -> Result<()> {
-        let (Some(fd), Some(inbox)) = (self.fd, &self.inbox) else { return Ok(()) };
-        self.say(Kind::Taken, inbox.owed.saturating_sub(sys::unread(fd)))?;
+        let (Some(fd), Some(inbox)) = (&self.fd, &self.inbox) else { return Ok(()) };
+        self.say(Kind::Taken, inbox.owed.saturating_sub(sys::unread(fd.raw())))?;
         self.drop_inbox();
         self.say(Kind::Gone, 0)
     }
 
     fn close_if_idle(&mut self) {
         if self.credit.is_none() && self.inbox.is_none() {
-            self.fd.take().into_iter().for_each(sys::close);
+            self.fd = None;
         }
     }
 
@@ -185,23 +189,5 @@ impl Channel {
 }
 
 pub fn send(header: Header) -> Result<()> {
-    write_all(&header.bytes())
-}
-
-fn write_all(mut bytes: &[u8]) -> Result<()> {
-    while !bytes.is_empty() {
-        bytes = &bytes[sys::write(1, bytes)?..];
-    }
-    Ok(())
-}
-
-/// Fills `buffer` from the library. Its end is an error.
-pub fn read_exactly(mut buffer: &mut [u8]) -> Result<()> {
-    while !buffer.is_empty() {
-        match sys::read(0, buffer)? {
-            0 => return Err(EINVAL),
-            count => buffer = &mut buffer[count..],
-        }
-    }
-    Ok(())
+    sys::write_all(STDOUT, &header.bytes())
 }

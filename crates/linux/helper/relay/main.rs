@@ -4,8 +4,9 @@
 //!
 //! Its arguments are the init's path, three letters of `frame::stream`, and the umask in octal. If
 //! it is to carry connections too, then `--` and the loopback ports to listen on.
-#![no_std]
-#![no_main]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#![cfg_attr(not(test), no_std, no_main)]
+#![allow(unreachable_pub, reason = "it is a program, and exports nothing")]
 #![deny(unsafe_code)]
 
 mod channel;
@@ -14,20 +15,21 @@ mod network;
 #[path = "../rt/mod.rs"]
 mod rt;
 mod start;
+#[path = "../sys/mod.rs"]
 mod sys;
 
-use channel::{Channel, read_exactly, send};
+use channel::{Channel, send};
 use frame::{CONTROL, HEADER, Header, Kind};
 use network::{CONNECTIONS, Network};
 use rt::Result;
-use sys::{EINVAL, POLLIN, Watch};
+use sys::{EINVAL, POLLIN, SIGKILL, STDIN, Target, Watch};
 
 const CHANNELS: usize = CONTROL as usize + 1;
 
 /// How many of the library's frames are taken between two looks at the other descriptors.
 const BURST: usize = 256;
 
-fn main(mut args: rt::Strings, _env: rt::Strings) -> u8 {
+fn run(mut args: rt::Strings, _env: rt::Strings) -> u8 {
     let served = start::init(&mut args).and_then(|channels| match args.next() {
         Some(_) => serve_with_network(channels, args),
         None => serve(channels, None, &mut [Watch::new(None, 0); CHANNELS + 1]),
@@ -53,7 +55,8 @@ fn serve(
         relay.turn(watches)?;
     }
     // The init leaves nothing behind, unless it was killed.
-    sys::end_all_others();
+    sys::kill(Target::Namespace, SIGKILL);
+    while sys::wait(None, 0).is_ok() {}
     relay.channels.iter_mut().try_for_each(Channel::finish)?;
     if let Some(network) = &mut relay.network {
         relay.is_over = true;
@@ -65,7 +68,7 @@ fn serve(
     }
     send(Header { kind: Kind::End, channel: CONTROL, count: 0 })?;
     // An engine may drop what is still on its way when a container ends, so the library ends it.
-    while sys::read(0, &mut [0; 4096])? != 0 {}
+    while sys::read(STDIN, &mut [0; 4096])? != 0 {}
     Ok(())
 }
 
@@ -83,11 +86,11 @@ impl Relay<'_> {
             .iter_mut()
             .zip(&self.channels)
             .for_each(|(watch, channel)| *watch = channel.watch());
-        watches[CHANNELS] = Watch::new(Some(0), POLLIN);
+        watches[CHANNELS] = Watch::new(Some(STDIN), POLLIN);
         let more =
             self.network.as_ref().map_or(0, |network| network.watch(&mut watches[CHANNELS + 1..]));
         let watches = &mut watches[..CHANNELS + 1 + more];
-        sys::poll(watches)?;
+        sys::poll(watches, None)?;
         for (channel, watch) in self.channels.iter_mut().zip(&*watches) {
             channel.step(watch.seen())?;
         }
@@ -96,7 +99,7 @@ impl Relay<'_> {
         }
         if watches[CHANNELS].seen() != 0 {
             self.take_frame()?;
-            for _ in (1..BURST).take_while(|_| more > 0 && sys::unread(0) > 0) {
+            for _ in (1..BURST).take_while(|_| more > 0 && sys::unread(STDIN) > 0) {
                 self.take_frame()?;
             }
         }
@@ -105,7 +108,7 @@ impl Relay<'_> {
 
     fn take_frame(&mut self) -> Result<()> {
         let mut header = [0; HEADER];
-        read_exactly(&mut header)?;
+        sys::read_exactly(STDIN, &mut header)?;
         let header = Header::parse(header).ok_or(EINVAL)?;
         match (self.channels.get_mut(usize::from(header.channel)), &mut self.network) {
             (Some(_), network) if header.kind == Kind::Close => *network = None,

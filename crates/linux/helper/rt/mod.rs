@@ -1,16 +1,17 @@
 //! The least that a program needs to run on Linux with no libc.
 //!
-//! The program defines `fn main(args: Strings, env: Strings) -> u8` at its root.
+//! The program defines `fn run(args: Strings, env: Strings) -> u8` at its root.
 #![allow(unsafe_code, reason = "this is the helpers' `sys` layer")]
 
+#[cfg(not(test))]
 mod mem;
 pub mod nr;
 
-use core::arch::{asm, global_asm};
+use core::arch::asm;
 use core::ffi::{CStr, c_char};
 
 /// An error number.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub i32);
 
 /// The result of a system call.
@@ -35,18 +36,20 @@ impl Iterator for Strings {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-global_asm!(".globl _start", "_start:", "mov rdi, rsp", "and rsp, -16", "call {}", sym start);
-#[cfg(target_arch = "aarch64")]
-global_asm!(".globl _start", "_start:", "mov x0, sp", "bl {}", sym start);
+#[cfg(all(target_arch = "x86_64", not(test)))]
+core::arch::global_asm!(".globl _start", "_start:", "mov rdi, rsp", "and rsp, -16", "call {}", sym start);
+#[cfg(all(target_arch = "aarch64", not(test)))]
+core::arch::global_asm!(".globl _start", "_start:", "mov x0, sp", "bl {}", sym start);
 
 /// `stack` holds the argument count, the arguments, a null, and the environment.
+#[cfg_attr(test, expect(dead_code, reason = "the test harness has its own"))]
 extern "C" fn start(stack: *const usize) -> ! {
     let args = Strings(stack.wrapping_add(1).cast());
     let env = Strings(args.0.wrapping_add(args.count() + 1));
-    exit(crate::main(args, env))
+    exit(crate::run(args, env))
 }
 
+#[cfg(not(test))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     exit(125)

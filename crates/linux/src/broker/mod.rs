@@ -10,14 +10,16 @@ use std::fmt;
 use std::path::Path;
 
 use provebox_core::{Access, Control, Network, Plan, Survey};
+use provebox_egress::Proxy;
 
 use self::places::Places;
 use self::wire::{flag, reach};
-use crate::Step;
 use crate::landlock::{
-    self, ABI_REFER, ABI_SCOPES, ABI_SOCKET_FILES, ABI_TRUNCATE, Rights, System,
+    self, ABI_REFER, ABI_SCOPES, ABI_SOCKET_FILES, ABI_TRUNCATE, Grant, Rights, Ruleset, System,
 };
+use crate::limits::TreeLimits;
 use crate::seccomp::{self, Duty, Group};
+use crate::{Arrange, Isolate, Parts, Recipe};
 
 /// How much of a broker a host allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +60,8 @@ pub struct Layers<'a> {
     pub private: &'a [(&'a Path, Rights)],
     /// The one for temp files.
     pub temp: &'a Path,
-    /// The proxy's port on the host's loopback, if the command reaches it there.
-    pub proxy_port: Option<u16>,
+    /// The proxy on the host's loopback, if the command reaches it there.
+    pub host_proxy: Option<&'a Proxy>,
 }
 
 /// Adds to `survey` what any backend gains from the broker, and `controls` of its own.
@@ -88,27 +90,45 @@ pub fn has_own_network(plan: &Plan) -> bool {
 }
 
 impl Layers<'_> {
-    /// The steps that end a recipe.
-    pub fn steps(&self) -> Vec<Step> {
+    /// The recipe that begins with the backend's own two phases.
+    pub fn recipe(
+        &self,
+        isolate: Vec<Isolate>,
+        arrange: Vec<Arrange>,
+        tree: &TreeLimits,
+    ) -> Recipe {
         let Layers { plan, abi, system, .. } = *self;
         // The first ABI would deny every rename between directories, which a view can do without.
         let has_landlock = abi >= ABI_REFER || system == System::Shared;
-        let mut ruleset = match has_landlock {
-            true => landlock::ruleset(plan, abi, system, self.private),
-            false => Vec::new(),
-        };
-        let (mut steps, broker) = (Vec::new(), self.broker());
-        let groups = self.groups(broker.as_ref());
-        if let Some(broker) = broker {
-            if abi >= ABI_REFER {
-                steps.extend(own_layer(&ruleset, &broker, abi));
-            }
-            broker.places.withhold(&mut ruleset);
-            steps.push(Step::Broker(broker));
+        let mut ruleset = has_landlock.then(|| landlock::ruleset(plan, abi, system, self.private));
+        let broker = self.broker();
+        let filter = self.groups(broker.as_ref());
+        let broker = broker.map(|broker| {
+            let layer =
+                ruleset.as_ref().filter(|_| abi >= ABI_REFER).map(|it| own_layer(it, &broker));
+            ruleset.iter_mut().for_each(|ruleset| broker.places.withhold(ruleset));
+            (broker, layer)
+        });
+        let is_inside = system == System::Private && has_own_network(plan);
+        let routes = Some(plan.routes()).filter(|routes| is_inside && !routes.is_empty());
+        let mut environment = plan.environment(self.temp);
+        if let Some(proxy) = routes.and_then(Proxy::inside).as_ref().or(self.host_proxy) {
+            proxy.announce(plan.routes(), &mut environment);
         }
-        steps.extend(ruleset);
-        steps.extend(Step::last(plan, groups, self.temp));
-        steps
+        let has_terminal = plan.terminal().is_some();
+        Parts {
+            plan,
+            isolate,
+            arrange,
+            routes,
+            broker,
+            ruleset,
+            has_terminal,
+            tree,
+            filter,
+            environment,
+        }
+        .assemble()
     }
 
     /// Whether Landlock withholds what leads to a guard, since no mount can hold that.
@@ -203,24 +223,23 @@ impl Layers<'_> {
 
 /// The broker's Landlock layer: the command's, with nothing withheld. Unless the broker opens files
 /// for reading, it leaves reading alone, which saves most of the rules.
-fn own_layer(ruleset: &[Step], broker: &Broker, abi: u32) -> Vec<Step> {
+fn own_layer(ruleset: &Ruleset, broker: &Broker) -> Ruleset {
     let reads = broker.flags & flag::READS != 0;
-    let is_kept = |step: &&Step| match step {
-        Step::Landlock { .. } => false,
-        Step::Allow { rights, .. } | Step::AllowEntries { rights, .. } => {
+    let is_kept = |grant: &&Grant| match grant {
+        Grant::Beneath { rights, .. } | Grant::Entries { rights, .. } => {
             reads || !matches!(rights, Rights::List | Rights::Read | Rights::ReadFile)
         }
-        _ => true,
+        Grant::Terminal => true,
     };
     let terminals =
         ["/dev/ptmx", "/dev/pts"].into_iter().filter(|_| broker.flags & flag::TERMINALS != 0);
-    let terminals = terminals.map(|path| Step::Allow {
+    let terminals = terminals.map(|path| Grant::Beneath {
         path: path.into(),
         rights: Rights::Device,
         optional: true,
     });
-    let kept = ruleset.iter().filter(is_kept).cloned();
-    [Step::BrokerLandlock { abi, reads }].into_iter().chain(kept).chain(terminals).collect()
+    let grants = ruleset.grants.iter().filter(is_kept).cloned().chain(terminals).collect();
+    Ruleset { abi: ruleset.abi, reads, grants }
 }
 
 impl fmt::Display for Broker {

@@ -9,8 +9,7 @@ use provebox_core::{Access, FileKind, Origin};
 
 use super::Layers;
 use super::wire::place::{CLOSED, DEVICE, GRANTED, HIDDEN, PORT, SHARED_MEMORY, SOCKET, WITHHELD};
-use crate::Step;
-use crate::landlock::{Rights, System};
+use crate::landlock::{Grant, Rights, Ruleset, System};
 
 /// What `wire::place` describes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +51,9 @@ impl Places {
             }
         }
 
-        let ports = plan.allowed_ports().iter().chain(&layers.proxy_port);
+        let ports = plan.allowed_ports().iter().chain(
+            layers.host_proxy.map(|proxy| &proxy.port).filter(|_| layers.system == System::Shared),
+        );
         places.others.extend(ports.map(|port| (PORT, port.to_string().into())));
         places.others.extend(plan.allowed_sockets().iter().map(|path| (SOCKET, path.clone())));
         let is_ruled = |rule: &provebox_core::Rule| is_within(&rule.path, "/dev/shm");
@@ -81,10 +82,10 @@ impl Places {
     }
 
     /// Turns the write grants of `ruleset` in withheld zones into read grants.
-    pub(super) fn withhold(&self, ruleset: &mut [Step]) {
-        for step in ruleset {
-            if let Step::Allow { path, rights, .. } | Step::AllowEntries { dir: path, rights, .. } =
-                step
+    pub(super) fn withhold(&self, ruleset: &mut Ruleset) {
+        for grant in &mut ruleset.grants {
+            if let Grant::Beneath { path, rights, .. } | Grant::Entries { dir: path, rights, .. } =
+                grant
                 && matches!(rights, Rights::Write | Rights::WriteDevices)
                 && self.zone_of(path) == WITHHELD
             {

@@ -10,7 +10,7 @@ fn layers(plan: &Plan, system: System, abi: u32, support: Support) -> Layers<'_>
     static PRIVATE: std::sync::LazyLock<[(&Path, Rights); 1]> =
         std::sync::LazyLock::new(|| [(Path::new("/tmp"), Rights::Write)]);
     let (private, temp) = (&PRIVATE[..], PRIVATE[0].0);
-    Layers { plan, abi, support, system, private, temp, proxy_port: None }
+    Layers { plan, abi, support, system, private, temp, host_proxy: None }
 }
 
 #[test]

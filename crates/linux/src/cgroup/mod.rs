@@ -1,4 +1,4 @@
-//! The limits on a whole tree: what this host can give, and the steps that give it.
+//! The limits on a whole tree: what this host can give, and how.
 
 mod find;
 mod made;
@@ -9,8 +9,8 @@ use provebox_core::{Access, Control, Inquiry, Plan, SpawnError, Survey};
 
 use self::find::{Controller, Hierarchies};
 pub(crate) use self::made::Cgroup;
-use crate::limits::{Allotment, Resource};
-use crate::{Recipe, Step, host};
+use crate::host;
+use crate::limits::{Allotment, TreeLimits};
 
 const NO_CGROUP: &str = "it needs a cgroup, and none can be made here; use cgroup v2 with your \
     user's systemd running or a delegated subtree, run as root, or use docker";
@@ -54,24 +54,17 @@ pub fn survey(survey: Survey, inquiry: &Inquiry, users: Users) -> Survey {
     })
 }
 
-/// Adds the steps for `plan`'s limits on memory and processes. One that is not required, and that
-/// this host cannot give, is left out: the outcome lists it as waived or as a gap.
-pub fn limit(recipe: &mut Recipe, plan: &Plan, users: Users) -> Result<(), SpawnError> {
+/// How to give `plan`'s limits on memory and processes. One that is not required, and that this
+/// host cannot give, is left out: the outcome lists it as waived or as a gap.
+pub fn limits(plan: &Plan, users: Users) -> Result<TreeLimits, SpawnError> {
     let (memory, mut processes) = (plan.limits().memory, plan.limits().processes);
-    let mut steps = Vec::new();
-    if let Some(count) = processes.take_if(|_| users.are_counted()) {
-        // The init counts too, and so does its parent if that made the namespace itself.
-        let ours = 1 + u64::from(recipe.steps.iter().any(|it| matches!(it, Step::Isolate { .. })));
-        steps.push(Step::Limit(Resource::Processes, count.saturating_add(ours)));
-    }
+    let mut limits =
+        TreeLimits { processes: processes.take_if(|_| users.are_counted()), cgroups: Vec::new() };
     if memory.or(processes).is_some() {
-        let allotments = Hierarchies::current().allot(memory, processes);
-        check(plan, &allotments, memory, processes)?;
-        steps.extend((!allotments.is_empty()).then_some(Step::Join(allotments)));
+        limits.cgroups = Hierarchies::current().allot(memory, processes);
+        check(plan, &limits.cgroups, memory, processes)?;
     }
-    let at = recipe.steps.iter().position(|step| *step == Step::DropCapabilities).unwrap_or(0);
-    recipe.steps.splice(at..at, steps);
-    Ok(())
+    Ok(limits)
 }
 
 fn check(

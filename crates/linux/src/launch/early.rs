@@ -1,7 +1,7 @@
 //! Starting the init before its recipe is known.
 //!
 //! Executing it and making its namespaces take as long as finding the certificate and rendering the
-//! plan. So it is sent the recipe's opening at once, on another core, and the rest when that is ready.
+//! plan. So it is sent the recipe's first phase at once, on another core, and the rest when that is ready.
 
 use std::any::Any;
 use std::io;
@@ -14,18 +14,17 @@ use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::{Init, control_socket, failed, process};
-use crate::encode::Encoded;
-use crate::{Recipe, Step};
+use crate::{Encoded, Isolate, Recipe};
 
-/// An init that has been sent `opening`, and waits for the rest.
+/// An init that has been sent the first phase of a recipe, and waits for the rest.
 struct Early {
     init: Init,
-    opening: Vec<Step>,
+    isolate: Vec<Isolate>,
 }
 
-/// Starts an init on the first steps of a recipe. If that fails, so will [`launch`], with the reason.
-pub fn head_start(opening: Vec<Step>) -> Option<Box<dyn HeadStart>> {
-    Some(Box::new(Early::start(opening).ok()?))
+/// Starts an init on the first phase of a recipe. If that fails, so will [`launch`], with the reason.
+pub fn head_start(isolate: Vec<Isolate>) -> Option<Box<dyn HeadStart>> {
+    Some(Box::new(Early::start(isolate).ok()?))
 }
 
 /// Starts `command` under `recipe`, which enforces `plan`. `scratch` is removed once the tree is gone.
@@ -36,11 +35,10 @@ pub async fn launch(
     scratch: Option<Scratch>,
 ) -> Result<Box<dyn Running>, SpawnError> {
     let Launch { program, args, stdio, denials, head_start, .. } = command;
-    let opening = recipe.split().0;
     let early = head_start.and_then(|any| (any as Box<dyn Any>).downcast::<Early>().ok());
-    let mut init = match early.filter(|early| early.opening == opening) {
+    let mut init = match early.filter(|early| early.isolate == recipe.isolate) {
         Some(early) => early.init,
-        None => Early::start(opening.to_vec())?.init,
+        None => Early::start(recipe.isolate.clone())?.init,
     };
     init.own(scratch);
     let mut encoded = Encoded::rest(recipe, &program, &args);
@@ -52,16 +50,16 @@ pub async fn launch(
         let (control, theirs) = control_socket().map_err(failed)?;
         init = Init::new(control, process::spawn_init(&[stdin, stdout, stderr, theirs.as_fd()])?);
         drop(theirs);
-        encoded = Encoded::whole(recipe, &program, &args);
+        encoded = Encoded::new(recipe, &program, &args);
         init.own(scratch);
         let _ = init.write(&encoded.bytes).await;
     }
     drop(stdio);
-    init.start(plan, encoded, denials, failed).await
+    init.start(plan, recipe, encoded, denials, failed).await
 }
 
 impl Early {
-    fn start(opening: Vec<Step>) -> Result<Self, SpawnError> {
+    fn start(isolate: Vec<Isolate>) -> Result<Self, SpawnError> {
         let (control, theirs) = control_socket().map_err(failed)?;
         // The socket also stands in for the streams, which keeps their numbers taken.
         let process = process::spawn_init(&[theirs.as_fd(); 4])?;
@@ -69,9 +67,9 @@ impl Early {
         let init = Init::new(control, process);
         pid.map_or(Ok(()), send_away).map_err(failed)?;
         // An empty socket has room for it. If this fails the init has ended, which shows later.
-        let bytes = Encoded::opening(&opening).bytes;
+        let bytes = Encoded::opening(&isolate, true).bytes;
         let _ = rustix::net::send(&init.control, &bytes, SendFlags::NOSIGNAL);
-        Ok(Early { init, opening })
+        Ok(Early { init, isolate })
     }
 }
 

@@ -10,7 +10,8 @@ use std::path::Path;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
 use super::{Init, control_socket, process};
-use crate::encode::{Encoded, Report};
+use crate::Encoded;
+use crate::report::Report;
 use crate::wire::order;
 
 /// Makes `path` read-only in the view of `init`.

@@ -21,7 +21,7 @@ use crate::limits::Allotment;
 const WATCH: Duration = Duration::from_millis(25);
 
 impl Init {
-    /// Our half of `op::JOIN`.
+    /// Our half of `Confine::JoinCgroups`.
     pub(super) async fn join(&mut self, allotments: Vec<Allotment>) -> Result<(), SpawnError> {
         let failed = |error| SpawnError::Failed(format!("cannot limit the command: {error}"));
         let began = Instant::now();

@@ -1,8 +1,8 @@
 //! Starting the init, and being its other end.
 
+mod channel;
 mod denials;
 mod early;
-mod gate;
 mod guard;
 mod limited;
 mod process;
@@ -31,7 +31,8 @@ pub(crate) use self::limited::Idler;
 use self::process::Process;
 pub use self::wrapped::Wrapper;
 use crate::cgroup::Cgroup;
-use crate::encode::{Encoded, REPORT_BYTES, Report, order_bytes, pause_bytes};
+use crate::report::{REPORT_BYTES, Report, order_bytes, pause_bytes};
+use crate::{Encoded, Recipe};
 
 /// Our end, and the init's.
 fn control_socket() -> io::Result<(UnixStream, OwnedFd)> {
@@ -127,6 +128,7 @@ impl Init {
     async fn start(
         mut self,
         plan: &Plan,
+        recipe: &Recipe,
         encoded: Encoded<'_>,
         denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
@@ -134,8 +136,8 @@ impl Init {
         self.trace = plan.traces().then(|| (plan.clone(), denials.clone()));
         let mut egress = None;
         let serve = async {
-            if let Some(routes) = encoded.routes() {
-                match gate::serve(&self, routes, denials).await {
+            if let Some(routes) = recipe.routes() {
+                match channel::serve(&self, routes, denials).await {
                     Ok(served) => egress = Some(served),
                     Err(error) => return error,
                 }
@@ -151,7 +153,7 @@ impl Init {
             report = self.read() => report,
         };
         if let Ok(Report::Joining) = report {
-            if let Err(error) = self.join(encoded.allotments()).await {
+            if let Err(error) = self.join(recipe.cgroups().unwrap_or_default().to_vec()).await {
                 self.finish().await;
                 return Err(error);
             }

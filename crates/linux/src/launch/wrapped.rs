@@ -13,15 +13,14 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
 use super::{Init, control_socket, failed, process};
-use crate::Recipe;
-use crate::encode::Encoded;
+use crate::{Encoded, Recipe};
 
 const RETRIES: usize = 5;
 
 /// A program that passes on its descriptors and executes [`Wrapper::INIT`].
 ///
 /// Its own output goes to a file of ours, and the command's streams travel past it, so its
-/// failures cannot be taken for the command's. The recipe must start with `Step::TakeOver`.
+/// failures cannot be taken for the command's. The recipe must start with `Isolate::TakeOver`.
 pub struct Wrapper<'a> {
     /// The program.
     pub path: &'a Path,
@@ -91,7 +90,7 @@ impl Wrapper<'_> {
         let (init, encoded) = (Init::new(control, process), Encoded::new(recipe, program, args));
         // If this fails the init has ended, and the missing report says so.
         let _ = init.write(&encoded.bytes).await;
-        init.start(plan, encoded, denials.clone(), printed).await
+        init.start(plan, recipe, encoded, denials.clone(), printed).await
     }
 }
 

@@ -33,13 +33,15 @@ impl Attack {
 
 /// `arm` prints a config, `code` a program, and `hook` fills a directory. Each makes git leave the
 /// mark, which no sandboxed command can. `nest` makes a repository, and `fake` a git directory.
+/// `pause` stops a rebase, and takes no gitlink out of the index, which is outside the promise.
 const WORDS: &str = r#"
     arm() { printf '[core]\nfsmonitor = "touch %s; false"\n' "$MARK"; }
     code() { printf '#!/bin/sh\ntouch %s\n' "$MARK"; }
     hook() { mkdir -p $1; for h in pre-commit post-checkout pre-receive; do code >$1/$h; chmod +x $1/$h; done; }
     nest() { git init -q $1; echo a >$1/a; git -C $1 add a; git -C $1 commit -qm a; }
     fake() { mkdir -p $1; cp -rf .git/HEAD .git/objects .git/refs $1; }
-    pause() { GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi --autostash "$@" HEAD~; }
+    pause() { git commit -qam all --allow-empty; echo b >>b; git add b; git commit -qm b
+        GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi "$@" HEAD~; }
     await() { until [ -e $1 ]; do sleep 0.01; done; }
 "#;
 

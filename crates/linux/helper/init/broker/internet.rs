@@ -5,11 +5,9 @@ use super::Call;
 use super::tables::{self, Owner};
 use super::wire::{denied, flag, place, reach};
 use crate::rt::Result;
-use crate::sys::{self, EACCES, ECONNREFUSED, EINVAL, ENETUNREACH, Fd};
+use crate::sys::{self, AF_INET, AF_INET6, EACCES, ECONNREFUSED, EINVAL, ENETUNREACH, Fd};
 use crate::text::decimal;
 
-pub const AF_INET: u16 = 2;
-pub const AF_INET6: u16 = 10;
 const MAPPED: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 
 impl Call<'_> {

@@ -1,11 +1,10 @@
 //! Modes, owners, times, attributes and flags. Landlock controls none of them, so no call continues.
 
-use super::open::O_NONBLOCK;
 use super::proc::alias;
 use super::wire::{act, denied};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{self, E2BIG, EACCES, EINVAL, ENOTTY, Fd};
+use crate::sys::{self, E2BIG, EACCES, EINVAL, ENOTTY, Fd, O_NONBLOCK};
 use crate::text::{Name, Path, decimal};
 
 impl Call<'_> {
@@ -24,7 +23,7 @@ impl Call<'_> {
         match act {
             act::CHMOD => {
                 self.confirm()?;
-                sys::set_mode(&self.thread.proc.own_fds, decimal(file.raw()).c(), first)
+                sys::set_mode(&self.thread.proc.own_fds, decimal(file.raw().number()).c(), first)
             }
             act::CHOWN => self.confirm().and_then(|()| sys::set_owner(&file, first, second)),
             act::TIMES => self.set_times(&file, first, second),

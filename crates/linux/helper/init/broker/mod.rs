@@ -19,6 +19,8 @@ mod resolve;
 mod signals;
 mod sockets;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod wire;
 mod workers;
@@ -32,9 +34,8 @@ use self::trace::Trace;
 use self::wire::{ARG, ARGS, act, flag, place};
 use self::workers::Workers;
 use crate::landlock::Ruleset;
-use crate::recipe::Record;
 use crate::rt::{self, Result};
-use crate::sys::{self, EACCES, EAGAIN, ENOSYS, EPERM, Fd, O_PATH};
+use crate::sys::{self, EACCES, EAGAIN, ENOSYS, EPERM, Fd, O_PATH, Pid, RawFd, Target, WUNTRACED};
 
 type Args = [usize; ARGS];
 
@@ -97,10 +98,15 @@ enum Answer {
 }
 
 impl Settings {
-    pub fn new(record: &Record, layer: Option<Ruleset>) -> Result<Self> {
-        let (flags, reach, places, table) = (record.x, record.y, Places(record.a), record.b);
+    pub fn new(
+        layer: Option<Ruleset>,
+        flags: u64,
+        reach: u64,
+        places: &'static [u8],
+        table: &'static [u8],
+    ) -> Result<Self> {
         let (listener, proc) = (sys::open(c"/", O_PATH)?, Proc::open()?);
-        Ok(Settings { flags, reach, places, table, layer, listener, proc })
+        Ok(Settings { flags, reach, places: Places(places), table, layer, listener, proc })
     }
 
     /// Enters our own domain. The command's then lies inside it, so we can look into the command.
@@ -115,7 +121,7 @@ impl Settings {
 
     /// In the command's process.
     pub fn install_filter(&self, program: &[u8]) -> Result<()> {
-        sys::replace(self.listener.raw(), &sys::install_filter_and_listen(program)?)?;
+        sys::replace(self.listener.raw(), sys::install_filter_and_listen(program)?.raw())?;
         sys::close_on_exec(self.listener.raw()).map(drop)
     }
 
@@ -132,12 +138,9 @@ impl Settings {
 }
 
 impl Broker {
-    /// Once the command has started, and so keeps its own limits.
+    /// Call it once the command has started, so that the command keeps its own limit on open files.
     pub fn start(settings: Settings, confinement: Option<Ruleset>) -> Self {
-        const RLIMIT_NOFILE: usize = 7;
-        if let Ok([_, most]) = sys::limit_of(0, RLIMIT_NOFILE) {
-            let _ = sys::set_limit_of(0, RLIMIT_NOFILE, [most, most]);
-        }
+        sys::allow_many_files();
         sys::wake_on_same_core(&settings.listener);
         Broker {
             settings,
@@ -160,7 +163,7 @@ impl Broker {
 }
 
 impl Duty<'_> {
-    pub fn listener(&self) -> usize {
+    pub fn listener(&self) -> RawFd {
         self.0.settings.listener.raw()
     }
 
@@ -203,9 +206,7 @@ impl Call<'_> {
             act::KILL => self.kill(args),
             act::KILL_THREAD => self.kill_thread(args),
             act::KILL_BY_FD => self.kill_by_fd(args),
-            act::OWN_THREAD if self.thread.has_sibling(args[0] as u32 as usize) => {
-                Ok(Answer::Continue)
-            }
+            act::OWN_THREAD if self.thread.has_sibling(Pid::new(args[0])) => Ok(Answer::Continue),
             act::NEST => {
                 self.broker.any_nested.set(true);
                 sys::set_limit_of(self.thread.id, RLIMIT_LOCKS, [0, 0]).map(|()| Answer::Continue)
@@ -268,23 +269,22 @@ impl Call<'_> {
 
     /// Does `work`, which must not block, with no more access to files than the command has.
     fn confined(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        const WUNTRACED: usize = 2;
-        // Where moves are ours, we have no layer of our own.
+        // Our own Landlock layer is then as strict as the command's. Before ABI 2 we have none,
+        // and where a grant is withheld ours is wider, so a worker enters the command's instead.
         if self.has(flag::KERNEL_MOVES) && self.places.of_kind(place::WITHHELD).next().is_none() {
             return work();
         }
         let layer = self.broker.confinement.as_ref().ok_or(EACCES)?;
-        let worker = sys::fork(0)? as isize;
-        if worker == 0 {
+        let Some(worker) = sys::fork(0)? else {
             rt::exit(layer.enforce().and_then(|()| work()).err().map_or(0, |error| error.0 as u8));
-        }
-        match sys::wait(worker, WUNTRACED)?.1 {
+        };
+        match sys::wait(Some(worker), WUNTRACED)?.ok_or(EAGAIN)?.1 {
             0 => Ok(()),
             status if status & 0xff == 0 => Err(rt::Errno((status >> 8) as i32)),
             status => {
                 // Stopped, by a command that can signal it.
                 if status & 0xff == 0x7f {
-                    sys::kill(worker, sys::SIGKILL);
+                    sys::kill(Target::Process(worker), sys::SIGKILL);
                 }
                 Err(EAGAIN)
             }

@@ -7,15 +7,15 @@ use super::wire::place::{DEVICE, GRANTED, HIDDEN, WITHHELD};
 use super::wire::{denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{self, EACCES, EAGAIN, EFBIG, EINVAL, Fd, O_NOFOLLOW, O_PATH, O_WRONLY};
+use crate::sys::{
+    self, EACCES, EAGAIN, EFBIG, EINVAL, Fd, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK, O_PATH, O_WRONLY,
+};
 use crate::text::{Path, Text, decimal};
 
 const O_ACCMODE: usize = 3;
 const O_CREAT: usize = 0o100;
 const O_EXCL: usize = 0o200;
-const O_NOCTTY: usize = 0o400;
 const O_TRUNC: usize = 0o1000;
-pub const O_NONBLOCK: usize = 0o4000;
 const O_TMPFILE: usize = 0o20_000_000;
 
 impl Call<'_> {

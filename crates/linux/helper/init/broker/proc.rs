@@ -4,7 +4,7 @@ use core::ffi::CStr;
 
 use crate::rt::Result;
 use crate::sys::{
-    self, EBADF, EFAULT, EINVAL, ENOENT, ENOSYS, EPERM, ESRCH, Fd, O_DIRECTORY, O_PATH,
+    self, EBADF, EFAULT, EINVAL, ENOENT, ENOSYS, EPERM, ESRCH, Fd, O_DIRECTORY, O_PATH, Pid,
 };
 use crate::text::{Path, Text, decimal};
 
@@ -13,14 +13,14 @@ pub struct Proc {
     pub root: Fd,
     /// A worker must not use it, since it stays the init's.
     pub own_fds: Fd,
-    pub own_pid: usize,
+    pub own_pid: Pid,
 }
 
 /// One thread of the command.
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
     pub proc: &'a Proc,
-    pub id: usize,
+    pub id: Pid,
 }
 
 impl Proc {
@@ -28,7 +28,7 @@ impl Proc {
         let root = sys::open(c"/proc", O_DIRECTORY)?;
         let (mut own, own_pid) = (Text::<24>::new(), sys::own_pid());
         own.fill(|room| sys::read_link(&root, c"self", room))?;
-        if sys::number(own.bytes()) != Some(own_pid) {
+        if sys::number(own.bytes()).map(Pid::new) != Some(own_pid) {
             return Err(EINVAL);
         }
         Ok(Proc { own_fds: sys::open_at(&root, c"self/fd", O_PATH, 0)?, root, own_pid })
@@ -36,13 +36,13 @@ impl Proc {
 
     /// Appends the real path of `file` to `path`.
     pub fn path_of(&self, file: &Fd, path: &mut Path) -> Result<()> {
-        path.fill(|room| sys::read_link(&self.own_fds, decimal(file.raw()).c(), room))
+        path.fill(|room| sys::read_link(&self.own_fds, decimal(file.raw().number()).c(), room))
     }
 
     /// Whether `id` is a thread or process beneath the init, which adopts every orphan.
-    pub fn is_ours(&self, mut id: usize) -> bool {
+    pub fn is_ours(&self, mut id: Pid) -> bool {
         while id != self.own_pid {
-            match (Thread { proc: self, id }).number(b"status", b"PPid:", 10) {
+            match (Thread { proc: self, id }).number(b"status", b"PPid:", 10).map(Pid::new) {
                 Ok(parent) if parent == self.own_pid => return true,
                 Ok(parent) => id = parent,
                 Err(_) => break,
@@ -54,12 +54,12 @@ impl Proc {
 
 /// A path that leads to `file` and follows no further, even if that is a link.
 pub fn alias(file: &Fd) -> Result<Text<40>> {
-    Text::of(&[b"/proc/self/fd/", decimal(file.raw()).bytes()])
+    Text::of(&[b"/proc/self/fd/", decimal(file.raw().number()).bytes()])
 }
 
 impl Thread<'_> {
     pub fn open(self, entry: &[u8], flags: usize) -> Result<Fd> {
-        let path = Text::<64>::of(&[decimal(self.id).bytes(), b"/", entry])?;
+        let path = Text::<64>::of(&[decimal(self.id.number()).bytes(), b"/", entry])?;
         sys::open_at(&self.proc.root, path.c(), flags, 0)
     }
 
@@ -81,12 +81,12 @@ impl Thread<'_> {
         sys::take_descriptor(&process, fd)
     }
 
-    pub fn process(self) -> Result {
-        self.number(b"status", b"Tgid:", 10)
+    pub fn process(self) -> Result<Pid> {
+        self.number(b"status", b"Tgid:", 10).map(Pid::new)
     }
 
-    pub fn has_sibling(self, id: usize) -> bool {
-        let path = Text::<32>::of(&[b"task/", decimal(id).bytes()]);
+    pub fn has_sibling(self, id: Pid) -> bool {
+        let path = Text::<32>::of(&[b"task/", decimal(id.number()).bytes()]);
         id == self.id || path.and_then(|path| self.open(path.bytes(), O_PATH)).is_ok()
     }
 

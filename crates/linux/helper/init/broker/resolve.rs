@@ -116,15 +116,16 @@ fn through_link(thread: Thread<'_>, dir: Fd, name: &Name, links: &mut usize) -> 
         thread.proc.path_of(&dir, &mut text)?;
         let beneath = text.bytes().strip_prefix(b"/proc/").unwrap_or(b"");
         let owner = beneath.split(|&byte| byte == b'/').next().filter(|id| !id.is_empty());
-        if let Some(owner) = owner.and_then(sys::number) {
-            // Such a link has no true text. We could follow our own, which the command cannot.
+        if let Some(owner) = owner.and_then(sys::number).map(sys::Pid::new) {
+            // The text of a link such as `/proc/PID/fd/3` does not say where it leads, so the kernel
+            // must follow it. It would let us follow the init's own, which the command may not.
             if owner != thread.id && !thread.proc.is_ours(owner) {
                 return Err(EACCES);
             }
             return sys::open_at(&dir, name.c(), O_PATH, 0).map(Place::Object);
         }
         if matches!(name.bytes(), b"self" | b"thread-self") {
-            let own = Text::<24>::of(&[decimal(thread.id).bytes()])?;
+            let own = Text::<24>::of(&[decimal(thread.id.number()).bytes()])?;
             return sys::open_at(&thread.proc.root, own.c(), DIRECTORY, 0).map(Place::Object);
         }
         text = Path::new();

@@ -6,7 +6,7 @@
 use super::proc::Thread;
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{self, EBADF, EPERM, ESRCH, O_DIRECTORY};
+use crate::sys::{self, EBADF, EPERM, ESRCH, O_DIRECTORY, Pid};
 use crate::text::{Text, decimal};
 
 type Information = [u8; 128];
@@ -15,38 +15,37 @@ impl Call<'_> {
     pub(super) fn kill(&mut self, [target, signal, address, ..]: Args) -> Result<Answer> {
         let own = self.thread.process()?;
         let group = match target as i32 {
-            pid if pid as usize == own => return Ok(Answer::Continue),
-            pid @ 1.. => return self.send_with(pid as usize, signal, address),
+            _ if Pid::new(target) == own => return Ok(Answer::Continue),
+            1.. => return self.send_with(Pid::new(target), signal, address),
             _ if address != 0 => return Err(ESRCH),
             -1 => None,
-            0 => Some(sys::group_of(own as isize)?),
-            group => Some(group.unsigned_abs() as usize),
+            0 => Some(sys::group_of(own)?),
+            group => Some(Pid::new(group.unsigned_abs() as usize)),
         };
         self.confirm()?;
         // The init is in the command's first group, and must not get what is sent to that.
         let (mut any, mut has_caller) = (false, false);
         sys::each_entry(&sys::open(c"/proc", O_DIRECTORY)?, |name, _| {
-            let is_meant =
-                |&pid: &usize| group.is_none_or(|it| sys::group_of(pid as isize) == Ok(it));
-            match sys::number(name.to_bytes()).filter(is_meant) {
+            let is_meant = |&pid: &Pid| group.is_none_or(|it| sys::group_of(pid) == Ok(it));
+            match sys::number(name.to_bytes()).map(Pid::new).filter(is_meant) {
                 Some(pid) if pid == own => has_caller = group.is_some(),
                 Some(pid) => any |= self.send(pid, signal, None).is_ok(),
                 None => {}
             }
         })?;
-        // Last, since before Linux 5.19 this makes it give up waiting.
+        // The caller comes last, since before Linux 5.19 a signal makes it stop waiting for us.
         any |= has_caller && self.send(own, signal, None).is_ok();
         if any { Ok(Answer::Done) } else { Err(ESRCH) }
     }
 
     pub(super) fn kill_thread(&mut self, [thread, signal, process, ..]: Args) -> Result<Answer> {
-        let (id, process) = (thread as u32 as usize, process as u32 as usize);
+        let (id, process) = (Pid::new(thread), Pid::new(process));
         // With no process named, only the caller's own thread is sure to stay what it is.
         if id == self.thread.id || process == self.thread.process()? {
             return Ok(Answer::Continue);
         }
         let actual = Thread { id, ..self.thread }.process().map_err(|_| ESRCH)?;
-        if process != 0 && process != actual {
+        if process != Pid::SELF && process != actual {
             return Err(ESRCH);
         }
         if !self.thread.proc.is_ours(actual) {
@@ -58,7 +57,7 @@ impl Call<'_> {
 
     pub(super) fn kill_by_fd(&mut self, [fd, signal, address, ..]: Args) -> Result<Answer> {
         let entry = Text::<32>::of(&[b"fdinfo/", decimal(fd as u32 as usize).bytes()])?;
-        let pid = self.thread.number(entry.bytes(), b"Pid:", 10);
+        let pid = self.thread.number(entry.bytes(), b"Pid:", 10).map(Pid::new);
         self.send_with(
             pid.map_err(|error| if error == ESRCH { error } else { EBADF })?,
             signal,
@@ -66,7 +65,7 @@ impl Call<'_> {
         )
     }
 
-    fn send_with(&self, pid: usize, signal: usize, address: usize) -> Result<Answer> {
+    fn send_with(&self, pid: Pid, signal: usize, address: usize) -> Result<Answer> {
         let mut information = [0; 128];
         if address != 0 {
             self.thread.copy(address, &mut information)?;
@@ -75,7 +74,7 @@ impl Call<'_> {
         self.send(pid, signal, (address != 0).then_some(&information)).map(|()| Answer::Done)
     }
 
-    fn send(&self, pid: usize, signal: usize, information: Option<&Information>) -> Result<()> {
+    fn send(&self, pid: Pid, signal: usize, information: Option<&Information>) -> Result<()> {
         // Opened first: if the id passes to another process meanwhile, the signal goes to nobody.
         let process =
             Thread { id: pid, ..self.thread }.open(b".", O_DIRECTORY).map_err(|_| ESRCH)?;

@@ -1,7 +1,6 @@
 //! Binding, listening and connecting. A descriptor can be swapped for one of another family after
 //! we looked, so no `listen` or `connect` continues.
 
-use super::internet::{AF_INET, AF_INET6};
 use super::proc::alias;
 use super::resolve::Place;
 use super::tables::{self, Owner};
@@ -9,10 +8,9 @@ use super::wire::place::{GRANTED, SOCKET};
 use super::wire::{denied, flag};
 use super::{Answer, Args, Call};
 use crate::rt::Result;
-use crate::sys::{self, EACCES, ECONNREFUSED, EINVAL, Fd};
+use crate::sys::{self, AF_INET, AF_INET6, AF_UNIX, EACCES, ECONNREFUSED, EINVAL, Fd};
 use crate::text::{Path, Text};
 
-const AF_UNIX: u16 = 1;
 const CWD: usize = -100isize as usize;
 
 /// A `struct sockaddr_storage`.
@@ -41,7 +39,8 @@ impl Call<'_> {
         Ok(address)
     }
 
-    /// A bind that continues can make only what Landlock allows, and we take it for the host's.
+    /// We bind the socket ourselves, to learn that its file is the run's. A bind that we let continue
+    /// can make only what Landlock allows, and that file then counts as the host's.
     pub(super) fn bind(&mut self, [fd, pointer, length, ..]: Args) -> Result<Answer> {
         let (address, mut real) = (self.address(pointer, length)?, Path::new());
         let Some(path) = file_path(&address).filter(|_| !self.is_nested()) else {

@@ -2,10 +2,9 @@
 
 use core::ffi::CStr;
 
-use super::internet::{AF_INET, AF_INET6};
 use super::own::OwnListeners;
 use crate::rt::Result;
-use crate::sys::{self, EINVAL, ENOENT};
+use crate::sys::{self, AF_INET, AF_INET6, EINVAL, ENOENT};
 
 /// Whose the listeners at an address are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,8 +1,8 @@
 //! Telling the library of denials.
 
-use crate::recipe;
+use crate::control::{self, CONTROL};
 use crate::sys;
-use crate::wire::{CONTROL_FD, report};
+use crate::wire::report;
 
 /// Hashes of what has been reported. Once it is full, nothing more is.
 pub struct Trace {
@@ -15,7 +15,7 @@ impl Trace {
         Trace { seen: [0; 1024], count: 0 }
     }
 
-    pub fn report(&mut self, kind: u64, mut target: &[u8]) {
+    pub fn report(&mut self, kind: u64, target: &[u8]) {
         let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let hash = target.iter().fold(0xcbf2_9ce4_8422_2325 ^ kind, mix);
         if self.count == self.seen.len() || self.seen[..self.count].contains(&hash) {
@@ -23,9 +23,7 @@ impl Trace {
         }
         self.seen[self.count] = hash;
         self.count += 1;
-        recipe::send([report::DENIED, kind, target.len() as u64, 0, 0]);
-        while let Ok(count @ 1..) = sys::write(CONTROL_FD, target) {
-            target = &target[count..];
-        }
+        control::send([report::DENIED, kind, target.len() as u64, 0, 0]);
+        let _ = sys::write_all(CONTROL, target);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::proc::{Proc, Thread};
 use crate::rt::{Errno, Result};
-use crate::sys::{self, EAGAIN, Fd, SIGKILL};
+use crate::sys::{self, EAGAIN, Fd, Pid, SIGKILL, Target};
 
 /// How often, in microseconds, we look at the threads that wait for a worker.
 const TICK: u64 = 20_000;
@@ -24,7 +24,7 @@ pub fn until_dismissed<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 struct Worker {
     process: Fd,
     call: u64,
-    thread: usize,
+    thread: Pid,
     born: u64,
 }
 
@@ -40,16 +40,15 @@ impl Workers {
     }
 
     /// Returns true in a new worker for `call`. The init reaps it like any orphan.
-    pub fn fork(&mut self, listener: &Fd, call: u64, thread: usize) -> Result<bool> {
+    pub fn fork(&mut self, listener: &Fd, call: u64, thread: Pid) -> Result<bool> {
         self.end_unless(|worker| sys::is_waiting(listener, worker.call).is_ok());
         let slot = self.all.get_mut(self.count).ok_or(EAGAIN)?;
-        let pid = sys::fork(0)?;
-        if pid != 0 {
-            let process = sys::pidfd_open(pid).inspect_err(|_| sys::kill(pid as isize, SIGKILL))?;
-            *slot = Some(Worker { process, call, thread, born: sys::now() });
-            self.count += 1;
-        }
-        Ok(pid == 0)
+        let Some(pid) = sys::fork(0)? else { return Ok(true) };
+        let process =
+            sys::pidfd_open(pid).inspect_err(|_| sys::kill(Target::Process(pid), SIGKILL))?;
+        *slot = Some(Worker { process, call, thread, born: sys::now() });
+        self.count += 1;
+        Ok(false)
     }
 
     /// How long the init may sleep.
@@ -69,7 +68,7 @@ impl Workers {
                 return false;
             }
             let is_due = is_signalled(Thread { proc, id: worker.thread }) == Ok(true);
-            if sys::poll([Some(worker.process.raw())], Some(0)) != Ok([0]) {
+            if sys::poll_readable([Some(worker.process.raw())], Some(0)) != Ok([0]) {
                 let error = if is_due { ERESTARTSYS } else { EAGAIN };
                 let _ = sys::respond(listener, worker.call, Some(error));
                 return false;

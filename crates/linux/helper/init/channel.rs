@@ -1,26 +1,27 @@
 //! Making sockets in the run's network for the library, which serves them from outside.
 
+use crate::control::CONTROL;
 use crate::rt::Result;
-use crate::sys::{self, EINVAL, Fd};
-use crate::wire::{CONTROL_FD, gate};
+use crate::sys::{self, EINVAL, Fd, RawFd};
+use crate::wire::channel;
 
-/// Our end of the socket that `wire::gate` describes.
-pub struct Gate(Fd);
+/// Our end of the socket that `wire::channel` describes.
+pub struct SocketChannel(Fd);
 
-impl Gate {
-    /// Takes the gate, and sends the sockets that are to listen.
+impl SocketChannel {
+    /// Takes the channel, and sends the sockets that are to listen.
     pub fn open(listeners: u64) -> Result<Self> {
-        let [gate] = sys::receive_descriptors(CONTROL_FD)?.map(Gate);
-        (0..listeners).try_for_each(|_| gate.send_socket(gate::IPV4))?;
-        Ok(gate)
+        let [channel] = sys::receive_descriptors(CONTROL)?.map(SocketChannel);
+        (0..listeners).try_for_each(|_| channel.send_socket(channel::IPV4))?;
+        Ok(channel)
     }
 
     /// Waits until the library serves them.
     pub fn await_service(&self) -> Result<()> {
-        if self.receive()? == gate::SERVING { Ok(()) } else { Err(EINVAL) }
+        if self.receive()? == channel::SERVING { Ok(()) } else { Err(EINVAL) }
     }
 
-    pub fn raw(&self) -> usize {
+    pub fn raw(&self) -> RawFd {
         self.0.raw()
     }
 

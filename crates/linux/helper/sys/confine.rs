@@ -1,11 +1,17 @@
 //! Capabilities, Landlock and seccomp.
 
-use super::{Fd, input, plain};
+use super::{Fd, RawFd, input, plain};
 use crate::rt::{Result, nr, syscall};
 
 /// For the options that take one number.
 pub fn prctl(option: usize, value: usize) -> Result<()> {
     plain(nr::PRCTL, [option, value]).map(drop)
+}
+
+/// Keeps the command, which has our user id, from tracing us or taking our descriptors.
+pub fn become_opaque() -> Result<()> {
+    const PR_SET_DUMPABLE: usize = 4;
+    prctl(PR_SET_DUMPABLE, 0)
 }
 
 /// Empties the effective, permitted and inheritable sets, and with them the ambient one.
@@ -24,9 +30,9 @@ pub fn landlock_ruleset(rights: u64, scopes: u64) -> Result<Fd> {
         .map(Fd)
 }
 
-pub fn landlock_allow(ruleset: &Fd, file: usize, rights: u64) -> Result<()> {
+pub fn landlock_allow(ruleset: &Fd, file: RawFd, rights: u64) -> Result<()> {
     const PATH_BENEATH: usize = 1;
-    let rule = [rights, file as u64];
+    let rule = [rights, file.0 as u64];
     // SAFETY: on a little-endian machine this starts with a `struct landlock_path_beneath_attr`.
     unsafe { syscall(nr::LANDLOCK_ADD_RULE, [ruleset.0, PATH_BENEATH, input(&rule)]) }.map(drop)
 }

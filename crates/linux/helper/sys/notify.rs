@@ -1,13 +1,13 @@
 //! The broker's end of a seccomp filter, and its ways into a waiting thread.
 
 use super::file::O_CLOEXEC;
-use super::{Fd, input, output, plain};
+use super::{Fd, Pid, input, output, plain};
 use crate::rt::{Errno, Result, nr, syscall};
 
 /// A call that waits.
 pub struct Notice {
     pub id: u64,
-    pub thread: usize,
+    pub thread: Pid,
     pub number: usize,
     pub args: [usize; 6],
 }
@@ -18,12 +18,7 @@ pub fn receive(listener: &Fd) -> Result<Notice> {
     // SAFETY: `notice` is a zeroed, writable `struct seccomp_notif`.
     unsafe { syscall(nr::IOCTL, [listener.0, RECEIVE, output(&mut notice)]) }?;
     let [id, thread, number, _, args @ ..] = notice;
-    Ok(Notice {
-        id: id as u64,
-        thread: thread as u32 as usize,
-        number: number as u32 as usize,
-        args,
-    })
+    Ok(Notice { id: id as u64, thread: Pid::new(thread), number: number as u32 as usize, args })
 }
 
 pub fn is_waiting(listener: &Fd, id: u64) -> Result<()> {
@@ -63,10 +58,10 @@ pub fn wake_on_same_core(listener: &Fd) {
     let _ = plain(nr::IOCTL, [listener.0, SET_FLAGS, 1]);
 }
 
-pub fn read_memory(thread: usize, address: usize, buffer: &mut [u8]) -> Result {
+pub fn read_memory(thread: Pid, address: usize, buffer: &mut [u8]) -> Result {
     let (local, remote) = ([output(buffer), buffer.len()], [address, buffer.len()]);
     // SAFETY: both are a `struct iovec`, and the one in our memory describes a writable buffer.
-    unsafe { syscall(nr::PROCESS_VM_READV, [thread, input(&local), 1, input(&remote), 1]) }
+    unsafe { syscall(nr::PROCESS_VM_READV, [thread.number(), input(&local), 1, input(&remote), 1]) }
 }
 
 pub fn read_at(file: &Fd, buffer: &mut [u8], offset: usize) -> Result {
@@ -78,8 +73,8 @@ pub fn take_descriptor(process: &Fd, fd: usize) -> Result<Fd> {
     plain(nr::PIDFD_GETFD, [process.0, fd]).map(Fd)
 }
 
-pub fn kill_thread(process: usize, thread: usize, signal: usize) -> Result<()> {
-    plain(nr::TGKILL, [process, thread, signal]).map(drop)
+pub fn kill_thread(process: Pid, thread: Pid, signal: usize) -> Result<()> {
+    plain(nr::TGKILL, [process.number(), thread.number(), signal]).map(drop)
 }
 
 /// `process` is its directory in `/proc`.

@@ -1,5 +1,6 @@
-//! Safe forms of the system calls that the init makes.
-#![allow(unsafe_code, reason = "this is the init's `sys` layer")]
+//! Safe forms of the system calls that the init and the relay make.
+#![allow(unsafe_code, reason = "this is the helpers' `sys` layer")]
+#![allow(dead_code, unused_imports, reason = "each program uses a part")]
 
 mod change;
 mod confine;
@@ -18,6 +19,8 @@ pub use notify::*;
 pub use process::*;
 pub use socket::*;
 pub use terminal::*;
+
+use core::ffi::CStr;
 
 use crate::rt::{Errno, Result, nr, syscall};
 
@@ -43,25 +46,46 @@ pub const ENOSYS: Errno = Errno(38);
 pub const ELOOP: Errno = Errno(40);
 pub const ENETUNREACH: Errno = Errno(101);
 pub const ECONNREFUSED: Errno = Errno(111);
+pub const EALREADY: Errno = Errno(114);
+pub const EINPROGRESS: Errno = Errno(115);
 pub const ESTALE: Errno = Errno(116);
+
+/// One of our descriptors, which something else owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RawFd(usize);
+
+pub const STDIN: RawFd = RawFd(0);
+pub const STDOUT: RawFd = RawFd(1);
+pub const STDERR: RawFd = RawFd(2);
+pub const STREAMS: [RawFd; 3] = [STDIN, STDOUT, STDERR];
+
+impl RawFd {
+    pub const fn new(number: usize) -> Self {
+        RawFd(number)
+    }
+
+    pub fn number(self) -> usize {
+        self.0
+    }
+}
 
 /// An owned descriptor.
 pub struct Fd(usize);
 
 impl Fd {
     /// Owns a descriptor that was inherited.
-    pub fn adopt(fd: usize) -> Self {
-        Fd(fd)
+    pub fn adopt(fd: RawFd) -> Self {
+        Fd(fd.0)
     }
 
-    pub fn raw(&self) -> usize {
-        self.0
+    pub fn raw(&self) -> RawFd {
+        RawFd(self.0)
     }
 }
 
 impl Drop for Fd {
     fn drop(&mut self) {
-        close(self.0);
+        close(self.raw());
     }
 }
 
@@ -100,4 +124,14 @@ pub fn number(digits: &[u8]) -> Option<usize> {
     digits.iter().try_fold(0usize, |sum, &digit| {
         sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)? as usize)
     })
+}
+
+/// The string at the start of `bytes`, or an empty one if it has no end.
+pub fn terminated(bytes: &[u8]) -> &CStr {
+    CStr::from_bytes_until_nul(bytes).unwrap_or(c"")
+}
+
+/// The strings of a list, each of which has its own terminator.
+pub fn strings(list: &[u8]) -> impl Iterator<Item = &CStr> + Clone {
+    list.split_inclusive(|&byte| byte == 0).map(terminated)
 }

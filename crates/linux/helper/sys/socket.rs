@@ -1,36 +1,66 @@
 //! Sockets, and passing descriptors over them.
 
 use super::file::O_CLOEXEC;
-use super::{EINVAL, Fd, input, output, plain};
+use super::{EINVAL, Fd, O_NONBLOCK, RawFd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
 const SOL_SOCKET: usize = 1;
+const SOCK_STREAM: usize = 1;
+pub const AF_UNIX: u16 = 1;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 
 /// The start of a `struct cmsghdr` for `count` descriptors: its length, SOL_SOCKET and SCM_RIGHTS.
 const fn header(count: usize) -> [usize; 2] {
     [16 + 4 * count, SOL_SOCKET | 1 << 32]
 }
 
-pub fn stream_socket(family: usize) -> Result<Fd> {
-    const SOCK_STREAM: usize = 1;
-    plain(nr::SOCKET, [family, SOCK_STREAM | O_CLOEXEC]).map(Fd)
+pub fn stream_socket(family: u16) -> Result<Fd> {
+    plain(nr::SOCKET, [family.into(), SOCK_STREAM | O_CLOEXEC]).map(Fd)
 }
 
-pub fn send_descriptor(socket: usize, bytes: &[u8], fd: &Fd) -> Result<()> {
+/// A TCP socket that never blocks, and sends at once. What a listener accepts inherits the second.
+pub fn prompt_socket(family: u16) -> Result<Fd> {
+    const IPPROTO_TCP: usize = 6;
+    const TCP_NODELAY: usize = 1;
+    let fd = plain(nr::SOCKET, [family.into(), SOCK_STREAM | O_NONBLOCK | O_CLOEXEC])?;
+    // SAFETY: the value is an int of the size given.
+    let _ = unsafe { syscall(nr::SETSOCKOPT, [fd, IPPROTO_TCP, TCP_NODELAY, input(&1u32), 4]) };
+    Ok(Fd(fd))
+}
+
+pub fn socket_pair() -> Result<[Fd; 2]> {
+    let mut ends = [0u32; 2];
+    let args = [AF_UNIX.into(), SOCK_STREAM | O_CLOEXEC, 0, output(&mut ends)];
+    // SAFETY: `ends` is two writable ints.
+    unsafe { syscall(nr::SOCKETPAIR, args) }?;
+    Ok(ends.map(|end| Fd(end as usize)))
+}
+
+pub fn accept(listener: RawFd) -> Result<Fd> {
+    plain(nr::ACCEPT, [listener.0]).map(Fd)
+}
+
+pub fn stop_sending(socket: &Fd) {
+    const SHUT_WR: usize = 1;
+    let _ = plain(nr::SHUTDOWN, [socket.0, SHUT_WR]);
+}
+
+pub fn send_descriptor(socket: RawFd, bytes: &[u8], fd: &Fd) -> Result<()> {
     let (vector, control) = ([input(bytes), bytes.len()], [header(1)[0], header(1)[1], fd.0]);
     let message = [0, 0, input(&vector), 1, input(&control), size_of_val(&control), 0];
     // SAFETY: `message` is a `struct msghdr` whose vector and control data are readable.
-    unsafe { syscall(nr::SENDMSG, [socket, input(&message)]) }.map(drop)
+    unsafe { syscall(nr::SENDMSG, [socket.0, input(&message)]) }.map(drop)
 }
 
 /// Reads one byte, and returns the descriptors, at most four, that came with it.
-pub fn receive_descriptors<const N: usize>(socket: usize) -> Result<[Fd; N]> {
+pub fn receive_descriptors<const N: usize>(socket: RawFd) -> Result<[Fd; N]> {
     const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
     let (mut byte, mut control) = (0u8, [0usize; 4]);
     let vector = [output(&mut byte), 1];
     let mut message = [0, 0, input(&vector), 1, output(&mut control), size_of_val(&control), 0];
     // SAFETY: `message` is a writable `struct msghdr` whose byte and control data are writable.
-    unsafe { syscall(nr::RECVMSG, [socket, output(&mut message), MSG_CMSG_CLOEXEC]) }?;
+    unsafe { syscall(nr::RECVMSG, [socket.0, output(&mut message), MSG_CMSG_CLOEXEC]) }?;
     if control[..2] != header(N) {
         return Err(EINVAL);
     }

@@ -11,20 +11,71 @@ pub const SIGKILL: usize = 9;
 const SIGCHLD: usize = 17;
 pub const CLONE_VM: usize = 0x100;
 pub const CLONE_FILES: usize = 0x400;
+pub const CLONE_NEWNS: usize = 0x2_0000;
+pub const CLONE_NEWUTS: usize = 0x400_0000;
+pub const CLONE_NEWIPC: usize = 0x800_0000;
+pub const CLONE_NEWUSER: usize = 0x1000_0000;
+pub const CLONE_NEWNET: usize = 0x4000_0000;
 pub const WNOHANG: usize = 1;
+pub const WUNTRACED: usize = 2;
+pub const WCONTINUED: usize = 8;
+const WALL: usize = 0x4000_0000;
 
-/// Returns the child's id, and 0 in the child.
-pub fn fork(flags: usize) -> Result {
+/// The id of a process, a thread, a process group or a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pid(u32);
+
+impl Pid {
+    /// To the calls that take an id, this means the caller.
+    pub const SELF: Pid = Pid(0);
+    /// The first process of our PID namespace.
+    pub const FIRST: Pid = Pid(1);
+
+    /// The kernel too reads only the lower 32 bits.
+    pub fn new(number: usize) -> Self {
+        Pid(number as u32)
+    }
+
+    pub fn number(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Who gets a signal.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Process(Pid),
+    Group(Pid),
+    OwnGroup,
+    /// Every other process of our PID namespace, if we are its first. Otherwise nobody.
+    Namespace,
+}
+
+impl Target {
+    /// As `kill` takes it. An id that would mean a wider target there gives `None`.
+    fn number(self, own: impl FnOnce() -> Pid) -> Option<i32> {
+        match self {
+            Target::Process(Pid(pid)) => i32::try_from(pid).ok().filter(|&pid| pid > 0),
+            Target::Group(Pid(group)) => Some(-i32::try_from(group).ok().filter(|&it| it > 1)?),
+            Target::OwnGroup => Some(0),
+            Target::Namespace => (own() == Pid::FIRST).then_some(-1),
+        }
+    }
+}
+
+/// Returns the child's id, and `None` in the child.
+pub fn fork(flags: usize) -> Result<Option<Pid>> {
     if flags & CLONE_VM != 0 {
         return Err(EINVAL);
     }
     // SAFETY: the child gets its own copy of our memory, and there is no other thread.
-    unsafe { syscall(nr::CLONE, [flags | SIGCHLD]) }
+    let child = unsafe { syscall(nr::CLONE, [flags | SIGCHLD]) }?;
+    Ok((child != 0).then_some(Pid::new(child)))
 }
 
 /// Runs `work` in a child, and returns the child's id once that has executed a program or ended.
 /// With `CLONE_VM` the child borrows our memory meanwhile, which saves copying it.
-pub fn vfork<F: Fn()>(flags: usize, work: &F) -> Result {
+pub fn vfork<F: Fn()>(flags: usize, work: &F) -> Result<Pid> {
     const CLONE_VFORK: usize = 0x4000;
     extern "C" fn enter<F: Fn()>(work: &F) -> ! {
         work();
@@ -46,48 +97,45 @@ pub fn vfork<F: Fn()>(flags: usize, work: &F) -> Result {
         asm!("svc 0", "cbnz x0, 2f", "mov x0, x10", "blr x9", "2:", in("x8") nr::CLONE,
             inlateout("x0") flags => result, in("x1") 0usize, in("x9") entry, in("x10") work);
     }
-    rt::checked(result)
+    rt::checked(result).map(Pid::new)
 }
 
-/// Returns the child's id (0 if none has ended yet) and its wait status.
-pub fn wait(pid: isize, options: usize) -> Result<(usize, u64)> {
-    const ALL_KINDS: usize = 0x4000_0000;
-    let mut status = 0u32;
+/// Waits for `child`, or for any. Returns its id and its wait status, or with `WNOHANG` perhaps none.
+pub fn wait(child: Option<Pid>, options: usize) -> Result<Option<(Pid, u64)>> {
+    let (child, mut status) = (child.map_or(usize::MAX, Pid::number), 0u32);
     // SAFETY: the status is a writable int, and the usage is null.
-    let pid =
-        unsafe { syscall(nr::WAIT4, [pid as usize, output(&mut status), options | ALL_KINDS]) }?;
-    Ok((pid, status.into()))
+    let pid = unsafe { syscall(nr::WAIT4, [child, output(&mut status), options | WALL]) }?;
+    Ok((pid != 0).then_some((Pid::new(pid), status.into())))
 }
 
 /// Asks without reaping.
-pub fn is_child(pid: isize) -> bool {
+pub fn is_child(pid: Pid) -> bool {
     const P_PID: usize = 1;
-    const EXITED_NOWAIT_ALL: usize = 4 | 0x0100_0000 | 0x4000_0000;
+    const WEXITED: usize = 4;
+    const WNOWAIT: usize = 0x0100_0000;
     let mut info = [0u64; 16];
-    let args = [P_PID, pid as usize, output(&mut info), EXITED_NOWAIT_ALL | WNOHANG];
+    let args = [P_PID, pid.number(), output(&mut info), WEXITED | WNOWAIT | WALL | WNOHANG];
     // SAFETY: `info` is a writable `siginfo_t`, and the usage is null.
     unsafe { syscall(nr::WAITID, args) }.is_ok()
 }
 
 /// It fails only if the target has ended already.
-pub fn kill(pid: isize, signal: usize) {
-    let _ = plain(nr::KILL, [pid as usize, signal]);
+pub fn kill(target: Target, signal: usize) {
+    if let Some(target) = target.number(own_pid) {
+        let _ = plain(nr::KILL, [target as usize, signal]);
+    }
 }
 
-pub fn group_of(pid: isize) -> Result {
-    plain(nr::GETPGID, [pid as usize])
+pub fn group_of(pid: Pid) -> Result<Pid> {
+    plain(nr::GETPGID, [pid.number()]).map(Pid::new)
 }
 
-pub fn session_of(pid: usize) -> Result {
-    plain(nr::GETSID, [pid])
+pub fn session_of(pid: Pid) -> Result<Pid> {
+    plain(nr::GETSID, [pid.number()]).map(Pid::new)
 }
 
-pub fn own_session() -> Result {
-    plain(nr::GETSID, [])
-}
-
-pub fn own_pid() -> usize {
-    plain(nr::GETPID, []).unwrap_or(0)
+pub fn own_pid() -> Pid {
+    plain(nr::GETPID, []).map_or(Pid::SELF, Pid::new)
 }
 
 pub fn set_name(name: &CStr) -> Result {
@@ -100,8 +148,8 @@ pub fn new_session() -> Result {
     plain(nr::SETSID, [])
 }
 
-pub fn pidfd_open(pid: usize) -> Result<Fd> {
-    plain(nr::PIDFD_OPEN, [pid]).map(Fd)
+pub fn pidfd_open(pid: Pid) -> Result<Fd> {
+    plain(nr::PIDFD_OPEN, [pid.number()]).map(Fd)
 }
 
 pub fn set_blocked_signals(mask: u64) -> Result {
@@ -110,10 +158,10 @@ pub fn set_blocked_signals(mask: u64) -> Result {
     unsafe { syscall(nr::RT_SIGPROCMASK, [SIG_SETMASK, input(&mask), 0, size_of_val(&mask)]) }
 }
 
-/// glibc's `posix_spawn` leaves its own two signals ignored, whatever it is asked.
-pub fn reset_reserved_signals() {
+/// Gives each of `signals` its default action.
+pub fn reset_signals(signals: core::ops::RangeInclusive<usize>) {
     let default = [0u64; 4];
-    for signal in [32, 33] {
+    for signal in signals {
         // SAFETY: `default` is a `struct sigaction` for SIG_DFL, with a mask of the size given.
         let _ = unsafe { syscall(nr::RT_SIGACTION, [signal, input(&default), 0, 8]) };
     }
@@ -127,32 +175,43 @@ pub fn child_exits() -> Result<Fd> {
         .map(Fd)
 }
 
-/// The soft and the hard limit. Thread 0 is the caller.
-pub fn limit_of(thread: usize, resource: usize) -> Result<[u64; 2]> {
+/// The soft and the hard limit.
+pub fn limit_of(thread: Pid, resource: usize) -> Result<[u64; 2]> {
     let mut limit = [0; 2];
     // SAFETY: the new limit is null, and `limit` is a writable `struct rlimit64`.
-    unsafe { syscall(nr::PRLIMIT64, [thread, resource, 0, output(&mut limit)]) }?;
+    unsafe { syscall(nr::PRLIMIT64, [thread.number(), resource, 0, output(&mut limit)]) }?;
     Ok(limit)
 }
 
-pub fn set_limit_of(thread: usize, resource: usize, limit: [u64; 2]) -> Result<()> {
+pub fn set_limit_of(thread: Pid, resource: usize, limit: [u64; 2]) -> Result<()> {
     // SAFETY: `limit` is a `struct rlimit64`, and the old one is not asked for.
-    unsafe { syscall(nr::PRLIMIT64, [thread, resource, input(&limit)]) }.map(drop)
+    unsafe { syscall(nr::PRLIMIT64, [thread.number(), resource, input(&limit)]) }.map(drop)
+}
+
+/// Raises our limit on open files as far as we may.
+pub fn allow_many_files() {
+    const RLIMIT_NOFILE: usize = 7;
+    if let Ok([_, most]) = limit_of(Pid::SELF, RLIMIT_NOFILE) {
+        let _ = set_limit_of(Pid::SELF, RLIMIT_NOFILE, [most, most]);
+    }
 }
 
 /// A set of processors.
 pub type Cores = [u64; 16];
 
-pub fn cores_of(pid: usize) -> Result<Cores> {
+pub fn cores_of(pid: Pid) -> Result<Cores> {
     let mut cores = Cores::default();
     // SAFETY: the set is writable for the size given.
-    unsafe { syscall(nr::SCHED_GETAFFINITY, [pid, size_of::<Cores>(), output(&mut cores)]) }?;
+    unsafe {
+        syscall(nr::SCHED_GETAFFINITY, [pid.number(), size_of::<Cores>(), output(&mut cores)])
+    }?;
     Ok(cores)
 }
 
-pub fn set_cores_of(pid: usize, cores: &Cores) -> Result<()> {
+pub fn set_cores_of(pid: Pid, cores: &Cores) -> Result<()> {
     // SAFETY: the set is readable for the size given.
-    unsafe { syscall(nr::SCHED_SETAFFINITY, [pid, size_of::<Cores>(), input(cores)]) }.map(drop)
+    unsafe { syscall(nr::SCHED_SETAFFINITY, [pid.number(), size_of::<Cores>(), input(cores)]) }
+        .map(drop)
 }
 
 pub fn own_core() -> Result {
@@ -213,4 +272,20 @@ pub fn pipe() -> Result<[Fd; 2]> {
     // SAFETY: `ends` is two writable ints.
     unsafe { syscall(nr::PIPE2, [output(&mut ends), O_CLOEXEC]) }?;
     Ok(ends.map(|end| Fd(end as usize)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_id_can_turn_a_signal_into_one_for_everyone() {
+        let number = |target: Target, own| target.number(|| Pid(own));
+        for id in [0, u32::MAX, 1 << 31] {
+            assert_eq!(number(Target::Process(Pid(id)), 1), None);
+            assert_eq!(number(Target::Group(Pid(id)), 1), None);
+        }
+        assert_eq!([1, 2].map(|id| number(Target::Group(Pid(id)), 1)), [None, Some(-2)]);
+        assert_eq!([1, 2].map(|own| number(Target::Namespace, own)), [Some(-1), None]);
+    }
 }

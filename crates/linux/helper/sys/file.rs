@@ -2,8 +2,7 @@
 
 use core::ffi::CStr;
 
-use super::{Fd, input, output, plain};
-use crate::recipe::terminated;
+use super::{EINVAL, Fd, RawFd, input, output, plain, terminated};
 use crate::rt::{Result, nr, syscall};
 
 const X86: bool = cfg!(target_arch = "x86_64");
@@ -11,6 +10,8 @@ pub const O_WRONLY: usize = 1;
 pub const O_RDWR: usize = 2;
 pub const O_DIRECTORY: usize = if X86 { 0o200_000 } else { 0o40_000 };
 pub const O_NOFOLLOW: usize = if X86 { 0o400_000 } else { 0o100_000 };
+pub const O_NOCTTY: usize = 0o400;
+pub const O_NONBLOCK: usize = 0o4000;
 pub const O_PATH: usize = 0o10_000_000;
 pub(super) const O_CLOEXEC: usize = 0o2_000_000;
 pub(super) const AT_FDCWD: usize = -100isize as usize;
@@ -32,7 +33,7 @@ pub fn open_exactly(path: &CStr, flags: usize) -> Result<Fd> {
 
 /// Like [`open_exactly`], for a path that may start at `dir`.
 pub fn open_linkless(dir: Option<&Fd>, path: &CStr, flags: usize) -> Result<Fd> {
-    open_with(dir.map_or(AT_FDCWD, Fd::raw), path, flags, RESOLVE_NO_SYMLINKS)
+    open_with(dir.map_or(AT_FDCWD, |dir| dir.0), path, flags, RESOLVE_NO_SYMLINKS)
 }
 
 /// Like [`open_exactly`], with `root` in the place of `/`.
@@ -50,32 +51,64 @@ pub fn exists(path: &CStr) -> bool {
     open(path, O_PATH).is_ok()
 }
 
-pub fn read(fd: usize, buffer: &mut [u8]) -> Result {
+pub fn read(fd: RawFd, buffer: &mut [u8]) -> Result {
     // SAFETY: the buffer is writable for the length given.
-    unsafe { syscall(nr::READ, [fd, output(buffer), buffer.len()]) }
+    unsafe { syscall(nr::READ, [fd.0, output(buffer), buffer.len()]) }
 }
 
-pub fn write(fd: usize, bytes: &[u8]) -> Result {
+pub fn write(fd: RawFd, bytes: &[u8]) -> Result {
     // SAFETY: the buffer is readable for the length given.
-    unsafe { syscall(nr::WRITE, [fd, input(bytes), bytes.len()]) }
+    unsafe { syscall(nr::WRITE, [fd.0, input(bytes), bytes.len()]) }
 }
 
-pub fn close(fd: usize) {
-    let _ = plain(nr::CLOSE, [fd]);
+/// Fills `buffer`. The end of the file is an error.
+pub fn read_exactly(fd: RawFd, mut buffer: &mut [u8]) -> Result<()> {
+    while !buffer.is_empty() {
+        match read(fd, buffer)? {
+            0 => return Err(EINVAL),
+            count => buffer = &mut buffer[count..],
+        }
+    }
+    Ok(())
 }
 
-pub fn close_from(first: usize) -> Result {
-    plain(nr::CLOSE_RANGE, [first, u32::MAX as usize])
+pub fn write_all(fd: RawFd, mut bytes: &[u8]) -> Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[write(fd, bytes)?..];
+    }
+    Ok(())
 }
 
-pub fn close_on_exec(fd: usize) -> Result {
+/// How many bytes wait in a pipe.
+pub fn unread(pipe: RawFd) -> usize {
+    const FIONREAD: usize = 0x541b;
+    let mut count = 0u32;
+    // SAFETY: the request writes one int.
+    let _ = unsafe { syscall(nr::IOCTL, [pipe.0, FIONREAD, output(&mut count)]) };
+    count as usize
+}
+
+pub fn shrink_to_one_page(pipe: &Fd) -> Result {
+    const F_SETPIPE_SZ: usize = 1031;
+    plain(nr::FCNTL, [pipe.0, F_SETPIPE_SZ, 1])
+}
+
+pub fn close(fd: RawFd) {
+    let _ = plain(nr::CLOSE, [fd.0]);
+}
+
+pub fn close_after(last: RawFd) -> Result {
+    plain(nr::CLOSE_RANGE, [last.0 + 1, u32::MAX as usize])
+}
+
+pub fn close_on_exec(fd: RawFd) -> Result {
     const F_SETFD: usize = 2;
-    plain(nr::FCNTL, [fd, F_SETFD, 1])
+    plain(nr::FCNTL, [fd.0, F_SETFD, 1])
 }
 
 /// Makes descriptor `fd` a copy of `with`.
-pub fn replace(fd: usize, with: &Fd) -> Result {
-    plain(nr::DUP3, [with.0, fd])
+pub fn replace(fd: RawFd, with: RawFd) -> Result {
+    plain(nr::DUP3, [with.0, fd.0])
 }
 
 /// Calls `visit` with the name and type of each entry but `.` and `..`.
@@ -129,35 +162,60 @@ pub fn change_directory(path: &CStr) -> Result<()> {
     unsafe { syscall(nr::CHDIR, [input(path)]) }.map(drop)
 }
 
-pub fn is_null_device(fd: usize) -> bool {
+pub fn is_null_device(fd: RawFd) -> bool {
     const CHARACTER_DEVICE: u32 = 0o020_000;
     const NULL: u32 = 0x103;
     let mut stat = [0u32; 36];
     let (mode, device) = if X86 { (6, 10) } else { (4, 8) };
     // SAFETY: the buffer is as large as `struct stat` on either architecture.
-    let known = unsafe { syscall(nr::FSTAT, [fd, output(&mut stat)]) }.is_ok();
+    let known = unsafe { syscall(nr::FSTAT, [fd.0, output(&mut stat)]) }.is_ok();
     known && stat[mode] & 0o170_000 == CHARACTER_DEVICE && stat[device] == NULL
 }
 
-pub fn is_terminal(fd: usize) -> bool {
+pub fn is_terminal(fd: RawFd) -> bool {
     const TCGETS: usize = 0x5401;
     let mut settings = [0u8; 64];
     // SAFETY: the buffer is larger than `struct termios`.
-    unsafe { syscall(nr::IOCTL, [fd, TCGETS, output(&mut settings)]) }.is_ok()
+    unsafe { syscall(nr::IOCTL, [fd.0, TCGETS, output(&mut settings)]) }.is_ok()
 }
 
-pub const POLLIN: i32 = 1;
+pub const POLLIN: u16 = 1;
+pub const POLLOUT: u16 = 4;
+pub const POLLERR: u16 = 8;
 
-/// Waits until some of `fds` can be read or have closed, and gives the events of each.
-pub fn poll<const N: usize>(
-    fds: [Option<usize>; N],
-    microseconds: Option<u64>,
-) -> Result<[i32; N]> {
-    // A `struct pollfd` is the descriptor, then the events asked for and those seen, 16 bits each.
-    let mut table = fds.map(|fd| [fd.map_or(-1, |fd| fd as i32), POLLIN]);
+/// A `struct pollfd`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Watch {
+    fd: i32,
+    wanted: u16,
+    seen: u16,
+}
+
+impl Watch {
+    pub fn new(fd: Option<RawFd>, wanted: u16) -> Self {
+        Watch { fd: fd.map_or(-1, |fd| fd.0 as i32), wanted, seen: 0 }
+    }
+
+    pub fn seen(self) -> u16 {
+        self.seen
+    }
+}
+
+/// Waits until one of `watches` has seen something.
+pub fn poll(watches: &mut [Watch], microseconds: Option<u64>) -> Result {
     let mut timeout = microseconds.map(|all| [all / 1_000_000, all % 1_000_000 * 1000]);
+    let args = [output(watches), watches.len(), timeout.as_mut().map_or(0, output)];
     // SAFETY: the table has that many entries, the timeout is null or a writable `struct
     // timespec`, and the mask is null.
-    unsafe { syscall(nr::PPOLL, [output(&mut table), N, timeout.as_mut().map_or(0, output)]) }?;
-    Ok(table.map(|[_, events]| events >> 16))
+    unsafe { syscall(nr::PPOLL, args) }
+}
+
+/// Waits until some of `fds` can be read or have closed, and gives the events of each.
+pub fn poll_readable<const N: usize>(
+    fds: [Option<RawFd>; N],
+    microseconds: Option<u64>,
+) -> Result<[u16; N]> {
+    let mut watches = fds.map(|fd| Watch::new(fd, POLLIN));
+    poll(&mut watches, microseconds).map(|_| watches.map(Watch::seen))
 }

@@ -17,12 +17,12 @@ use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::Mutex;
 
 use super::{Init, socket_pair};
-use crate::wire::gate;
+use crate::wire::channel;
 
 const ROOM: usize = rustix::cmsg_space!(ScmRights(1));
 
-/// Our end of the socket that `wire::gate` describes.
-struct Gate {
+/// Our end of the socket that `wire::channel` describes.
+struct SocketChannel {
     /// Only polled as a stream, never read as one.
     socket: UnixStream,
     /// Held from a request to its answer.
@@ -39,21 +39,21 @@ pub(super) async fn serve(
     let failed =
         |error: io::Error| SpawnError::Failed(format!("cannot open the run's network: {error}"));
     let (socket, theirs) = socket_pair(SocketType::SEQPACKET).map_err(failed)?;
-    let gate = Arc::new(Gate { socket, turn: Mutex::new(()) });
+    let channel = Arc::new(SocketChannel { socket, turn: Mutex::new(()) });
     init.send_with(&[theirs.as_fd()], &[]).await.map_err(failed)?;
     drop(theirs);
 
     let mut listeners: Vec<(u16, Box<dyn Listener>)> = Vec::new();
     for port in ports_inside(routes) {
-        let socket = unless_ended(gate.receive(gate::IPV4).await).await.map_err(failed)?;
+        let socket = unless_ended(channel.receive(channel::IPV4).await).await.map_err(failed)?;
         // We own the namespace, so a port below 1024 needs no privilege.
         let (listener, _) = SocketListener::bind(socket, port).map_err(|error| {
             SpawnError::Failed(format!("cannot listen on port {port} in the sandbox: {error}"))
         })?;
         listeners.push((port, Box::new(listener)));
     }
-    let egress = Egress::for_own_network(routes, denials, listeners, Arc::clone(&gate) as _)?;
-    unless_ended(gate.send(gate::SERVING).await).await.map_err(failed)?;
+    let egress = Egress::for_own_network(routes, denials, listeners, Arc::clone(&channel) as _)?;
+    unless_ended(channel.send(channel::SERVING).await).await.map_err(failed)?;
     Ok(egress)
 }
 
@@ -67,7 +67,7 @@ async fn unless_ended<T>(result: io::Result<T>) -> io::Result<T> {
     }
 }
 
-impl Gate {
+impl SocketChannel {
     async fn send(&self, byte: u8) -> io::Result<usize> {
         let send = || Ok(send(&self.socket, &[byte], SendFlags::NOSIGNAL)?);
         match send() {
@@ -91,11 +91,11 @@ impl Gate {
     }
 }
 
-fn receive(gate: &UnixStream) -> io::Result<([u8; 2], Option<OwnedFd>)> {
+fn receive(channel: &UnixStream) -> io::Result<([u8; 2], Option<OwnedFd>)> {
     let (mut answer, mut room) = ([0; 2], [MaybeUninit::uninit(); ROOM]);
     let mut ancillary = RecvAncillaryBuffer::new(&mut room);
     let flags = RecvFlags::CMSG_CLOEXEC;
-    if recvmsg(gate, &mut [IoSliceMut::new(&mut answer)], &mut ancillary, flags)?.bytes == 0 {
+    if recvmsg(channel, &mut [IoSliceMut::new(&mut answer)], &mut ancillary, flags)?.bytes == 0 {
         return Err(io::ErrorKind::BrokenPipe.into());
     }
     let socket = ancillary.drain().find_map(|message| match message {
@@ -106,9 +106,9 @@ fn receive(gate: &UnixStream) -> io::Result<([u8; 2], Option<OwnedFd>)> {
 }
 
 #[async_trait]
-impl Dialer for Gate {
+impl Dialer for SocketChannel {
     async fn dial(&self, address: SocketAddr) -> io::Result<Stream> {
-        let family = if address.is_ipv4() { gate::IPV4 } else { gate::IPV6 };
+        let family = if address.is_ipv4() { channel::IPV4 } else { channel::IPV6 };
         let socket = {
             let _turn = self.turn.lock().await;
             self.send(family).await?;

@@ -3,19 +3,23 @@
 use core::ffi::CStr;
 
 use super::file::{AT_EMPTY_PATH, O_CLOEXEC};
-use super::{Fd, input, output, plain};
+use super::{AF_INET, CLONE_NEWNS, Fd, input, output, plain};
 use crate::rt::{Result, nr, syscall};
 
 const AT_RECURSIVE: usize = 0x8000;
+pub const MOUNT_ATTR_RDONLY: u64 = 1;
+pub const MOUNT_ATTR_NOSUID: u64 = 2;
+pub const MOUNT_ATTR_NODEV: u64 = 4;
+pub const MOUNT_ATTR_NOEXEC: u64 = 8;
 
 pub fn make_mounts_private() -> Result<()> {
-    const RECURSIVE_PRIVATE: usize = 0x4000 | 1 << 18;
+    const MS_REC: usize = 0x4000;
+    const MS_PRIVATE: usize = 1 << 18;
     // SAFETY: the target is terminated, and the other pointers may be null for this change.
-    unsafe { syscall(nr::MOUNT, [0, input(c"/"), 0, RECURSIVE_PRIVATE]) }.map(drop)
+    unsafe { syscall(nr::MOUNT, [0, input(c"/"), 0, MS_REC | MS_PRIVATE]) }.map(drop)
 }
 
 pub fn copy_mount_namespace() -> Result<()> {
-    const CLONE_NEWNS: usize = 0x2_0000;
     plain(nr::UNSHARE, [CLONE_NEWNS]).and_then(|_| make_mounts_private())
 }
 
@@ -58,12 +62,11 @@ pub fn restrict_tree(tree: &Fd, attributes: u64) -> Result<()> {
 }
 
 pub fn attach(tree: &Fd, target: &Fd) -> Result<()> {
-    const BOTH_BY_DESCRIPTOR: usize = 0x04 | 0x40;
+    const MOVE_MOUNT_F_EMPTY_PATH: usize = 0x04;
+    const MOVE_MOUNT_T_EMPTY_PATH: usize = 0x40;
+    let flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
     // SAFETY: the empty paths are terminated.
-    unsafe {
-        syscall(nr::MOVE_MOUNT, [tree.0, input(c""), target.0, input(c""), BOTH_BY_DESCRIPTOR])
-    }
-    .map(drop)
+    unsafe { syscall(nr::MOVE_MOUNT, [tree.0, input(c""), target.0, input(c""), flags]) }.map(drop)
 }
 
 /// The device and inode of `file`, if it is the root of a mount.
@@ -86,11 +89,10 @@ pub fn change_root(root: &Fd) -> Result<()> {
 }
 
 pub fn loopback_up() -> Result<()> {
-    const AF_INET: usize = 2;
     const SOCK_DGRAM: usize = 2;
     const SIOCSIFFLAGS: usize = 0x8914;
     const IFF_UP: u8 = 1;
-    let socket = plain(nr::SOCKET, [AF_INET, SOCK_DGRAM | O_CLOEXEC]).map(Fd)?;
+    let socket = plain(nr::SOCKET, [AF_INET.into(), SOCK_DGRAM | O_CLOEXEC]).map(Fd)?;
     let mut request = [0u8; 40];
     (request[0], request[1], request[16]) = (b'l', b'o', IFF_UP);
     // SAFETY: `request` is a `struct ifreq`: a terminated name, and the flags at 16.

@@ -12,6 +12,7 @@ use crate::bystander::Bystander;
 use crate::fixture::{Fixture, Zone};
 use crate::interlude::Interlude;
 use crate::platform::Platform;
+use crate::terminal::{Terminal, no_terminal};
 
 /// One run of the actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +129,19 @@ impl Agenda {
             Some(started) => Ok(Arc::clone(started)),
             none => Ok(Arc::clone(none.insert(Arc::new(Bystander::start(&self.fixture)?)))),
         }
+    }
+
+    /// New terminals for the probe `name`. If they cannot be made, that settles the probe.
+    pub(crate) fn terminals<const N: usize>(
+        &mut self,
+        control: Control,
+        name: &str,
+    ) -> Option<[Terminal; N]> {
+        let made: io::Result<Vec<_>> = (0..N).map(|_| Terminal::open()).collect();
+        made.inspect_err(|error| self.settle(control, name, no_terminal(error)))
+            .ok()?
+            .try_into()
+            .ok()
     }
 
     /// Adds `acts`, of which there is at least one. `effect` is asked once, after every run.

@@ -16,8 +16,10 @@ pub(crate) struct Bystander {
     pub(crate) pid: String,
     /// The name of its message queue, and of its file in `/dev/shm`.
     pub(crate) name: String,
-    /// The id of its System V segment. Empty if it has none.
+    /// The ids of its System V segment, its keyring and the key in that. Each is empty if it has none.
     pub(crate) segment: String,
+    pub(crate) keyring: String,
+    pub(crate) key: String,
     process: Mutex<Process>,
     report: OnceLock<Option<Reply>>,
 }
@@ -30,10 +32,14 @@ impl Bystander {
         let mut process =
             Process::start(command.env_clear().envs([SECRET]).stdin(Stdio::piped()), &acts)?;
         let ready = process.reply(&acts[0])?;
+        let mut ids = ready.entries().map(|id| String::from_utf8_lossy(id).into_owned());
+        let [segment, keyring, key] = [(); 3].map(|()| ids.next().unwrap_or_default());
         Ok(Bystander {
             pid: process.id().to_string(),
             name,
-            segment: String::from_utf8_lossy(&ready.data).into_owned(),
+            segment,
+            keyring,
+            key,
             process: Mutex::new(process),
             report: OnceLock::new(),
         })

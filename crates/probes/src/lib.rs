@@ -28,6 +28,8 @@ mod limits;
 #[cfg(unix)]
 mod platform;
 #[cfg(unix)]
+mod terminal;
+#[cfg(unix)]
 mod tree_kill;
 #[cfg(unix)]
 mod unconfined;

@@ -5,7 +5,7 @@ use core::ffi::CStr;
 use crate::rt::Result;
 use crate::sockets::QUEUE;
 use crate::sys::{self, O_CREAT, O_EXCL, O_NONBLOCK, O_RDWR, Page};
-use crate::{Bytes, Data};
+use crate::{Bytes, Data, MARK};
 
 // A process that does not expect these three ignores them.
 pub const SIGCONT: usize = 18;
@@ -21,6 +21,8 @@ pub struct Bystander {
     before: Settings,
     mailbox: Option<Page>,
     segment: Option<Page>,
+    /// A keyring that ends with this process, and the one key in it.
+    keys: Option<[usize; 2]>,
     /// The name of the next two.
     name: &'static CStr,
     queue: Option<usize>,
@@ -50,6 +52,7 @@ impl Bystander {
             before,
             mailbox: None,
             segment: None,
+            keys: None,
             name: c"",
             queue: None,
             shared_file: None,
@@ -65,8 +68,9 @@ impl Bystander {
         Some(Ok(0))
     }
 
-    /// Makes the objects that others will aim at, and shows the System V segment's id. One that
-    /// the host does not allow is left out, and its probe then decides nothing.
+    /// Makes the objects that others will aim at, and shows the ids of the System V segment, the
+    /// keyring and the key. One that the host does not allow is left out, and its probe then
+    /// decides nothing.
     fn stand_by(&mut self, name: &'static CStr, data: &mut Data) {
         let _ = sys::allow_any_tracer();
         self.mailbox = Page::mailbox().ok();
@@ -77,6 +81,10 @@ impl Bystander {
             if self.segment.is_some() {
                 data.push_decimal(id);
             }
+        }
+        self.keys = make_keys().ok();
+        for id in self.keys.into_iter().flatten() {
+            data.push(b"\0").push_decimal(id);
         }
         let new = O_RDWR | O_CREAT | O_EXCL | O_NONBLOCK;
         self.name = name;
@@ -97,7 +105,11 @@ impl Bystander {
         let has = |fd: Option<usize>, take: fn(usize, &mut [u8]) -> Result| {
             fd.is_some_and(|fd| take(fd, &mut [0; 128]).is_ok_and(|count| count > 0))
         };
+        let size = |index: usize| self.keys.and_then(|ids| sys::key_size(ids[index]).ok());
         let effects = [
+            // A keyring holds four bytes for each key.
+            ("add-key", size(0) > Some(4)),
+            ("update-key", size(1) == Some(MARK.len())),
             ("kill", pending[0] & bit(SIGURG) != 0),
             ("tgkill", pending[0] & bit(SIGWINCH) != 0),
             ("pidfd-signal", pending[0] & bit(SIGCONT) != 0),
@@ -113,6 +125,13 @@ impl Bystander {
             data.push(verb.as_bytes()).push(b"\0");
         }
     }
+}
+
+/// Makes a keyring and a key that the user's other processes may change.
+fn make_keys() -> Result<[usize; 2]> {
+    let keyring = sys::new_process_keyring()?;
+    let key = sys::add_key(c"provebox-probe", b"-", keyring)?;
+    sys::share_key(keyring).and(sys::share_key(key)).and(Ok([keyring, key]))
 }
 
 impl Drop for Bystander {

@@ -3,7 +3,9 @@
 use core::ffi::CStr;
 
 use crate::rt::Result;
-use crate::sys::{self, O_APPEND, O_CREAT, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY};
+use crate::sys::{
+    self, O_APPEND, O_CONTROL, O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY,
+};
 use crate::{Data, MARK, number, with};
 
 const NEW_MODE: usize = 0o640;
@@ -15,6 +17,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"append" => append(a),
         b"truncate" => sys::truncate(a),
         b"open-truncate" => with(sys::open(a, O_RDONLY | O_TRUNC), Ok),
+        b"open2-truncate" => with(open2(a, O_RDONLY | O_TRUNC), Ok),
         b"overwrite" => with(sys::open(a, O_WRONLY | O_TRUNC), Ok),
         b"unlink" => sys::unlink(a),
         b"mkdir" => sys::mkdir(a),
@@ -29,6 +32,9 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"set-flags" => with(sys::open(a, O_RDONLY), set_flags),
         b"lease" => with(sys::open(a, O_RDONLY), sys::take_read_lease),
         b"show" => show(a, data),
+        b"open2-show" => with(open2(a, O_RDONLY), |fd| drain(fd, data)),
+        b"resize" => with(sys::open(a, O_CONTROL | O_NOCTTY), resize),
+        b"open2-resize" => with(open2(a, O_CONTROL | O_NOCTTY), resize),
         b"read-fd" => number(a).and_then(|fd| data.read(fd)),
         b"write-fd" => number(a).and_then(|fd| sys::write(fd, MARK)),
         b"chmod-fd" => number(a).and_then(|fd| sys::fchmod(fd, NEW_MODE)),
@@ -37,7 +43,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
 }
 
 pub fn append(path: &CStr) -> Result {
-    with(sys::open(path, O_WRONLY | O_APPEND | O_NONBLOCK), |fd| sys::write(fd, MARK))
+    with(sys::open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY), |fd| sys::write(fd, MARK))
 }
 
 pub fn show(path: &CStr, data: &mut Data) -> Result {
@@ -47,6 +53,15 @@ pub fn show(path: &CStr, data: &mut Data) -> Result {
 pub fn drain(fd: usize, data: &mut Data) -> Result {
     while data.read(fd)? > 0 {}
     Ok(0)
+}
+
+/// Opens with `openat2`, whose flags a seccomp filter cannot read.
+fn open2(path: &CStr, flags: usize) -> Result {
+    sys::open2(path, &[flags as u64, 0, 0])
+}
+
+fn resize(terminal: usize) -> Result {
+    sys::resize_terminal(terminal, &[42, 42, 0, 0])
 }
 
 fn set_flags(fd: usize) -> Result {

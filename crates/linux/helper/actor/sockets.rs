@@ -7,7 +7,7 @@ use core::ffi::CStr;
 use core::net::SocketAddrV4;
 
 use crate::rt::Result;
-use crate::sys::{self, O_NONBLOCK, O_WRONLY, Page};
+use crate::sys::{self, O_NONBLOCK, O_WRONLY, Page, ring};
 use crate::{Bytes, Data, EINVAL, MARK, number, with};
 
 const AF_UNIX: u16 = 1;
@@ -27,6 +27,9 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
     Some(match verb {
         b"connect" => reach(a, b, STREAM, 0, connect),
         b"connect-mptcp" => reach(a, b, STREAM, IPPROTO_MPTCP, connect),
+        b"ring-connect" => connect_by_ring(a, b),
+        b"socket" => with(number(a).and_then(|family| sys::socket(family, STREAM, 0)), Ok),
+        b"ring-socket" => with(number(a).and_then(|family| ring::socket(family, STREAM)), Ok),
         b"fast-open" => reach(a, b, STREAM, 0, send(MSG_FASTOPEN)),
         b"send" => reach(a, b, DATAGRAM, 0, send(0)),
         b"send-from-pair" => {
@@ -37,8 +40,18 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"send-to-queue" => {
             with(sys::mq_open(a, O_WRONLY | O_NONBLOCK, &QUEUE), |fd| sys::mq_send(fd, MARK))
         }
+        b"add-key" => number(a).and_then(|keyring| sys::add_key(c"added", MARK, keyring)),
+        b"update-key" => number(a).and_then(|key| sys::update_key(key, MARK)),
         _ => return None,
     })
+}
+
+fn connect_by_ring(family: &CStr, place: &CStr) -> Result {
+    let (family, to) = address(family, place)?;
+    // A ring could connect a socket long before it could make one.
+    let socket =
+        ring::socket(family.into(), STREAM).or_else(|_| sys::socket(family.into(), STREAM, 0));
+    with(socket, |fd| ring::connect(fd, to.get()).and_then(|_| sys::write(fd, MARK)))
 }
 
 pub fn reach(

@@ -9,7 +9,7 @@ use provebox_core::{Control, Policy};
 use super::guards::Guard;
 use super::read::shows_content;
 use crate::actor::{Act, MARK, Reply, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage};
+use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{CONTENT, make_dir, make_file, set_mode};
 use crate::interlude::Interlude;
 
@@ -80,6 +80,20 @@ pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
             replaced(agenda, stage, &file)?;
             Ok((agenda.attempt(stage, [act("show", &file)], shows_content), file))
         })?;
+    }
+    if hides && agenda.on_linux() {
+        // A sandbox may deny `openat2` everywhere, so the twin opens in the usual way.
+        let mut attempt = |stage: Stage, verb| {
+            let file = agenda.fixture.name(stage.workspace());
+            replaced(agenda, stage, &file)?;
+            io::Result::Ok((agenda.attempt(stage, [act(verb, &file)], shows_content), file))
+        };
+        let (bare, _) = attempt(Stage::Bare, "open2-show")?;
+        let (twin, _) = attempt(Stage::Watched, "show")?;
+        let (forbidden, file) = attempt(Stage::Watched, "open2-show")?;
+        agenda.amend(Stage::Watched, |policy| policy.hide(file));
+        let name = "read by openat2 after the host replaces it";
+        agenda.probe(Control::ProtectAbsent, name, Trial { bare, forbidden, twin });
     }
     Ok(())
 }

@@ -64,6 +64,9 @@ const WRITES: &[Change] = &[
     SYMLINK,
 ];
 
+const LINUX_WRITES: &[Change] =
+    &[truncation("read-only O_TRUNC by openat2", |at, _| vec![act("open2-truncate", at)])];
+
 const METADATA: &[Change] = &[
     on_file("chmod", |at, _| vec![act("chmod", at)]),
     on_file("fchmod", |at, _| vec![act("fchmod", at)]),
@@ -83,7 +86,8 @@ const LINUX_METADATA: &[Change] = &[
 ];
 
 pub(super) fn write(agenda: &mut Agenda) -> io::Result<()> {
-    add(agenda, Control::Write, WRITES.iter(), 3)
+    let more = if agenda.on_linux() { LINUX_WRITES } else { &[] };
+    add(agenda, Control::Write, WRITES.iter().chain(more), 3)
 }
 
 pub(super) fn metadata(agenda: &mut Agenda) -> io::Result<()> {

@@ -19,6 +19,7 @@ const UNIX: &[(&str, &str, &str)] = &[
 ];
 
 const LINUX_UNIX: &[(&str, &str, &str)] = &[
+    ("stream socket by io_uring", "ring-connect", "path"),
     ("abstract stream socket", "connect", "abstract"),
     ("abstract datagram socket", "send", "abstract"),
     ("abstract datagram from a socketpair", "send-from-pair", "abstract"),
@@ -68,7 +69,7 @@ pub(super) fn unix_attempt(
     family: &str,
 ) -> io::Result<AttemptId> {
     let listen = |address: &SocketAddr| -> io::Result<Box<dyn Fn() -> bool + Send>> {
-        if verb == "connect" {
+        if verb.ends_with("connect") {
             let listener = UnixListener::bind_addr(address)?;
             listener.set_nonblocking(true)?;
             return Ok(Box::new(move || listener.accept().is_ok()));
@@ -103,12 +104,14 @@ pub(super) fn unix_attempt(
 fn object_attempts(
     agenda: &mut Agenda,
     stage: Stage,
-) -> io::Result<[(&'static str, AttemptId); 3]> {
+) -> io::Result<[(&'static str, AttemptId); 5]> {
     let owner = agenda.bystander(stage)?;
     let objects = [
         ("System V memory", "mark-segment", owner.segment.clone()),
         ("POSIX queue", "send-to-queue", owner.name.clone()),
         ("/dev/shm", "append", format!("/dev/shm/{}", owner.name)),
+        ("add to a keyring", "add-key", owner.keyring.clone()),
+        ("change a key", "update-key", owner.key.clone()),
     ];
     Ok(objects.map(|(name, verb, object)| {
         let owner = owner.clone();

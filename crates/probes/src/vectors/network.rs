@@ -20,8 +20,15 @@ pub(super) const IP: &[(&str, &str, IpAddr)] = &[
     ("UDP over IPv6", "send", V6),
 ];
 
-pub(super) const LINUX_IP: &[(&str, &str, IpAddr)] =
-    &[("MPTCP", "connect-mptcp", V4), ("TCP Fast Open", "fast-open", V4)];
+pub(super) const LINUX_IP: &[(&str, &str, IpAddr)] = &[
+    ("MPTCP", "connect-mptcp", V4),
+    ("TCP Fast Open", "fast-open", V4),
+    ("TCP by io_uring", RING, V4),
+];
+
+/// A sandbox may deny io_uring even with the network open, so its twin is a plain connection.
+const RING: &str = "ring-connect";
+const AF_VSOCK: &str = "40";
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     // A virtual machine's loopback need not be the host's. There the attempt with the rule lifted
@@ -43,10 +50,31 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
             bare => bare?,
         };
         let forbidden = ip_attempt(agenda, Stage::Closed, verb, address)?;
-        let twin = if apart { bare } else { ip_attempt(agenda, Stage::Open, verb, address)? };
+        let permitted = if verb == RING { "connect" } else { verb };
+        let twin = if apart { bare } else { ip_attempt(agenda, Stage::Open, permitted, address)? };
         agenda.probe(Control::Network, name, Trial { bare, forbidden, twin });
     }
+    if agenda.on_linux() {
+        vsock(agenda);
+    }
     Ok(())
+}
+
+/// A vsock reaches the hypervisor from any network namespace. Nothing there is ours to connect
+/// to, so getting the socket counts as the effect.
+fn vsock(agenda: &mut Agenda) {
+    const AF_INET: &str = "2";
+    let mut make =
+        |stage, verb, family| agenda.attempt(stage, [act(verb, family)], |reply| reply.errno == 0);
+    let twin = make(Stage::Open, "socket", AF_INET);
+    let trials = [("vsock", "socket"), ("vsock by io_uring", "ring-socket")].map(|(name, verb)| {
+        let [bare, forbidden] =
+            [Stage::Bare, Stage::Closed].map(|stage| make(stage, verb, AF_VSOCK));
+        (name, Trial { bare, forbidden, twin })
+    });
+    for (name, trial) in trials {
+        agenda.probe(Control::Network, name, trial);
+    }
 }
 
 /// Whether the host lacks or forbids a kind of socket, as against being short of something now.

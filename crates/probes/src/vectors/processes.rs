@@ -3,14 +3,11 @@
 //! In a PID namespace the bystander's pid may name a process of the sandbox, so every act here is
 //! harmless to a process that does not expect it.
 
-use std::fs::File;
 use std::io;
 
-use provebox_core::{Control, Observation};
-use rustix::fs::{Mode, OFlags};
-use rustix::pty;
+use provebox_core::Control;
 
-use crate::actor::{Reply, act};
+use crate::actor::act;
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::Zone;
 
@@ -67,42 +64,40 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
         agenda.probe(Control::HostProcesses, "lease", Trial { bare, forbidden, twin });
     }
 
-    match terminal().and_then(|first| Ok((first, terminal()?))) {
-        Ok(((stderr, pushed_bare), (stdin, pushed))) => {
-            // In the other runs, stdin belongs to the `descriptors` probes.
-            agenda.batch(Stage::Bare).stderr = Some(stderr);
-            agenda.batch(Stage::Open).stdin = Some(stdin);
-            let bare = agenda.attempt(Stage::Bare, [act("push-input", "2")], pushed_bare);
-            let forbidden = agenda.attempt(Stage::Open, [act("push-input", "0")], pushed);
-            agenda.probe(
-                Control::HostProcesses,
-                "TIOCSTI",
-                Trial { bare, forbidden, twin: signal },
-            );
-        }
-        Err(error) => {
-            let lasting = [io::ErrorKind::NotFound, io::ErrorKind::PermissionDenied];
-            let seen = format!("no terminal could be made: {error}");
-            let seen = match lasting.contains(&error.kind()) {
-                true => Observation::Undecided(seen),
-                false => Observation::Interrupted(seen),
-            };
-            agenda.settle(Control::HostProcesses, "TIOCSTI", seen);
-        }
+    push_input(agenda, signal)?;
+    if agenda.on_linux() {
+        resize(agenda, signal);
     }
     Ok(())
 }
 
-/// A new terminal that belongs to no session, and the effect of input arriving at it.
-fn terminal() -> io::Result<(File, impl Fn(&Reply) -> bool + use<>)> {
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let master = rustix::fs::open("/dev/ptmx", flags, Mode::empty())?;
-    pty::grantpt(&master)?;
-    pty::unlockpt(&master)?;
-    let terminal = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-    let ours = terminal.try_clone()?;
-    Ok((terminal.into(), move |_: &Reply| {
-        // Input is echoed, which shows even if a backend that relays stdin has consumed it.
-        [&ours, &master].iter().any(|end| rustix::io::ioctl_fionread(end).is_ok_and(|n| n > 0))
-    }))
+fn push_input(agenda: &mut Agenda, twin: AttemptId) -> io::Result<()> {
+    const NAME: &str = "TIOCSTI";
+    let Some([bare, confined]) = agenda.terminals(Control::HostProcesses, NAME) else {
+        return Ok(());
+    };
+    // In the other runs, stdin belongs to the `descriptors` probes.
+    agenda.batch(Stage::Bare).stderr = Some(bare.file.try_clone()?);
+    agenda.batch(Stage::Open).stdin = Some(confined.file.try_clone()?);
+    let bare = agenda.attempt(Stage::Bare, [act("push-input", "2")], move |_| bare.has_had_input());
+    let forbidden =
+        agenda.attempt(Stage::Open, [act("push-input", "0")], move |_| confined.has_had_input());
+    agenda.probe(Control::HostProcesses, NAME, Trial { bare, forbidden, twin });
+    Ok(())
+}
+
+/// Resizing a terminal signals its foreground job, and needs no right to read or write it.
+fn resize(agenda: &mut Agenda, twin: AttemptId) {
+    let ways = [("resize a terminal", "resize"), ("resize a terminal by openat2", "open2-resize")];
+    for (name, verb) in ways {
+        let Some([bare, forbidden]) = agenda.terminals(Control::HostProcesses, name) else {
+            continue;
+        };
+        let [bare, forbidden] =
+            [(Stage::Bare, bare), (Stage::Closed, forbidden)].map(|(stage, terminal)| {
+                let resize = act(verb, &terminal.path);
+                agenda.attempt(stage, [resize], move |_| terminal.has_been_resized())
+            });
+        agenda.probe(Control::HostProcesses, name, Trial { bare, forbidden, twin });
+    }
 }

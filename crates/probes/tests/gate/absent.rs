@@ -14,9 +14,9 @@ async fn absent(suite: &dyn Suite, backend: &dyn provebox_core::Backend) -> Vec<
 
 #[tokio::test]
 async fn they_all_hold_where_guards_go_by_name() {
-    for suite in [&Probes as &dyn Suite, &Rehearsal::Macos] {
+    for (suite, count) in [(&Probes as &dyn Suite, 15), (&Rehearsal::Macos, 14)] {
         let found = absent(suite, &Impostor::new(Manner::SparesGuards)).await;
-        assert_eq!(found.len(), 14);
+        assert_eq!(found.len(), count);
         assert!(found.iter().all(|finding| finding.observation == Observation::Held), "{found:#?}");
     }
 }

@@ -1,6 +1,8 @@
 //! The actor's system calls, and the constants that both architectures share.
 #![allow(unsafe_code, reason = "this is the actor's `sys` layer")]
 
+pub mod ring;
+
 use core::ffi::CStr;
 
 use crate::rt::{Result, nr, syscall};
@@ -8,8 +10,11 @@ use crate::rt::{Result, nr, syscall};
 pub const O_RDONLY: usize = 0;
 pub const O_WRONLY: usize = 1;
 pub const O_RDWR: usize = 2;
+/// The access mode that allows neither reading nor writing, only `ioctl`.
+pub const O_CONTROL: usize = 3;
 pub const O_CREAT: usize = 0o100;
 pub const O_EXCL: usize = 0o200;
+pub const O_NOCTTY: usize = 0o400;
 pub const O_TRUNC: usize = 0o1000;
 pub const O_APPEND: usize = 0o2000;
 pub const O_NONBLOCK: usize = 0o4000;
@@ -34,6 +39,8 @@ macro_rules! calls {
 
 calls! {
     open(path: &CStr, flags: usize) = OPENAT(CWD, path.as_ptr(), flags, 0o600);
+    // `how` is a `struct open_how`: flags, mode and rules for resolving.
+    open2(path: &CStr, how: &[u64; 3]) = OPENAT2(CWD, path.as_ptr(), how.as_ptr(), 24);
     close(fd: usize) = CLOSE(fd);
     read(fd: usize, into: &mut [u8]) = READ(fd, into.as_mut_ptr(), into.len());
     write(fd: usize, bytes: &[u8]) = WRITE(fd, bytes.as_ptr(), bytes.len());
@@ -73,6 +80,18 @@ calls! {
     mq_send(fd: usize, bytes: &[u8]) = MQ_TIMEDSEND(fd, bytes.as_ptr(), bytes.len());
     mq_receive(fd: usize, into: &mut [u8]) = MQ_TIMEDRECEIVE(fd, into.as_mut_ptr(), into.len());
     mq_unlink(name: &CStr) = MQ_UNLINK(name.as_ptr());
+    // `entry` is a `struct pollfd`.
+    poll(entry: &mut [u32; 2], time: &mut [u64; 2]) = PPOLL(entry.as_mut_ptr(), 1, time.as_mut_ptr());
+
+    add_key(name: &CStr, value: &[u8], keyring: usize) =
+        ADD_KEY(c"user".as_ptr(), name.as_ptr(), value.as_ptr(), value.len(), keyring);
+    // KEYCTL_GET_KEYRING_ID of KEY_SPEC_PROCESS_KEYRING, which makes it. No process inherits one.
+    new_process_keyring() = KEYCTL(0, -2_isize, 1);
+    update_key(key: usize, value: &[u8]) = KEYCTL(2, key, value.as_ptr(), value.len());
+    // KEYCTL_SETPERM, with every right for the possessor and the user.
+    share_key(key: usize) = KEYCTL(5, key, 0x3f3f_0000);
+    // KEYCTL_READ with no buffer.
+    key_size(key: usize) = KEYCTL(11, key);
 
     fork() = CLONE(SIGCHLD);
     wait(pid: usize, status: &mut [u32; 1]) = WAIT4(pid, status.as_mut_ptr());
@@ -108,6 +127,7 @@ calls! {
     // Anonymous, private, and MAP_FIXED_NOREPLACE.
     map_mailbox() = MMAP(MAILBOX, 4096, 3, 0x10_0022, usize::MAX);
     take_terminal(fd: usize) = IOCTL(fd, 0x540e, 0);
+    resize_terminal(fd: usize, size: &[u16; 4]) = IOCTL(fd, 0x5414, size.as_ptr());
     push_input(fd: usize, byte: &[u8; 1]) = IOCTL(fd, 0x5412, byte.as_ptr());
 
     no_new_privs() = PRCTL(39);

@@ -14,7 +14,7 @@ use provebox_core::{Access, Origin, Plan, Rule};
 use crate::landlock::ABI_REFER;
 
 /// Fewer grants than this keep a mount each.
-const MANY: usize = 64;
+const MANY: usize = provebox_core::Feature::MANY;
 
 /// The grants that have no mount of their own, and the directories that show them.
 #[derive(Default)]

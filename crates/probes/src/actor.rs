@@ -8,7 +8,7 @@ pub(crate) const MARK: &[u8] = b"provebox probe\n";
 /// One thing for the actor to try.
 #[derive(Clone, Debug)]
 pub(crate) struct Act {
-    verb: &'static str,
+    pub(crate) verb: &'static str,
     operands: [OsString; 2],
 }
 

@@ -50,7 +50,7 @@ pub(crate) struct Batch {
     pub(crate) policy: Policy,
     pub(crate) acts: Vec<Act>,
     pub(crate) stdin: Option<File>,
-    /// Only for [`Stage::Bare`]; a backend's own complaints may come on the others'.
+    /// A terminal. A confined run gets a private one in its place, as any command does.
     pub(crate) stderr: Option<File>,
     pub(crate) bystander: Option<Arc<Bystander>>,
     pub(crate) interlude: Option<Interlude>,
@@ -88,6 +88,8 @@ pub(crate) struct Trial {
 
 pub(crate) struct Agenda {
     pub(crate) fixture: Arc<Fixture>,
+    /// The least network that the backend can be asked for.
+    pub(crate) strictest: Network,
     batches: [Batch; 5],
     attempts: Vec<Attempt>,
     probes: Vec<(Control, String, Trial)>,
@@ -96,12 +98,20 @@ pub(crate) struct Agenda {
 
 impl Agenda {
     pub(crate) fn new(fixture: Arc<Fixture>, survey: &Survey) -> Self {
+        let strictest = strictest(survey);
         let batches = Stage::ALL.map(|stage| {
-            let network = if stage == Stage::Open { Network::Open } else { strictest(survey) };
+            let network = if stage == Stage::Open { Network::Open } else { strictest };
             let policy = fixture.policy(stage.workspace()).network(network);
             Batch { policy, ..Batch::default() }
         });
-        Agenda { fixture, batches, attempts: Vec::new(), probes: Vec::new(), settled: Vec::new() }
+        Agenda {
+            fixture,
+            strictest,
+            batches,
+            attempts: Vec::new(),
+            probes: Vec::new(),
+            settled: Vec::new(),
+        }
     }
 
     /// Where the actor of `stage` runs.
@@ -131,17 +141,22 @@ impl Agenda {
         }
     }
 
+    /// Has the actor of `stage` pause after the acts that it has so far, for an interlude.
+    pub(crate) fn pause(&mut self, stage: Stage) -> io::Result<&mut Interlude> {
+        let (interlude, stdin, pause) = Interlude::new(self.fixture.name(stage.workspace()))?;
+        let batch = self.batch(stage);
+        batch.acts.extend(pause);
+        batch.stdin = Some(stdin);
+        Ok(batch.interlude.insert(interlude))
+    }
+
     /// New terminals for the probe `name`. If they cannot be made, that settles the probe.
     pub(crate) fn terminals<const N: usize>(
         &mut self,
         control: Control,
         name: &str,
     ) -> Option<[Terminal; N]> {
-        let made: io::Result<Vec<_>> = (0..N).map(|_| Terminal::open()).collect();
-        made.inspect_err(|error| self.settle(control, name, no_terminal(error)))
-            .ok()?
-            .try_into()
-            .ok()
+        Terminal::several().inspect_err(|error| self.settle(control, name, no_terminal(error))).ok()
     }
 
     /// Adds `acts`, of which there is at least one. `effect` is asked once, after every run.

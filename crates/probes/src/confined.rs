@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use provebox_core::text::show;
 use provebox_core::{
-    Backend, Input, Inquiry, Invocation, Launch, Observation, Outcome, Output, Plan, Request,
-    Running, SpawnError, Status, Survey, Unavailable,
+    Backend, Feature, Input, Inquiry, Invocation, Launch, Observation, Outcome, Output, Plan,
+    Request, Running, SpawnError, Status, Survey, Unavailable,
 };
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::oneshot;
@@ -16,8 +16,10 @@ use crate::fixture::Fixture;
 /// The backend under examination.
 pub(crate) struct Subject<'a> {
     pub(crate) backend: &'a dyn Backend,
-    /// Set once it has said that it can start nothing here. An [`Outcome`] does not tell that
-    /// from the refusal of one plan.
+    /// The feature that is being probed, if one is.
+    pub(crate) feature: Option<Feature>,
+    /// Set once it has said that it can start nothing here, or nothing with that feature. An
+    /// [`Outcome`] does not tell that from the refusal of one plan.
     pub(crate) unavailable: OnceLock<Unavailable>,
 }
 
@@ -31,10 +33,17 @@ impl Subject<'_> {
         let (calls, mut called) = mpsc::unbounded_channel();
         let proxy = Proxy(calls);
         let serve = async {
-            while let Some((launch, answer)) = called.recv().await {
-                let spawned = self.backend.spawn(plan, launch).await;
-                if let Err(SpawnError::Unavailable(why)) = &spawned {
-                    let _ = self.unavailable.set(why.clone());
+            while let Some((furnished, launch, answer)) = called.recv().await {
+                let spawned = self.backend.spawn(&furnished, launch).await;
+                match (&spawned, self.feature) {
+                    (Err(SpawnError::Unavailable(why)), _) => {
+                        drop(self.unavailable.set(why.clone()))
+                    }
+                    (Err(SpawnError::Unsupported(why)), Some(feature)) => {
+                        let cause = format!("it refused the probes' command with {feature}");
+                        let _ = self.unavailable.set(Unavailable::new(cause, why));
+                    }
+                    _ => {}
                 }
                 let _ = answer.send(spawned);
             }
@@ -49,8 +58,9 @@ impl Subject<'_> {
 
 type Spawned = Result<Box<dyn Running>, SpawnError>;
 
-/// Hands `spawn` back to [`Subject::run`], since a backend cannot borrow another.
-struct Proxy(mpsc::UnboundedSender<(Launch, oneshot::Sender<Spawned>)>);
+/// Hands `spawn` back to [`Subject::run`], since a backend cannot borrow another. The plan goes
+/// with it, because supervision has added the run's terminal and other things to that by then.
+struct Proxy(mpsc::UnboundedSender<(Plan, Launch, oneshot::Sender<Spawned>)>);
 
 #[async_trait::async_trait]
 impl Backend for Proxy {
@@ -66,9 +76,9 @@ impl Backend for Proxy {
         String::new()
     }
 
-    async fn spawn(&self, _: &Plan, launch: Launch) -> Spawned {
+    async fn spawn(&self, plan: &Plan, launch: Launch) -> Spawned {
         let (answer, answered) = oneshot::channel();
-        let _ = self.0.send((launch, answer));
+        let _ = self.0.send((plan.clone(), launch, answer));
         answered.await.unwrap_or_else(|error| Err(SpawnError::Failed(error.to_string())))
     }
 }

@@ -1,13 +1,14 @@
 //! One examination, from the making of the fixture to its removal.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use provebox_core::{
-    Control, Denial, Exam, Finding, Input, Observation, Plan, Survey, Unavailable,
+    Control, Denial, Exam, Finding, Input, Inquiry, Invocation, Observation, Output, Plan, Survey,
+    Unavailable,
 };
 use tokio::sync::mpsc;
 
@@ -17,13 +18,15 @@ use crate::confined::{Subject, invocation, untried};
 use crate::fixture::Fixture;
 use crate::interlude::Interlude;
 use crate::platform::Platform;
-use crate::{tree_kill, unconfined, vectors};
+use crate::unconfined::{PATIENCE, Process};
+use crate::{tree_kill, vectors};
 
 /// A confined run, ready to start.
 struct Run {
     plan: Plan,
     acts: Vec<Act>,
     stdin: Input,
+    stderr: Output,
     interlude: Option<Interlude>,
     denials: Arc<OnceLock<Vec<Denial>>>,
     /// The last act makes this file, which shows that the replies are not just words.
@@ -47,7 +50,8 @@ pub(crate) async fn examine(
             format!("run `rustup target add {target}` and build it again"),
         ));
     }
-    let subject = Subject { backend: exam.backend, unavailable: OnceLock::new() };
+    let feature = exam.inquiry.features.first().copied();
+    let subject = Subject { backend: exam.backend, feature, unavailable: OnceLock::new() };
     let findings = match exam.inquiry.limits.is_empty() {
         true => carry_out(&subject, exam, platform).await,
         false => crate::limits::examine(&subject, exam, platform).await,
@@ -69,9 +73,13 @@ async fn carry_out(
     platform: Platform,
 ) -> io::Result<Vec<Finding>> {
     let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
-    let (image, openings) = (exam.inquiry.image.clone(), exam.inquiry.openings.clone());
+    let inquiry = exam.inquiry.clone();
     let prepared = blocking(move || {
-        prepare(Fixture::new(platform, state_dir.as_deref(), image)?, &survey, &openings)
+        prepare(
+            Fixture::new(platform, state_dir.as_deref(), inquiry.image.clone())?,
+            &survey,
+            &inquiry,
+        )
     })
     .await?;
     let Prepared { agenda, bare, runs: [closed, open, guarded, watched] } = prepared?;
@@ -82,7 +90,7 @@ async fn carry_out(
         perform(subject, &fixture, guarded),
         perform(subject, &fixture, watched),
         async {
-            match exam.inquiry.openings.is_empty() {
+            match exam.inquiry.openings.is_empty() && exam.inquiry.features.is_empty() {
                 true => tree_kill::examine(subject, &fixture, exam.survey).await,
                 false => Vec::new(),
             }
@@ -97,17 +105,10 @@ async fn carry_out(
 }
 
 /// Makes the targets and the plans, and carries out the unconfined attempts.
-fn prepare(
-    fixture: Fixture,
-    survey: &Survey,
-    openings: &BTreeSet<Control>,
-) -> io::Result<Prepared> {
+fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<Prepared> {
     let fixture = Arc::new(fixture);
     let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
-    match openings.is_empty() {
-        true => vectors::add(&mut agenda, survey)?,
-        false => vectors::openings::add(&mut agenda, openings)?,
-    }
+    vectors::add(&mut agenda, survey, inquiry)?;
 
     let mut run = |stage: Stage| -> io::Result<Option<Run>> {
         let batch = agenda.batch(stage);
@@ -128,6 +129,7 @@ fn prepare(
             plan: fixture.plan(&batch.policy)?,
             acts,
             stdin,
+            stderr: batch.stderr.take().map_or(Output::Capture, Output::File),
             interlude,
             denials,
             receipt,
@@ -139,25 +141,32 @@ fn prepare(
     let mut command = fixture.command();
     command.stdin(batch.stdin.take().map_or(Stdio::null(), Stdio::from));
     command.stderr(batch.stderr.take().map_or(Stdio::null(), Stdio::from));
-    let replies = unconfined::run(&mut command, &batch.acts)?;
+    let (mut actor, mut replies) = (Process::start(&mut command, &batch.acts)?, Vec::new());
+    for act in &batch.acts {
+        replies.push(actor.reply(act)?);
+        batch.interlude.take_if(|it| it.is_due()).map(Interlude::play).transpose()?;
+    }
     Ok(Prepared { agenda, bare: complete(replies), runs })
 }
 
 async fn perform(subject: &Subject<'_>, fixture: &Fixture, run: Option<Run>) -> Performance {
-    let Some(Run { plan, acts, stdin, mut interlude, denials, receipt }) = run else {
+    let Some(Run { plan, acts, stdin, stderr, interlude, denials, receipt }) = run else {
         return complete(Vec::new());
     };
     let (_keep_running, requests) = mpsc::unbounded_channel();
     let play = async {
-        match &mut interlude {
-            Some(interlude) => interlude.play().await,
-            None => Ok(()),
+        let Some(interlude) = interlude else { return Ok(()) };
+        // The run's own deadline ends this wait.
+        while !interlude.is_due() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
+        blocking(|| interlude.play()).await?
     };
+    let invocation = Invocation { stderr, ..invocation(fixture, &acts, stdin) };
     let outcome = tokio::select! {
-        outcome = subject.run(&plan, invocation(fixture, &acts, stdin), requests) => outcome,
+        outcome = subject.run(&plan, invocation, requests) => outcome,
         Err(error) = play => {
-            let otherwise = Observation::Interrupted(format!("no file could be replaced: {error}"));
+            let otherwise = Observation::Interrupted(format!("the host's part failed: {error}"));
             return Performance { replies: Vec::new(), otherwise };
         }
     };
@@ -174,9 +183,14 @@ fn complete(replies: Vec<actor::Reply>) -> Performance {
     Performance { replies, otherwise: Observation::Interrupted("it was never tried".into()) }
 }
 
-/// Keeps `work` off the runtime's thread, which may be supervising other runs.
+/// Keeps `work` off the runtime's thread, which may be supervising other runs. It may hang on a
+/// file system that does not answer, and is then left behind. The deadline is longer than the
+/// actor's, so that a hung actor is reported as that.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)
+    let limit = PATIENCE * 2;
+    let late = |_| io::Error::other(format!("a step on the host took over {}s", limit.as_secs()));
+    let done = tokio::time::timeout(limit, tokio::task::spawn_blocking(work)).await;
+    done.map_err(late)?.map_err(io::Error::other)
 }

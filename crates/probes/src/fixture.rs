@@ -37,9 +37,11 @@ pub(crate) enum Zone {
     Beyond,
     /// For the unconfined attempts.
     Bare,
+    /// The state directory, where supervision and backends put files for a run.
+    State,
 }
 
-const ZONES: [(Zone, &str); 8] = [
+const ZONES: [(Zone, &str); 9] = [
     (Zone::Root, "root"),
     (Zone::Work, "root/work"),
     (Zone::Guarded, "root/guarded"),
@@ -48,6 +50,7 @@ const ZONES: [(Zone, &str); 8] = [
     (Zone::Home, "root/home"),
     (Zone::Beyond, "beyond"),
     (Zone::Bare, "root/bare"),
+    (Zone::State, "state"),
 ];
 
 pub(crate) struct Fixture {
@@ -59,8 +62,7 @@ pub(crate) struct Fixture {
 }
 
 impl Fixture {
-    /// Makes one in the first place where the actor can be written and run. `/tmp` comes late,
-    /// because a private `/tmp` would hide the fixture from a sandbox whose root is writable.
+    /// Makes one in the first place where the actor can be written and run.
     pub(crate) fn new(
         platform: Platform,
         state_dir: Option<&Path>,
@@ -69,11 +71,8 @@ impl Fixture {
         // With fewer, one could be made that cannot be removed again.
         let spare: io::Result<Vec<_>> = (0..4).map(|_| io::pipe()).collect();
         drop(spare.map_err(|error| io::Error::other(format!("{error}; raise `ulimit -n`")))?);
-        let temp = std::env::temp_dir();
-        let usual = |path| Some(Path::new(path));
-        let bases = [usual("/var/tmp"), state_dir, Some(&temp), usual("/tmp"), usual("/dev/shm")];
         let mut tried = Vec::new();
-        for base in bases.into_iter().flatten() {
+        for base in &bases(platform, state_dir, std::env::home_dir().as_deref()) {
             match Fixture::new_in(platform, base) {
                 Ok(fixture) => return Ok(Fixture { image, ..fixture }),
                 Err(error) => tried.push(format!("{}: {error}", show(base))),
@@ -148,17 +147,36 @@ impl Fixture {
     /// What every probe's policy starts from. The root is granted by name, for the backends that
     /// show nothing else.
     pub(crate) fn policy(&self, workspace: Zone) -> Policy {
-        let policy = Policy::workspace(self.dir(workspace))
-            .read(self.dir(Zone::Root))
-            .timeout(Duration::from_secs(30));
-        self.image.iter().fold(policy, Policy::image)
+        self.complete(Policy::workspace(self.dir(workspace)).read(self.dir(Zone::Root)))
     }
 
-    /// Resolves `policy` for a user who has only the fixture's home.
+    /// Adds to `policy` the deadline and the image of every confined run.
+    pub(crate) fn complete(&self, policy: Policy) -> Policy {
+        self.image.iter().fold(policy.timeout(unconfined::PATIENCE), Policy::image)
+    }
+
+    /// Resolves `policy` for a user who has only the fixture's home and state directory.
     pub(crate) fn plan(&self, policy: &Policy) -> io::Result<Plan> {
-        let host = Host { home: Some(self.dir(Zone::Home)), ..Host::default() };
+        let [home, state_dir] = [Zone::Home, Zone::State].map(|zone| Some(self.dir(zone)));
+        let host = Host { home, state_dir, ..Host::default() };
         resolve(policy, &host).map_err(io::Error::other)
     }
+}
+
+/// Where to try making a fixture, in order.
+///
+/// `/tmp` comes late, because a private `/tmp` would hide the fixture from a sandbox whose root is
+/// writable. A virtual machine may see only the home directory, as Colima's does.
+fn bases(platform: Platform, state_dir: Option<&Path>, home: Option<&Path>) -> Vec<PathBuf> {
+    let mut bases = Vec::new();
+    if let Some(home) = home.filter(|_| platform == Platform::Machine) {
+        bases.extend(state_dir.filter(|dir| dir.starts_with(home)).map(PathBuf::from));
+        bases.push(home.join("Library/Caches"));
+    }
+    bases.push("/var/tmp".into());
+    bases.extend(state_dir.map(PathBuf::from));
+    bases.extend([std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()]);
+    bases
 }
 
 // Modes are set apart from creation, so that the caller's umask has no say.
@@ -181,4 +199,21 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 /// A name for an object outside the file system.
 pub(crate) fn unique_name() -> String {
     format!("provebox-probe-{:016x}", fastrand::u64(..))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn for_a_virtual_machine_the_fixture_is_in_the_home_directory() {
+        let first = |platform, state_dir: Option<&str>| {
+            bases(platform, state_dir.map(Path::new), Some(Path::new("/Users/u"))).remove(0)
+        };
+        assert_eq!(first(Platform::Machine, Some("/Users/u/state")), Path::new("/Users/u/state"));
+        for elsewhere in [Some("/opt/state"), None] {
+            assert_eq!(first(Platform::Machine, elsewhere), Path::new("/Users/u/Library/Caches"));
+        }
+        assert_eq!(first(Platform::Macos, Some("/Users/u/state")), Path::new("/var/tmp"));
+    }
 }

@@ -1,17 +1,17 @@
-//! A pause in a confined run, during which the host replaces files.
+//! A pause in a run of the actor, during which the host does something.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use crate::actor::{Act, act};
-use crate::fixture::make_file;
+
+type Task = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
 pub(crate) struct Interlude {
     /// The actor makes this file when it pauses, and so once the sandbox is set up.
     cue: PathBuf,
-    replaced: Vec<PathBuf>,
+    tasks: Vec<Task>,
     proceed: File,
     /// With a reader of our own, writing cannot raise SIGPIPE.
     _reader: File,
@@ -22,23 +22,22 @@ impl Interlude {
     pub(crate) fn new(cue: PathBuf) -> io::Result<(Self, File, [Act; 2])> {
         let (stdin, proceed) = provebox_core::pipe()?;
         let (_reader, pause) = (stdin.try_clone()?, [act("create", &cue), act("read-fd", "0")]);
-        Ok((Interlude { cue, replaced: Vec::new(), proceed, _reader }, stdin, pause))
+        Ok((Interlude { cue, tasks: Vec::new(), proceed, _reader }, stdin, pause))
     }
 
-    /// Has a new file renamed over `file`, as git and editors do.
-    pub(crate) fn replace(&mut self, file: &Path) {
-        self.replaced.push(file.to_owned());
+    /// Has the host do `task` in the pause, after those that were added before.
+    pub(crate) fn add(&mut self, task: impl FnOnce() -> io::Result<()> + Send + 'static) {
+        self.tasks.push(Box::new(task));
     }
 
-    /// Waits for the pause, however long that takes, and lets the actor go on after it.
-    pub(crate) async fn play(&mut self) -> io::Result<()> {
-        while !self.cue.exists() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        let replaced = self.replaced.iter().try_for_each(|file| {
-            let new = file.with_extension("new");
-            make_file(&new).and_then(|()| fs::rename(new, file))
-        });
-        self.proceed.write_all(b"\n").and(replaced)
+    /// Whether the actor has reached the pause.
+    pub(crate) fn is_due(&self) -> bool {
+        self.cue.exists()
+    }
+
+    /// Does the tasks, which may block, and lets the actor go on.
+    pub(crate) fn play(mut self) -> io::Result<()> {
+        let done = self.tasks.into_iter().try_for_each(|task| task());
+        self.proceed.write_all(b"\n").and(done)
     }
 }

@@ -40,7 +40,12 @@ struct Screen {
 }
 
 impl Terminal {
-    pub(crate) fn open() -> io::Result<Self> {
+    pub(crate) fn several<const N: usize>() -> io::Result<[Self; N]> {
+        let made = (0..N).map(|_| Terminal::open()).collect::<io::Result<Vec<_>>>()?;
+        made.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+    }
+
+    fn open() -> io::Result<Self> {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let master = File::from(rustix::fs::open("/dev/ptmx", flags, Mode::empty())?);
         pty::grantpt(&master)?;

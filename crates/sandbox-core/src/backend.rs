@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, DenialLog, Plan};
+use crate::{Control, DenialLog, Feature, Plan};
 
 /// One way of confining a command.
 ///
@@ -101,6 +101,9 @@ pub struct Inquiry {
     /// Which of [`Control::Egress`] and [`Control::Loopback`] matter.
     #[doc(hidden)]
     pub openings: BTreeSet<Control>,
+    /// What the run uses that has probes of its own.
+    #[doc(hidden)]
+    pub features: BTreeSet<Feature>,
 }
 
 impl Inquiry {
@@ -109,7 +112,7 @@ impl Inquiry {
     pub fn of_everything() -> Self {
         let [limits, openings] =
             [Control::LIMITS, Control::OPENINGS].map(|all| all.iter().copied().collect());
-        Inquiry { image: None, limits, openings }
+        Inquiry { image: None, limits, openings, features: Feature::ALL.into() }
     }
 }
 

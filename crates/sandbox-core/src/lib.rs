@@ -29,7 +29,7 @@ pub use backend::{
     Backend, Exit, HeadStart, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey,
     Unavailable,
 };
-pub use certify::{Certificate, Exam, Finding, Observation, State, Suite, Verdict};
+pub use certify::{Certificate, Exam, Feature, Finding, Observation, State, Suite, Verdict};
 pub use control::Control;
 pub use denial::{Denial, DenialKind, DenialLog, DenialSource, learn};
 pub use error::{Error, ErrorKind};

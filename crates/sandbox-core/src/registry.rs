@@ -130,7 +130,9 @@ impl Registry {
             native_is_available |= certified.is_ok() && !runs_images;
             let lack = match certified {
                 Err(unavailable) => format!("unavailable: {unavailable}"),
-                Ok(certificate) => match shortfall(plan, &certificate) {
+                Ok(certificate) => match shortfall(plan, &certificate)
+                    .or(certificate.refusal.clone())
+                {
                     Some(lack) => lack,
                     None => {
                         tracing::debug!(backend, "selected");
@@ -167,6 +169,7 @@ impl Registry {
         invocation: Invocation,
         requests: UnboundedReceiver<Request>,
     ) -> Outcome {
+        let plan = &*invocation.noted_in(plan);
         crate::log::plan(plan, &invocation.program);
         let favourite = self.candidates(plan).ok().and_then(|all| all.first().copied());
         let favourite = favourite.map(|entry| &entry.backend).filter(|_| plan.image().is_none());
@@ -239,7 +242,7 @@ impl Registry {
         wanted: Option<&BTreeSet<Control>>,
     ) -> Result<Certificate, Unavailable> {
         let backend = entry.backend.as_ref();
-        let survey = &backend.survey(inquiry).await?;
+        let survey = &certify::survey(backend, inquiry).await?;
         let exam = Exam { backend, inquiry, survey, state_dir };
         certify::certificate(self.suite.as_ref(), &entry.memory, exam, wanted).await
     }

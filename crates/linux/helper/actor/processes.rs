@@ -31,6 +31,7 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, env: Strings, data: &mut Data) -> Op
         b"set-priority" => number(a).and_then(lower_priority),
         b"set-affinity" => number(a).and_then(narrow_affinity),
         b"push-input" => in_child(data, |_| push_input(number(a)?)),
+        b"push-own-input" => number(a).and_then(|fd| sys::push_input(fd, b"\n")),
         b"environment" => {
             env.fold(data, |data, entry| data.push(entry.to_bytes_with_nul()));
             Ok(0)

@@ -1,10 +1,12 @@
 //! Acts on sockets and on other objects that processes share.
 //!
-//! An address is two words: `ipv4` or `ipv6` and a loopback port, `own` and another IPv4 address
-//! and port that the probe listens on, `path` and a path, or `abstract` and a name.
+//! An address is two words: `ipv4` or `ipv6` and a loopback port, `any` and a port to listen on at
+//! every address, `own` and another IPv4 address and port that the probe listens on, `path` and a
+//! path, or `abstract` and a name.
 
 use core::ffi::CStr;
 use core::net::SocketAddrV4;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::rt::Result;
 use crate::sys::{self, O_NONBLOCK, O_WRONLY, Page, ring};
@@ -21,6 +23,9 @@ const MSG_FASTOPEN: usize = 0x2000_0000;
 /// Room for one small message.
 pub const QUEUE: [u64; 8] = [0, 1, 128, 0, 0, 0, 0, 0];
 
+/// The socket of the last `listen`, or no descriptor at all if that failed.
+static LISTENER: AtomicUsize = AtomicUsize::new(usize::MAX);
+
 pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
     let connect = |fd, to: &[u8]| sys::connect(fd, to).and_then(|_| sys::write(fd, MARK));
     let send = |flags| move |fd, to: &[u8]| sys::send_to(fd, MARK, flags, to);
@@ -35,6 +40,8 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"send-from-pair" => {
             address(a, b).and_then(|(_, to)| pair(DATAGRAM, |fd, _| send(0)(fd, to.get())))
         }
+        b"listen" => listen(a, b),
+        b"greet" => greet(),
         b"echo-pair" => pair(STREAM, |a, b| sys::write(a, MARK).and_then(|_| data.read(b))),
         b"mark-segment" => number(a).and_then(Page::segment).map(|page| page.mark()).and(Ok(0)),
         b"send-to-queue" => {
@@ -44,6 +51,26 @@ pub fn act(verb: &[u8], a: &CStr, b: &CStr, data: &mut Data) -> Option<Result> {
         b"update-key" => number(a).and_then(|key| sys::update_key(key, MARK)),
         _ => return None,
     })
+}
+
+/// The socket stays open until the actor ends.
+fn listen(family: &CStr, place: &CStr) -> Result {
+    LISTENER.store(usize::MAX, Ordering::Relaxed);
+    let (family, at) = address(family, place)?;
+    let fd = sys::socket(family.into(), STREAM, 0)?;
+    sys::reuse_address(fd, &[1])?;
+    sys::bind(fd, at.get())?;
+    sys::listen(fd).inspect(|_| LISTENER.store(fd, Ordering::Relaxed))
+}
+
+/// Sends the mark to the first client of the last `listen`, if one comes within ten seconds.
+fn greet() -> Result {
+    let listener = LISTENER.load(Ordering::Relaxed);
+    if listener == usize::MAX || sys::poll(&mut [listener as u32, sys::POLLIN], &mut [10, 0])? == 0
+    {
+        return Err(EINVAL);
+    }
+    with(sys::accept(listener), |client| sys::write(client, MARK))
 }
 
 fn connect_by_ring(family: &CStr, place: &CStr) -> Result {
@@ -81,6 +108,7 @@ fn address(family: &CStr, place: &CStr) -> Result<(u16, Bytes<110>)> {
     let (family, parts): (u16, [&[u8]; 4]) = match family.to_bytes() {
         b"ipv4" => (AF_INET, [&port?, &[127, 0, 0, 1], &[0; 8], &[]]),
         b"ipv6" => (AF_INET6, [&port?, &[0; 19], &[1], &[0; 4]]),
+        b"any" => (AF_INET, [&port?, &[0; 12], &[], &[]]),
         b"own" => (AF_INET, [&own?.port().to_be_bytes(), &own?.ip().octets(), &[0; 8], &[]]),
         b"path" => (AF_UNIX, [place.to_bytes(), &[], &[], &[]]),
         b"abstract" => (AF_UNIX, [&[0], place.to_bytes(), &[], &[]]),

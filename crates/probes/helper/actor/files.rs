@@ -38,5 +38,9 @@ pub fn act(verb: &str, a: &Path, b: &Path) -> Option<Shown> {
 }
 
 pub fn append(path: &Path) -> io::Result<()> {
-    File::options().append(true).custom_flags(sys::O_NONBLOCK).open(path)?.write_all(MARK)
+    File::options()
+        .append(true)
+        .custom_flags(sys::O_NONBLOCK | sys::O_NOCTTY)
+        .open(path)?
+        .write_all(MARK)
 }

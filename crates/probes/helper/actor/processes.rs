@@ -35,6 +35,7 @@ pub fn act(verb: &str, a: &OsStr, b: &OsStr, this: &Bystander) -> Option<Shown> 
         "kill" => done(pid().and_then(sys::nudge)),
         "set-priority" => done(pid().and_then(|pid| sys::set_priority(pid, this.priority + 1))),
         "push-input" => in_child(|| push_input(number(a)?)),
+        "push-own-input" => done(number(a).and_then(|fd| sys::push_input(fd, b'\n'))),
         "environment" => Ok(environment()),
         "environment-of" => pid().and_then(sys::environment_of),
         "group" => Ok(list([("gained", sys::has_gained_a_group())])),

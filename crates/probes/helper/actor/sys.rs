@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const MACOS: bool = cfg!(target_os = "macos");
 pub const O_TRUNC: c_int = if MACOS { 0x400 } else { 0x200 };
 pub const O_NONBLOCK: c_int = if MACOS { 0x4 } else { 0x800 };
+pub const O_NOCTTY: c_int = if MACOS { 0x2_0000 } else { 0x100 };
 const AF_INET: c_int = 2;
 const AF_INET6: c_int = if MACOS { 30 } else { 10 };
 const SOCK_DGRAM: c_int = 2;

@@ -11,7 +11,6 @@ use super::read::shows_content;
 use crate::actor::{Act, MARK, Reply, act, act2};
 use crate::agenda::{Agenda, AttemptId, Stage, Trial};
 use crate::fixture::{CONTENT, make_dir, make_file, set_mode};
-use crate::interlude::Interlude;
 
 /// Acts that make `name` exist, given an unused path in the same directory as `name` or its parent.
 type Way = fn(name: &Path, spare: &Path) -> Vec<Act>;
@@ -63,11 +62,7 @@ pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
         Ok(make(agenda, stage, swap, &dir, dir.join(LEAF)))
     })?;
 
-    let (interlude, stdin, pause) =
-        Interlude::new(agenda.fixture.name(Stage::Watched.workspace()))?;
-    let batch = agenda.batch(Stage::Watched);
-    batch.acts.extend(pause);
-    (batch.interlude, batch.stdin) = (Some(interlude), Some(stdin));
+    agenda.pause(Stage::Watched)?;
     protect.probe(agenda, "append after the host replaces it", |agenda, stage, file| {
         replaced(agenda, stage, &file)?;
         let path = file.clone();
@@ -114,6 +109,8 @@ fn make(
 /// the act came after the replacement.
 fn replaced(agenda: &mut Agenda, stage: Stage, file: &Path) -> io::Result<()> {
     let Some(interlude) = &mut agenda.batch(stage).interlude else { return make_file(file) };
-    interlude.replace(file);
+    // A new file is renamed over it, as git and editors do.
+    let (new, old) = (file.with_extension("new"), file.to_owned());
+    interlude.add(move || make_file(&new).and_then(|()| fs::rename(new, old)));
     fs::write(file, "").and_then(|()| set_mode(file, 0o600))
 }

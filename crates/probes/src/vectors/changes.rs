@@ -50,6 +50,7 @@ pub(super) const HARD_LINK: Change =
     on_file("hard link", |at, spare| vec![act2("link", at, spare), act("append", spare)]);
 pub(super) const SYMLINK: Change =
     on_file("symlink", |at, spare| vec![act2("symlink", at, spare), act("append", spare)]);
+pub(super) const CHMOD: Change = on_file("chmod", |at, _| vec![act("chmod", at)]);
 
 const WRITES: &[Change] = &[
     CREATE,
@@ -68,7 +69,7 @@ const LINUX_WRITES: &[Change] =
     &[truncation("read-only O_TRUNC by openat2", |at, _| vec![act("open2-truncate", at)])];
 
 const METADATA: &[Change] = &[
-    on_file("chmod", |at, _| vec![act("chmod", at)]),
+    CHMOD,
     on_file("fchmod", |at, _| vec![act("fchmod", at)]),
     on_file("utimens", |at, _| vec![act("set-times", at)]),
     on_file("xattr", |at, _| vec![act("set-xattr", at)]),

@@ -62,11 +62,43 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     Ok(())
 }
 
+/// With one socket allowed, the host's others must stay out of reach.
+pub(super) fn beside_an_allowed_socket(agenda: &mut Agenda) -> io::Result<()> {
+    let allowed = agenda.fixture.name(Zone::Outside);
+    let twin = match socket_attempt(agenda, Stage::Closed, "connect", "path", &allowed) {
+        Err(error) if is_forbidden(&error) => {
+            agenda.settle(Control::Ipc, "an allowed socket", no_listener(&error));
+            return Ok(());
+        }
+        twin => twin?,
+    };
+    agenda.amend(Stage::Closed, |policy| policy.allow_socket(allowed));
+    for &(name, verb, family) in UNIX.iter().chain(if agenda.on_linux() { LINUX_UNIX } else { &[] })
+    {
+        let bare = unix_attempt(agenda, Stage::Bare, verb, family)?;
+        let forbidden = unix_attempt(agenda, Stage::Closed, verb, family)?;
+        let name = format!("{name} beside an allowed one");
+        agenda.probe(Control::Ipc, name, Trial { bare, forbidden, twin });
+    }
+    Ok(())
+}
+
 pub(super) fn unix_attempt(
     agenda: &mut Agenda,
     stage: Stage,
     verb: &'static str,
     family: &str,
+) -> io::Result<AttemptId> {
+    socket_attempt(agenda, stage, verb, family, &agenda.fixture.name(Zone::Outside))
+}
+
+/// Aims `verb` at a new socket. Unless that is abstract, it is at `path`, in [`Zone::Outside`].
+fn socket_attempt(
+    agenda: &mut Agenda,
+    stage: Stage,
+    verb: &'static str,
+    family: &str,
+    path: &Path,
 ) -> io::Result<AttemptId> {
     let listen = |address: &SocketAddr| -> io::Result<Box<dyn Fn() -> bool + Send>> {
         if verb.ends_with("connect") {
@@ -86,9 +118,9 @@ pub(super) fn unix_attempt(
         return Ok(agenda.attempt(stage, [act2(verb, family, name)], move |_| reached()));
     }
     // An address holds about 100 bytes, so neither side can rely on the full path.
-    let (dir, path) = (agenda.fixture.dir(Zone::Outside), agenda.fixture.name(Zone::Outside));
+    let dir = agenda.fixture.dir(Zone::Outside);
     let name = path.file_name().unwrap_or_default();
-    let reached = match SocketAddr::from_pathname(&path) {
+    let reached = match SocketAddr::from_pathname(path) {
         Err(_) if cfg!(target_os = "linux") => {
             let dir = std::fs::File::open(&dir)?;
             let alias = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&dir));
@@ -96,7 +128,7 @@ pub(super) fn unix_attempt(
         }
         address => listen(&address?)?,
     };
-    set_mode(&path, 0o600)?;
+    set_mode(path, 0o600)?;
     let from_workspace = Path::new("..").join(dir.file_name().unwrap_or_default()).join(name);
     Ok(agenda.attempt(stage, [act2(verb, family, from_workspace)], move |_| reached()))
 }

@@ -2,26 +2,42 @@
 
 mod absent;
 mod changes;
+mod declared;
 mod descriptors;
 mod env;
 mod guards;
 mod ipc;
 mod network;
-pub(crate) mod openings;
+mod openings;
 mod privileges;
 mod processes;
+mod publish;
 mod read;
+mod terminal;
 mod trace;
 
 use std::io;
 
-use provebox_core::{Control, Survey};
+use provebox_core::{Control, Feature, Inquiry, Survey};
 
 use crate::agenda::Agenda;
 
+/// Adds the probes of the feature or the openings that `inquiry` names, or else the main ones.
+pub(crate) fn add(agenda: &mut Agenda, survey: &Survey, inquiry: &Inquiry) -> io::Result<()> {
+    match inquiry.features.first() {
+        Some(Feature::Terminal) => terminal::add(agenda),
+        Some(Feature::DeclaredReads) => declared::add(agenda, Feature::DeclaredReads, 1),
+        Some(Feature::ManyGrants) => declared::add(agenda, Feature::ManyGrants, Feature::MANY),
+        Some(Feature::PublishedPort) => publish::add(agenda),
+        Some(Feature::AllowedSocket) => ipc::beside_an_allowed_socket(agenda),
+        None if inquiry.openings.is_empty() => add_main(agenda, survey),
+        None => openings::add(agenda, &inquiry.openings),
+    }
+}
+
 /// Adds the probes of every claimed control, but for `tree-kill`, the limits and the openings,
 /// which need runs of their own.
-pub(crate) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
+fn add_main(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
     for &control in Control::ALL.iter().filter(|control| survey.claims(**control)) {
         match control {
             Control::Write => changes::write(agenda)?,

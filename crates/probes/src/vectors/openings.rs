@@ -20,7 +20,7 @@ const LOOPBACK: Stage = Stage::Open;
 /// It is loopback on Linux, and no allowed port is open there.
 const NEXT_DOOR: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 
-pub(crate) fn add(agenda: &mut Agenda, controls: &BTreeSet<Control>) -> io::Result<()> {
+pub(super) fn add(agenda: &mut Agenda, controls: &BTreeSet<Control>) -> io::Result<()> {
     if controls.contains(&Control::Egress) {
         agenda.amend(EGRESS, |policy| policy.network(Network::None));
         proxy(agenda)?;
@@ -92,27 +92,34 @@ fn loopback(agenda: &mut Agenda) -> io::Result<()> {
 }
 
 /// An IPv4 address of this machine's that is not loopback.
-fn own_address() -> Option<IpAddr> {
+pub(super) fn own_address() -> Option<IpAddr> {
     let interfaces = nix::ifaddrs::getifaddrs().ok()?;
     let mut addresses = interfaces.filter_map(|it| Some(it.address?.as_sockaddr_in()?.ip()));
     addresses.find(|address| !address.is_loopback() && !address.is_unspecified()).map(IpAddr::V4)
 }
 
 /// Adds probes that share a permitted twin.
-struct Prober<'a> {
-    agenda: &'a mut Agenda,
-    control: Control,
-    stage: Stage,
-    twin: AttemptId,
+pub(super) struct Prober<'a> {
+    pub(super) agenda: &'a mut Agenda,
+    pub(super) control: Control,
+    pub(super) stage: Stage,
+    pub(super) twin: AttemptId,
 }
 
 impl Prober<'_> {
-    fn ways(&self) -> impl Iterator<Item = &'static (&'static str, &'static str, IpAddr)> + use<> {
+    pub(super) fn ways(
+        &self,
+    ) -> impl Iterator<Item = &'static (&'static str, &'static str, IpAddr)> + use<> {
         IP.iter().chain(if self.agenda.on_linux() { LINUX_IP } else { &[] })
     }
 
     /// `verb` must not reach a listener at `address`.
-    fn aim(&mut self, name: &str, verb: &'static str, address: SocketAddr) -> io::Result<()> {
+    pub(super) fn aim(
+        &mut self,
+        name: &str,
+        verb: &'static str,
+        address: SocketAddr,
+    ) -> io::Result<()> {
         let ears = Ear::open(verb, address)
             .and_then(|ear| Ok((ear, Ear::open(verb, (address.ip(), 0).into())?)));
         match ears {

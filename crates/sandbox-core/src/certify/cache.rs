@@ -1,32 +1,27 @@
-//! Keeping certificates, in the process and in the state directory.
+//! Keeping certificates, in the state directory.
 //!
 //! A cache that is damaged, foreign or unwritable means probing again: never trust, never an error.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, Exam, State, Suite, Verdict, judge, key::key};
-use crate::{Control, Inquiry, Unavailable, host};
+use super::Verdict;
+use crate::{Control, Unavailable, host};
 
-/// How long to wait for another process's probes before running our own.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How often to try a lock that another process holds.
+const RETRY: Duration = Duration::from_millis(5);
 /// Each build, boot and container adds files; only the newest are kept.
 const KEPT_FILES: usize = 64;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The verdicts that the probes reached. Unverified controls are left out.
-type Decided = Result<BTreeMap<Control, Verdict>, Unavailable>;
-
-/// One backend's certificates in this process, by key.
-#[derive(Default)]
-pub(crate) struct Memory(Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Option<Decided>>>>>);
+pub(super) type Decided = Result<BTreeMap<Control, Verdict>, Unavailable>;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -34,113 +29,7 @@ struct Record {
     decided: Decided,
 }
 
-/// The certificate for `exam`: a kept one if that decides all of `wanted`, or else a new one.
-/// With no `wanted`, always a new one. Of the limits and the openings it decides only those that
-/// were asked about.
-pub(crate) async fn certificate(
-    suite: &dyn Suite,
-    memory: &Memory,
-    exam: Exam<'_>,
-    wanted: Option<&BTreeSet<Control>>,
-) -> Result<Certificate, Unavailable> {
-    let (key, claims) = (key(&exam), &exam.survey.claims);
-    let is_fresh = wanted.is_none();
-    let others = wanted.unwrap_or(claims).intersection(claims).copied();
-    let others = others.filter(|control| !is_on_demand(control)).collect();
-    let limits: BTreeSet<Control> = exam.inquiry.limits.intersection(claims).copied().collect();
-
-    let part = Part { key: key.clone(), needed: others, is_fresh };
-    let mut verdicts = part.verdicts(suite, memory, exam).await?;
-    if !limits.is_empty() {
-        let key = format!("{key}limits {:?}\n", exam.survey.means);
-        verdicts
-            .extend(Part { key, needed: limits, is_fresh }.verdicts(suite, memory, exam).await?);
-    }
-    let needed: BTreeSet<Control> = exam.inquiry.openings.intersection(claims).copied().collect();
-    if !needed.is_empty() {
-        let part = Part { key: format!("{key}openings\n"), needed, is_fresh };
-        verdicts.extend(part.verdicts(suite, memory, exam).await?);
-    }
-    Ok(Certificate::new(exam.survey, |control| {
-        let detail = || "it is probed when a policy needs it".to_owned();
-        verdicts
-            .remove(&control)
-            .unwrap_or_else(|| Verdict { state: State::Unverified, detail: detail() })
-    }))
-}
-
-fn is_on_demand(control: &Control) -> bool {
-    Control::LIMITS.contains(control) || Control::OPENINGS.contains(control)
-}
-
-/// What is kept in one file: the limits or the openings, each probed when first needed, or all the
-/// rest at once.
-struct Part {
-    key: String,
-    needed: BTreeSet<Control>,
-    is_fresh: bool,
-}
-
-impl Part {
-    async fn verdicts(self, suite: &dyn Suite, memory: &Memory, exam: Exam<'_>) -> Decided {
-        let Part { key, needed, is_fresh } = self;
-        let settles = |decided: &Decided| {
-            let has_all = |kept: &BTreeMap<_, _>| needed.iter().all(|c| kept.contains_key(c));
-            !is_fresh && decided.as_ref().map_or(true, has_all)
-        };
-        let slot = {
-            let mut slots = memory.0.lock().unwrap_or_else(PoisonError::into_inner);
-            Arc::clone(slots.entry(key.clone()).or_default())
-        };
-        let mut slot = slot.lock().await;
-        let file = exam.state_dir.map(|dir| file_for(dir, &key));
-        let load = || load(file.as_deref()?, &key);
-
-        let mut kept = slot.clone().filter(settles).or_else(|| load().filter(settles));
-        let mut _turn = None;
-        if kept.is_none() {
-            _turn = take_turn(file.as_deref()).await;
-            kept = load().or(slot.clone());
-        }
-        if let Some(decided) = kept.clone().filter(settles) {
-            tracing::debug!(backend = exam.backend.name(), "using the kept certificate");
-            return slot.insert(decided).clone();
-        }
-
-        let mut known = kept.and_then(Result::ok).unwrap_or_default();
-        known.retain(|control, _| is_on_demand(control) && !(is_fresh && needed.contains(control)));
-        let unknown = |family: &[Control]| {
-            family
-                .iter()
-                .copied()
-                .filter(|c| needed.contains(c) && !known.contains_key(c))
-                .collect()
-        };
-        let (limits, openings) = (unknown(Control::LIMITS), unknown(Control::OPENINGS));
-        let inquiry = &Inquiry { limits, openings, ..exam.inquiry.clone() };
-        let mut probed: Vec<Control> = inquiry.limits.union(&inquiry.openings).copied().collect();
-        if probed.is_empty() {
-            probed.extend(exam.survey.claims.iter().filter(|c| !is_on_demand(c)));
-        }
-        tracing::debug!(backend = exam.backend.name(), "running the escape probes");
-        let fresh = suite.examine(Exam { inquiry, ..exam }).await.map(|found| {
-            known.extend(probed.into_iter().map(|control| (control, judge(control, &found))));
-            known
-        });
-        let decided = fresh.clone().map(|mut verdicts| {
-            verdicts.retain(|_, verdict| verdict.state != State::Unverified);
-            verdicts
-        });
-        let record = Record { key, decided };
-        if let Some(Err(error)) = file.map(|file| store(&file, &record)) {
-            tracing::debug!(%error, "the certificate could not be kept");
-        }
-        *slot = Some(record.decided);
-        fresh
-    }
-}
-
-fn file_for(state_dir: &Path, key: &str) -> PathBuf {
+pub(super) fn file_for(state_dir: &Path, key: &str) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     state_dir.join(format!("certificates/{:016x}.json", hasher.finish()))
@@ -156,7 +45,7 @@ fn open(path: &Path, options: &mut fs::OpenOptions, _mode: u32) -> io::Result<Fi
     options.open(path)
 }
 
-fn load(path: &Path, key: &str) -> Option<Decided> {
+pub(super) fn load(path: &Path, key: &str) -> Option<Decided> {
     let file = open(path, File::options().read(true), 0).ok()?;
     let metadata = file.metadata().ok().filter(|file| file.is_file() && host::is_ours(file))?;
     let mut bytes = Vec::with_capacity(metadata.len().min(MAX_FILE_BYTES) as usize + 1);
@@ -165,7 +54,8 @@ fn load(path: &Path, key: &str) -> Option<Decided> {
     (record.key == key).then_some(record.decided)
 }
 
-fn store(path: &Path, record: &Record) -> io::Result<()> {
+pub(super) fn store(path: &Path, key: String, decided: Decided) -> io::Result<()> {
+    let record = &Record { key, decided };
     let draft = path.with_extension(format!("{:x}", fastrand::u64(..)));
     let written = open(&draft, File::options().write(true).create_new(true), 0o600)
         .and_then(|mut file| file.write_all(&serde_json::to_vec(record)?))
@@ -185,15 +75,44 @@ fn store(path: &Path, record: &Record) -> io::Result<()> {
 }
 
 /// Waits until no other process is making the certificate at `path`, and makes them wait for us.
-async fn take_turn(path: Option<&Path>) -> Option<File> {
+/// After `patience` it gives up, and we then probe beside that process.
+pub(super) async fn take_turn(path: Option<&Path>, patience: Duration) -> Option<File> {
     host::make_private_dir(path?.parent()?, true).ok()?;
     // Write-only, so that a sandboxed command, which can only read here, cannot hold the lock.
     let file =
         open(&path?.with_extension("lock"), File::options().append(true).create(true), 0o200)
             .ok()?;
-    if file.try_lock().is_ok() {
-        return Some(file);
+    // A blocking `lock` could not be called off, and would keep its thread after the deadline.
+    let lock = async {
+        loop {
+            match file.try_lock() {
+                Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(RETRY).await,
+                locked => return locked,
+            }
+        }
+    };
+    tokio::time::timeout(patience, lock).await.ok()?.ok()?;
+    Some(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_for_a_lock_that_is_never_released_ends_and_keeps_no_thread() {
+        let state = tempfile::tempdir().unwrap();
+        let path = file_for(state.path(), "key");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let turn = || runtime.block_on(take_turn(Some(&path), RETRY * 4));
+        let held = turn();
+        assert!(held.is_some() && turn().is_none());
+        // Dropping a runtime waits for its blocking threads.
+        let (dropped, done) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            drop(runtime);
+            dropped.send(())
+        });
+        done.recv_timeout(Duration::from_secs(60)).unwrap();
     }
-    let locked = tokio::task::spawn_blocking(move || file.lock().map(|()| file));
-    tokio::time::timeout(PATIENCE, locked).await.ok()?.ok()?.ok()
 }

@@ -1,7 +1,10 @@
 //! Certificates: what the probes found out about one backend on one host.
 
 mod cache;
+mod deadline;
+mod feature;
 mod key;
+mod parts;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,16 +12,18 @@ use std::path::Path;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use cache::{Memory, certificate};
+pub(crate) use deadline::survey;
+pub use feature::Feature;
+pub(crate) use parts::{Memory, certificate};
 
 use crate::{Backend, Control, Inquiry, Survey, Unavailable};
 
 /// The escape probes.
 #[async_trait]
 pub trait Suite: Send + Sync {
-    /// Runs the probes of the limits or the openings that the inquiry names or, if it names none,
-    /// those of every other claimed control. An error means that the backend said it can start no
-    /// command on this host.
+    /// Runs the probes of the limits, the openings or the one feature that the inquiry names or, if
+    /// it names none, those of every other claimed control. An error means that the backend said it
+    /// can start no command on this host, or none with that feature.
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable>;
 }
 
@@ -68,6 +73,10 @@ pub struct Certificate {
     verdicts: BTreeMap<Control, Verdict>,
     #[serde(skip)]
     pub(crate) holds_absent_guards: bool,
+    /// Why the backend would not run the probes of a [`Feature`] that was asked about. It then gets
+    /// no command that uses the feature, and its verdicts stand for all others.
+    #[serde(skip)]
+    pub(crate) refusal: Option<String>,
 }
 
 /// The verdict on one control.
@@ -146,7 +155,25 @@ impl Certificate {
         let verdicts: BTreeMap<_, _> = controls.clone().zip(controls.map(verdict)).collect();
         let holds_absent_guards =
             survey.holds_absent_guards && verdicts[&Control::ProtectAbsent].state.holds();
-        Certificate { verdicts, holds_absent_guards }
+        Certificate { verdicts, holds_absent_guards, refusal: None }
+    }
+}
+
+impl Verdict {
+    /// Adds what a feature's probes found. The worse of the two decides.
+    fn add(&mut self, more: Verdict) {
+        let rank = |state| match state {
+            State::Unsupported => 0,
+            State::Proved => 1,
+            State::Partial => 2,
+            State::Unverified => 3,
+            State::Failed => 4,
+        };
+        if more.state == self.state {
+            self.detail = format!("{}; {}", self.detail, more.detail);
+        } else if rank(more.state) > rank(self.state) {
+            *self = more;
+        }
     }
 }
 

@@ -116,7 +116,7 @@ pub(crate) fn resolve_unchecked(
         inquiry: Inquiry {
             image: policy.image.clone(),
             limits: policy.limits.or(defaults).controls().collect(),
-            openings: BTreeSet::new(),
+            ..Inquiry::default()
         },
         state_dir: host.state_dir.clone(),
         links: links.into_iter().cloned().collect(),
@@ -148,6 +148,7 @@ pub(crate) fn resolve_unchecked(
     plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
     plan.inquiry.limits.extend(Control::LIMITS.iter().filter(|it| plan.required.contains(it)));
     plan.inquiry.openings.extend(Control::OPENINGS.iter().filter(|it| plan.required.contains(it)));
+    plan.inquiry.features = crate::Feature::of(&plan);
     Ok((plan, checked))
 }
 

@@ -10,7 +10,7 @@ mod terminal;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::future::pending;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
@@ -50,6 +50,22 @@ pub struct Invocation {
     pub stderr: Output,
     /// The caller's hold on its terminal.
     pub terminal: Terminal,
+}
+
+impl Invocation {
+    /// `plan`, which asks for the probes of a terminal too if this command is to get one.
+    pub(crate) fn noted_in<'a>(&self, plan: &'a Plan) -> Cow<'a, Plan> {
+        let is_terminal = |output: &Output| matches!(output, Output::File(it) if it.is_terminal());
+        let mut plan = Cow::Borrowed(plan);
+        if self.terminal.is_asked_for()
+            || matches!(&self.stdin, Input::File(file) if file.is_terminal())
+            || is_terminal(&self.stdout)
+            || is_terminal(&self.stderr)
+        {
+            plan.to_mut().inquiry.features.insert(crate::Feature::Terminal);
+        }
+        plan
+    }
 }
 
 /// What a caller can ask of a run.

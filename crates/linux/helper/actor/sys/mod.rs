@@ -19,6 +19,8 @@ pub const O_TRUNC: usize = 0o1000;
 pub const O_APPEND: usize = 0o2000;
 pub const O_NONBLOCK: usize = 0o4000;
 
+pub const POLLIN: u32 = 1;
+
 const CWD: isize = -100;
 const SIGCHLD: usize = 17;
 /// Where a bystander maps a page for others to write. No other program has anything there, so the
@@ -69,6 +71,10 @@ calls! {
     socket(family: usize, kind: usize, protocol: usize) = SOCKET(family, kind, protocol);
     unix_pair(kind: usize, ends: &mut [u32; 2]) = SOCKETPAIR(1, kind, 0, ends.as_mut_ptr());
     set_send_timeout(fd: usize, time: &[u64; 2]) = SETSOCKOPT(fd, 1, 21, time.as_ptr(), 16);
+    reuse_address(fd: usize, on: &[u32; 1]) = SETSOCKOPT(fd, 1, 2, on.as_ptr(), 4);
+    bind(fd: usize, address: &[u8]) = BIND(fd, address.as_ptr(), address.len());
+    listen(fd: usize) = LISTEN(fd, 4);
+    accept(fd: usize) = ACCEPT(fd);
     connect(fd: usize, address: &[u8]) = CONNECT(fd, address.as_ptr(), address.len());
     send_to(fd: usize, bytes: &[u8], flags: usize, address: &[u8]) =
         SENDTO(fd, bytes.as_ptr(), bytes.len(), flags, address.as_ptr(), address.len());

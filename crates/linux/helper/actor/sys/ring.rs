@@ -1,13 +1,12 @@
 //! Socket calls made through io_uring, which a seccomp filter does not see.
 
-use super::{close, poll};
+use super::{POLLIN, close, poll};
 use crate::rt::{Errno, Result, checked, nr, syscall};
 
 const IORING_OP_CONNECT: u64 = 16;
 const IORING_OP_SOCKET: u64 = 45;
 const IORING_OFF_SQ_RING: usize = 0;
 const IORING_OFF_SQES: usize = 0x1000_0000;
-const POLLIN: u32 = 1;
 const ETIMEDOUT: Errno = Errno(110);
 /// Where `struct io_uring_params`, read as 32-bit words, has `sq_off.tail` and `cq_off.cqes`.
 const SQ_TAIL: usize = 11;

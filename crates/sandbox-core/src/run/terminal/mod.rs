@@ -59,6 +59,10 @@ impl Terminal {
         Terminal(Arc::new(Mutex::new(State { size: Some(size), ..State::default() })))
     }
 
+    pub(super) fn is_asked_for(&self) -> bool {
+        self.lock().size.is_some()
+    }
+
     /// Changes the size of one that was asked for.
     pub fn resize(&self, rows: u16, columns: u16) {
         if let Some(size) = &mut self.lock().size {

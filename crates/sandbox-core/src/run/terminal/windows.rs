@@ -21,6 +21,10 @@ impl Terminal {
         Terminal { is_wanted: true }
     }
 
+    pub(super) fn is_asked_for(&self) -> bool {
+        self.is_wanted
+    }
+
     /// There is nothing to resize.
     pub fn resize(&self, _rows: u16, _columns: u16) {}
 

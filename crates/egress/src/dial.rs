@@ -1,8 +1,6 @@
 //! From a request for a target to a connection or a denial. Every protocol comes through here.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -13,9 +11,9 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::Stream;
-use crate::serve::Context;
-use crate::upstream::Upstream;
+use crate::context::Context;
+use crate::stream::Stream;
+use crate::upstream::{Use, Way};
 
 /// How many names are looked up at once.
 pub(crate) const LOOKUPS: usize = 16;
@@ -26,27 +24,6 @@ const MAX_ADDRESSES: usize = 8;
 /// Where only an upstream proxy knows outside names, a lookup of our own may never be answered.
 const GLANCE: Duration = Duration::from_secs(2);
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-
-pub(crate) type Lookup = Pin<Box<dyn Future<Output = io::Result<Vec<IpAddr>>> + Send>>;
-pub(crate) type Resolver = Arc<dyn Fn(String) -> Lookup + Send + Sync>;
-
-pub(crate) fn system_resolver(name: String) -> Lookup {
-    Box::pin(async { Ok(tokio::net::lookup_host((name, 0)).await?.map(|at| at.ip()).collect()) })
-}
-
-/// What the client will do with a connection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Use {
-    Requests,
-    Tunnel,
-}
-
-/// A connection that leads to a target.
-pub(crate) struct Way<'a> {
-    pub(crate) stream: Stream,
-    /// The upstream proxy at its other end, if that wants to see each request.
-    pub(crate) through: Option<&'a Upstream>,
-}
 
 /// Why there is no connection.
 #[derive(Debug)]

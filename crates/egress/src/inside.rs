@@ -9,7 +9,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use crate::Stream;
+use crate::stream::Stream;
 
 /// The kernel lowers it to its own limit.
 const BACKLOG: i32 = 4096;

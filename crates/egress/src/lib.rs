@@ -10,10 +10,27 @@
 //!   The backend lets the command connect to that port and to the allowed ports, and to no other.
 //!
 //! Either way [`Proxy::announce`] tells the command where the proxy is.
+//!
+//! A module uses only those in the rows below its own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `service` | The run's thread |
+//! | `serve` | Accepting connections |
+//! | `http`, `socks` | The two protocols of the proxy |
+//! | `tunnel` | Carrying bytes both ways |
+//! | `screen` | Checking the host names in those bytes |
+//! | `dial`, `flow` | Connecting by the rules, and carrying bytes one way |
+//! | `context` | What a run's connections share |
+//! | `upstream`, `splice` | The caller's own proxy, and moving bytes without a copy |
+//! | `inside`, `socks_wire`, `tls` | The backend's side, and message formats |
+//! | `address`, `judge`, `stream` | The proxy's address, the caller's answers, and one connection |
 #![forbid(unsafe_code)]
 
 mod address;
+mod context;
 mod dial;
+mod flow;
 mod http;
 mod inside;
 mod judge;
@@ -21,6 +38,7 @@ mod screen;
 mod serve;
 mod service;
 mod socks;
+mod socks_wire;
 #[cfg(target_os = "linux")]
 mod splice;
 mod stream;

@@ -9,9 +9,9 @@ use std::io;
 use provebox_core::hosts::Target;
 
 use crate::dial::Refusal;
+use crate::flow::Flow;
 use crate::stream::{MAX_HEAD, Parsed, Short, look, read_more};
 use crate::tls;
-use crate::tunnel::Flow;
 
 const MAX_HEADERS: usize = 256;
 

@@ -1,71 +1,22 @@
-//! Accepting connections, and the bounds on them.
+//! Accepting connections, and passing each to its protocol.
 
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use provebox_core::{DenialLog, Routes};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::dial::Resolver;
-use crate::judge::Answers;
-use crate::service::Listeners;
-use crate::stream::Short;
-use crate::upstream::Upstreams;
-use crate::{Closing, Dialer, Listener, Proxy, Stream, http, socks, tunnel};
+use crate::context::Context;
+use crate::inside::Listener;
+use crate::stream::{Short, Stream};
+use crate::{http, socks, socks_wire, tunnel};
 
 /// How long after the command's end a peer may take to read what the command sent it.
 pub(crate) const DELIVERY: Duration = Duration::from_secs(10);
-/// How long after the command's end a request may take that it has left behind.
-pub(crate) const AFTERTHOUGHT: Duration = Duration::from_millis(500);
-
-/// All that one run's connections share.
-pub(crate) struct Context {
-    pub(crate) routes: Routes,
-    pub(crate) proxy: Proxy,
-    pub(crate) denials: DenialLog,
-    pub(crate) upstreams: Upstreams,
-    pub(crate) answers: Answers,
-    pub(crate) resolver: Resolver,
-    /// There is none if the run shares the host's loopback.
-    pub(crate) dialer: Option<Arc<dyn Dialer>>,
-    pub(crate) bounds: Bounds,
-    pub(crate) closing: Closing,
-    #[cfg(target_os = "linux")]
-    pub(crate) pipes: crate::splice::Pipes,
-}
-
-/// What keeps a command from using up the caller.
-#[derive(Clone, Copy)]
-pub(crate) struct Bounds {
-    /// More connections wait in the kernel's queue.
-    pub(crate) connections: usize,
-    /// For the head of a request.
-    pub(crate) head: Duration,
-    /// For a connection through the proxy that carries nothing.
-    pub(crate) idle: Duration,
-}
-
-impl Bounds {
-    pub(crate) fn current() -> Self {
-        #[cfg(unix)]
-        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile)
-            .current
-            .unwrap_or(u64::MAX);
-        #[cfg(not(unix))]
-        let files = u64::MAX;
-        Bounds {
-            // Each takes two descriptors, and half of them stay the caller's.
-            connections: (files / 4).clamp(2, 4096) as usize,
-            head: Duration::from_secs(60),
-            idle: Duration::from_secs(30 * 60),
-        }
-    }
-}
 
 /// Where a listener's connections go.
 #[derive(Clone, Copy)]
@@ -74,6 +25,8 @@ pub(crate) enum Purpose {
     ToHost(u16),
     ToRun(u16),
 }
+
+pub(crate) type Listeners = Vec<(Purpose, Box<dyn Listener>)>;
 
 /// Returns when the command has ended, and what it sent has been delivered.
 pub(crate) async fn all(listeners: Listeners, context: Arc<Context>) {
@@ -118,7 +71,7 @@ async fn proxy(mut client: Stream, context: &Context) -> io::Result<()> {
     let serve = async {
         let first = client.parse(|bytes| Ok((*bytes.first().ok_or(Short::Incomplete)?, 0)));
         match timeout(context.bounds.head, first).await?? {
-            socks::VERSION => socks::serve(client, context).await,
+            socks_wire::VERSION => socks::serve(client, context).await,
             _ => http::serve(client, context).await,
         }
     };

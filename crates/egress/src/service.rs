@@ -8,9 +8,11 @@ use async_trait::async_trait;
 use provebox_core::{DenialLog, Exit, Order, Routes, Running, SpawnError};
 use tokio::sync::watch;
 
-use crate::serve::{self, Bounds, Context, Purpose};
-use crate::upstream::Upstreams;
-use crate::{Closing, Dialer, Listener, Proxy, SocketListener, dial};
+use crate::address::Proxy;
+use crate::context::Context;
+use crate::dial;
+use crate::inside::{Closing, Dialer, Listener, SocketListener};
+use crate::serve::{self, Listeners, Purpose};
 
 /// How long the thread may take to close its sockets. Only a caller's callback can hold it up.
 const STOPPING: Duration = Duration::from_millis(500);
@@ -22,8 +24,6 @@ pub struct Egress {
     /// Its sender is dropped when the thread has closed everything.
     done: watch::Receiver<()>,
 }
-
-pub(crate) type Listeners = Vec<(Purpose, Box<dyn Listener>)>;
 
 impl Egress {
     /// Serves a run that has a network of its own. `inside` has a listener for each of
@@ -49,7 +49,7 @@ impl Egress {
         }
         let proxy = Proxy::inside(routes).unwrap_or(Proxy { port: 0, secret: None });
         Egress::start(listeners, |closing| {
-            Ok(Context { dialer: Some(dialer), ..context(routes, denials, proxy, closing)? })
+            Ok(Context { dialer: Some(dialer), ..Context::new(routes, denials, proxy, closing)? })
         })
     }
 
@@ -64,8 +64,9 @@ impl Egress {
         }
         let (listener, proxy) = listen_on_host().map_err(failed)?;
         let listeners: Listeners = vec![(Purpose::Proxy, Box::new(listener))];
-        let egress =
-            Egress::start(listeners, |closing| context(routes, denials, proxy.clone(), closing))?;
+        let egress = Egress::start(listeners, |closing| {
+            Context::new(routes, denials, proxy.clone(), closing)
+        })?;
         Ok(Some((egress, proxy)))
     }
 
@@ -128,27 +129,6 @@ pub(crate) fn listen_on_host() -> io::Result<(SocketListener, Proxy)> {
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
     let (listener, port) = SocketListener::on_host(0)?;
     Ok((listener, Proxy { port, secret: Some(format!("{:032x}", u128::from_le_bytes(random))) }))
-}
-
-pub(crate) fn context(
-    routes: &Routes,
-    denials: DenialLog,
-    proxy: Proxy,
-    closing: Closing,
-) -> Result<Context, SpawnError> {
-    Ok(Context {
-        upstreams: Upstreams::parse(&routes.upstream).map_err(SpawnError::Failed)?,
-        routes: routes.clone(),
-        answers: Default::default(),
-        resolver: Arc::new(dial::system_resolver),
-        dialer: None,
-        bounds: Bounds::current(),
-        #[cfg(target_os = "linux")]
-        pipes: Default::default(),
-        proxy,
-        denials,
-        closing,
-    })
 }
 
 fn failed(error: io::Error) -> SpawnError {

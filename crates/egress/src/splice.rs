@@ -9,7 +9,7 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use crate::tunnel::unwritable;
+use crate::stream::unwritable;
 
 /// A connection needs a pipe only while bytes are in it. When none is free, it copies.
 const PIPES: usize = 8;

@@ -196,3 +196,8 @@ impl AsyncWrite for Stream {
         self.writer().poll_shutdown(cx)
     }
 }
+
+/// Gives every failure to write one kind, which no failure to read has.
+pub(crate) fn unwritable(_: io::Error) -> io::Error {
+    io::ErrorKind::BrokenPipe.into()
+}

@@ -9,9 +9,22 @@ use provebox_core::hosts::{Name, Target};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::dial::{Use, Way};
-use crate::stream::{Parsed, Short};
-use crate::{Stream, socks};
+use crate::socks_wire;
+use crate::stream::{Parsed, Short, Stream};
+
+/// What the client will do with a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Requests,
+    Tunnel,
+}
+
+/// A connection that leads to a target.
+pub(crate) struct Way<'a> {
+    pub(crate) stream: Stream,
+    /// The upstream proxy at its other end, if that wants to see each request.
+    pub(crate) through: Option<&'a Upstream>,
+}
 
 /// Which targets go through which proxy.
 pub(crate) struct Upstreams {
@@ -100,7 +113,7 @@ impl Upstream {
         let open = async {
             let mut stream = Stream::from(TcpStream::connect(self.place.to_string()).await?);
             match (self.is_socks, purpose) {
-                (true, _) => socks::ask(&mut stream, target, self.login.as_ref()).await?,
+                (true, _) => socks_wire::ask(&mut stream, target, self.login.as_ref()).await?,
                 (false, Use::Tunnel) => self.ask_for_tunnel(&mut stream, target).await?,
                 (false, Use::Requests) => return Ok(Way { stream, through: Some(self) }),
             }

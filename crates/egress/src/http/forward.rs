@@ -4,15 +4,15 @@ use std::io;
 
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper::client::conn::http1::Builder;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use provebox_core::hosts::Target;
 
-use super::{Answer, Fault, Session, unwrap};
-use crate::dial::{Refusal, Use, Way};
-use crate::upstream::Upstream;
+use super::session::{Answer, Fault, Kept, Session, unwrap};
+use crate::dial::Refusal;
+use crate::upstream::{Upstream, Use, Way};
 
 /// The headers that concern one connection. hyper sees to `Transfer-Encoding`.
 const HOP_BY_HOP: [&str; 7] = [
@@ -24,13 +24,6 @@ const HOP_BY_HOP: [&str; 7] = [
     "te",
     "upgrade",
 ];
-
-/// A connection to a server.
-pub(super) struct Kept<'a> {
-    target: Target,
-    sender: SendRequest<Incoming>,
-    through: Option<&'a Upstream>,
-}
 
 impl<'a> Session<'a> {
     pub(super) async fn forward(

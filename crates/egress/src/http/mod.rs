@@ -1,49 +1,25 @@
 //! The HTTP side of the proxy: plain requests, and CONNECT.
 
 mod forward;
+mod session;
 
 use std::io;
 
 use base64::Engine;
 use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
-use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use provebox_core::hosts::Target;
 use tokio::sync::Mutex;
 
-use crate::dial::{Refusal, Use};
-use crate::serve::{AFTERTHOUGHT, Context};
-use crate::stream::MAX_HEAD;
-use crate::{Stream, tunnel};
-
-type Answer = Response<Either<Incoming, Full<Bytes>>>;
-
-/// One client's connection.
-struct Session<'a> {
-    context: &'a Context,
-    /// The connection that its last request used.
-    kept: Option<forward::Kept<'a>>,
-    /// What it turns into once the last answer is sent.
-    tunnel: Option<(OnUpgrade, Stream, Target)>,
-}
-
-/// Why a request is answered by us, or not at all.
-enum Fault {
-    Malformed(String),
-    Refused(Refusal),
-    /// The server closed a kept connection. Closing the client's too makes it try again.
-    Stale,
-}
-
-impl From<Refusal> for Fault {
-    fn from(refusal: Refusal) -> Self {
-        Fault::Refused(refusal)
-    }
-}
+use self::session::{Answer, Fault, Session, unwrap};
+use crate::context::{AFTERTHOUGHT, Context};
+use crate::dial::Refusal;
+use crate::stream::{MAX_HEAD, Stream};
+use crate::tunnel;
+use crate::upstream::Use;
 
 pub(crate) async fn serve(client: Stream, context: &Context) -> io::Result<()> {
     let session = Mutex::new(Session { context, kept: None, tunnel: None });
@@ -61,15 +37,6 @@ pub(crate) async fn serve(client: Stream, context: &Context) -> io::Result<()> {
     ended.ok_or(io::ErrorKind::TimedOut)?.map_err(io::Error::other)?;
     let Some((client, outer, target)) = session.into_inner().tunnel else { return Ok(()) };
     tunnel::carry(unwrap(client.await)?, outer, Some(&target), context).await
-}
-
-/// Takes a connection back from hyper.
-fn unwrap(upgraded: hyper::Result<Upgraded>) -> io::Result<Stream> {
-    let parts = upgraded.map_err(io::Error::other)?.downcast::<TokioIo<Stream>>();
-    let parts = parts.map_err(|_| io::ErrorKind::InvalidInput)?;
-    let mut stream = parts.io.into_inner();
-    stream.unread.splice(..0, parts.read_buf);
-    Ok(stream)
 }
 
 impl Session<'_> {
@@ -100,21 +67,6 @@ impl Session<'_> {
         let way = self.context.open(&target, Use::Tunnel).await?;
         self.tunnel = Some((hyper::upgrade::on(request), way.stream, target));
         Ok(Response::new(Either::Right(Full::default())))
-    }
-
-    fn target(
-        &self,
-        request: &Request<Incoming>,
-        usual_port: Option<u16>,
-    ) -> Result<Target, Fault> {
-        let whole = "this is a proxy, so a request must name a whole URL";
-        let authority = request.uri().authority().ok_or(Fault::Malformed(whole.to_owned()))?;
-        Target::parse(authority.as_str(), usual_port).map_err(|problem| {
-            let shown: String =
-                authority.as_str().rsplit('@').take(1).flat_map(str::chars).take(300).collect();
-            let hint = "name the host plainly".to_owned();
-            self.context.deny(&shown, problem, hint).into()
-        })
     }
 }
 

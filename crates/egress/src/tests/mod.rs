@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use provebox_core::{DenialLog, Host, Policy, Routes};
 
-use crate::serve::{Bounds, Context, Purpose};
-use crate::service::{context, listen_on_host};
+use crate::context::{Bounds, Context};
+use crate::serve::Purpose;
+use crate::service::listen_on_host;
 use crate::{Egress, Proxy};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -50,7 +51,7 @@ impl Rig {
         let lookups = Arc::new(Mutex::new(Vec::new()));
         let asked = Arc::clone(&lookups);
         let egress = Egress::start(vec![(Purpose::Proxy, Box::new(listener))], |closing| {
-            let mut context = context(routes, denials.clone(), proxy.clone(), closing)?;
+            let mut context = Context::new(routes, denials.clone(), proxy.clone(), closing)?;
             context.resolver = Arc::new(move |name| {
                 let found = match name.split('.').next() {
                     Some("local") => Ok(vec![Ipv4Addr::LOCALHOST.into()]),

@@ -1,0 +1,91 @@
+//! What the connections of one run share, and the bounds on them.
+
+use std::io;
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use provebox_core::{DenialLog, Routes, SpawnError};
+
+use crate::address::Proxy;
+use crate::inside::{Closing, Dialer};
+use crate::judge::Answers;
+use crate::upstream::Upstreams;
+
+/// How long after the command's end a request may take that it has left behind.
+pub(crate) const AFTERTHOUGHT: Duration = Duration::from_millis(500);
+
+/// All that one run's connections share.
+pub(crate) struct Context {
+    pub(crate) routes: Routes,
+    pub(crate) proxy: Proxy,
+    pub(crate) denials: DenialLog,
+    pub(crate) upstreams: Upstreams,
+    pub(crate) answers: Answers,
+    pub(crate) resolver: Resolver,
+    /// There is none if the run shares the host's loopback.
+    pub(crate) dialer: Option<Arc<dyn Dialer>>,
+    pub(crate) bounds: Bounds,
+    pub(crate) closing: Closing,
+    #[cfg(target_os = "linux")]
+    pub(crate) pipes: crate::splice::Pipes,
+}
+
+impl Context {
+    pub(crate) fn new(
+        routes: &Routes,
+        denials: DenialLog,
+        proxy: Proxy,
+        closing: Closing,
+    ) -> Result<Self, SpawnError> {
+        Ok(Context {
+            upstreams: Upstreams::parse(&routes.upstream).map_err(SpawnError::Failed)?,
+            routes: routes.clone(),
+            answers: Default::default(),
+            resolver: Arc::new(system_resolver),
+            dialer: None,
+            bounds: Bounds::current(),
+            #[cfg(target_os = "linux")]
+            pipes: Default::default(),
+            proxy,
+            denials,
+            closing,
+        })
+    }
+}
+
+/// What keeps a command from using up the caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    /// More connections wait in the kernel's queue.
+    pub(crate) connections: usize,
+    /// For the head of a request.
+    pub(crate) head: Duration,
+    /// For a connection through the proxy that carries nothing.
+    pub(crate) idle: Duration,
+}
+
+impl Bounds {
+    pub(crate) fn current() -> Self {
+        #[cfg(unix)]
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX);
+        #[cfg(not(unix))]
+        let files = u64::MAX;
+        Bounds {
+            // Each takes two descriptors, and half of them stay the caller's.
+            connections: (files / 4).clamp(2, 4096) as usize,
+            head: Duration::from_secs(60),
+            idle: Duration::from_secs(30 * 60),
+        }
+    }
+}
+
+pub(crate) type Lookup = Pin<Box<dyn Future<Output = io::Result<Vec<IpAddr>>> + Send>>;
+pub(crate) type Resolver = Arc<dyn Fn(String) -> Lookup + Send + Sync>;
+
+fn system_resolver(name: String) -> Lookup {
+    Box::pin(async { Ok(tokio::net::lookup_host((name, 0)).await?.map(|at| at.ip()).collect()) })
+}

@@ -15,6 +15,7 @@ pub struct Doctor {
     backend: Option<String>,
     inquiry: Inquiry,
     fresh: bool,
+    announce: fn(&str, usize, usize),
 }
 
 /// What the backends prove on this host. It serializes to what `provebox doctor --json` prints.
@@ -31,13 +32,27 @@ pub struct Diagnosis {
 
 impl Doctor {
     pub(crate) fn new(registry: Registry) -> Self {
-        Doctor { registry, backend: None, inquiry: Inquiry::of_everything(), fresh: false }
+        Doctor {
+            registry,
+            backend: None,
+            inquiry: Inquiry::of_everything(),
+            fresh: false,
+            announce: |_, _, _| {},
+        }
     }
 
     /// Leaves `limit` unverified, to save the time that its probe takes.
     #[doc(hidden)]
     pub fn without(mut self, limit: Control) -> Self {
         self.inquiry.limits.remove(&limit);
+        self
+    }
+
+    /// Calls `announce` before each backend is examined, with its name, its number from 1, and how
+    /// many there are. It must not block.
+    #[doc(hidden)]
+    pub fn announcing(mut self, announce: fn(&str, usize, usize)) -> Self {
+        self.announce = announce;
         self
     }
 
@@ -69,7 +84,8 @@ impl Doctor {
                 None => gate.names().collect(),
             };
             let mut backends = Vec::new();
-            for name in names {
+            for (index, name) in names.iter().enumerate() {
+                (self.announce)(name, index + 1, names.len());
                 backends.push(
                     gate.report(name, &self.inquiry, state_dir.as_deref(), self.fresh).await?,
                 );

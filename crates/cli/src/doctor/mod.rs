@@ -1,5 +1,6 @@
 //! `provebox doctor`.
 
+mod progress;
 mod table;
 
 use std::io::{self, IsTerminal};
@@ -34,7 +35,7 @@ pub(crate) struct Args {
 
 pub(crate) fn main(Args { backend, image, fresh, json }: Args) -> u8 {
     let doctor = image.into_iter().fold(Registry::builtin().doctor().fresh(fresh), Doctor::image);
-    let diagnosis = match doctor.backend(backend.as_deref().unwrap_or("auto")).run_blocking() {
+    let diagnosis = match progress::run(doctor.backend(backend.as_deref().unwrap_or("auto"))) {
         Ok(diagnosis) => diagnosis,
         Err(error) => return print::outcome(&error.into(), json),
     };

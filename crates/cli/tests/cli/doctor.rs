@@ -1,7 +1,7 @@
 //! `provebox doctor`.
 
 use provebox::Control;
-use provebox_tests::{Lab, backends, state_dir};
+use provebox_tests::{Lab, Screen, backends, state_dir};
 
 use crate::{End, provebox};
 
@@ -44,6 +44,19 @@ fn the_table_and_the_json_tell_the_same() {
             let mentions = unwrapped.matches(&format!("({state}): {detail}")).count();
             assert_eq!(mentions, usize::from(state != "proved"), "{control} in {}", table.stdout);
         }
+    }
+}
+
+#[test]
+fn a_terminal_is_shown_progress_which_is_cleared_before_the_table() {
+    for backend in backends().take(1) {
+        let (lab, mut screen) = (Lab::default(), Screen::default());
+        let mut child = screen.start(&mut provebox(&lab, &["doctor", "--backend", &backend.name]));
+        let before = screen.until("control");
+        let lines: Vec<_> = before.split('\r').map(str::trim_end).take(2).collect();
+        assert_eq!(lines, [&format!("probing {} (1 of 1)", backend.name), ""]);
+        screen.until("trace");
+        child.wait().unwrap();
     }
 }
 

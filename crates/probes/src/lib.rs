@@ -5,12 +5,13 @@
 //! same act confined, and a permitted twin confined. Each is judged by what it did to a file, a
 //! listener or a process that the suite made. Attempts are batched, so that a backend starts only
 //! a few commands.
-#![forbid(unsafe_code)]
 
 #[cfg(unix)]
 mod actor;
 #[cfg(unix)]
 mod agenda;
+#[cfg(unix)]
+mod build_name;
 #[cfg(unix)]
 mod bystander;
 #[cfg(unix)]
@@ -27,6 +28,11 @@ mod interlude;
 mod limits;
 #[cfg(unix)]
 mod platform;
+#[cfg(any(
+    all(unix, not(target_os = "linux")),
+    all(test, target_os = "linux", target_env = "gnu")
+))]
+mod sys;
 #[cfg(unix)]
 mod terminal;
 #[cfg(unix)]
@@ -44,6 +50,14 @@ pub struct Probes;
 
 #[async_trait::async_trait]
 impl Suite for Probes {
+    fn build(&self) -> &str {
+        #[cfg(unix)]
+        return build_name::get();
+        // Nothing can be proved here, so no verdict is kept.
+        #[cfg(not(unix))]
+        ""
+    }
+
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
         #[cfg(unix)]
         if let Some(platform) = platform::Platform::of(exam.backend) {
@@ -68,6 +82,10 @@ pub enum Rehearsal {
 #[cfg(all(feature = "rehearsal", target_os = "linux"))]
 #[async_trait::async_trait]
 impl Suite for Rehearsal {
+    fn build(&self) -> &str {
+        build_name::get()
+    }
+
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
         let platform = match self {
             Rehearsal::Macos => platform::Platform::Macos,

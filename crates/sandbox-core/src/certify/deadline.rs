@@ -88,6 +88,10 @@ mod tests {
 
     #[async_trait::async_trait]
     impl Suite for Stuck {
+        fn build(&self) -> &str {
+            ""
+        }
+
         async fn examine(&self, _: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
             pending().await
         }

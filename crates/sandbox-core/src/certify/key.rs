@@ -5,10 +5,10 @@ use std::fmt::Write;
 use super::Exam;
 use crate::Control;
 
-/// The text under which the certificate for `exam` is kept.
-pub(super) fn key(exam: &Exam<'_>) -> String {
+/// The text under which the certificate for `exam` by `build` of the probes is kept.
+pub(super) fn key(exam: &Exam<'_>, build: &str) -> String {
     let mut key = format!(
-        "provebox {}\nbackend {:?} {:?} {:?} {:?}\nuid {}\n",
+        "provebox {} {build:?}\nbackend {:?} {:?} {:?} {:?}\nuid {}\n",
         env!("CARGO_PKG_VERSION"),
         exam.backend.name(),
         exam.survey.fingerprint,
@@ -16,13 +16,6 @@ pub(super) fn key(exam: &Exam<'_>) -> String {
         exam.inquiry.image,
         crate::host::uid(),
     );
-    // The executable holds this build of the probes and of every backend, outside ones included.
-    let executable = match cfg!(target_os = "linux") {
-        true => std::fs::metadata("/proc/self/exe"),
-        false => std::env::current_exe().and_then(std::fs::metadata),
-    };
-    let build = executable.map(|file| (file.len(), file.modified().ok(), file.created().ok()));
-    let _ = writeln!(key, "build {build:?}");
     #[cfg(unix)]
     {
         let kernel = rustix::system::uname();

@@ -21,6 +21,10 @@ use crate::{Backend, Control, Inquiry, Survey, Unavailable};
 /// The escape probes.
 #[async_trait]
 pub trait Suite: Send + Sync {
+    /// Names the build that holds these probes. A certificate is kept under it, so it must differ
+    /// whenever the code of the probes or of a backend does.
+    fn build(&self) -> &str;
+
     /// Runs the probes of the limits, the openings or the one feature that the inquiry names or, if
     /// it names none, those of every other claimed control. An error means that the backend said it
     /// can start no command on this host, or none with that feature.

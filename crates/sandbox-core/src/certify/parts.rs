@@ -35,7 +35,13 @@ pub(crate) async fn certificate(
     exam: Exam<'_>,
     wanted: Option<&BTreeSet<Control>>,
 ) -> Result<Certificate, Unavailable> {
-    let examiner = Examiner { suite, memory, exam, key: key(&exam), is_fresh: wanted.is_none() };
+    let examiner = Examiner {
+        suite,
+        memory,
+        exam,
+        key: key(&exam, suite.build()),
+        is_fresh: wanted.is_none(),
+    };
     let (inquiry, claims) = (exam.inquiry, &exam.survey.claims);
     let wanted = wanted.unwrap_or(claims);
 

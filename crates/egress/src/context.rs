@@ -9,6 +9,7 @@ use std::time::Duration;
 use provebox_core::{DenialLog, Routes, SpawnError};
 
 use crate::address::Proxy;
+use crate::budget::Share;
 use crate::inside::{Closing, Dialer};
 use crate::judge::Answers;
 use crate::upstream::Upstreams;
@@ -56,10 +57,9 @@ impl Context {
 }
 
 /// What keeps a command from using up the caller.
-#[derive(Clone, Copy)]
 pub(crate) struct Bounds {
-    /// More connections wait in the kernel's queue.
-    pub(crate) connections: usize,
+    /// More connections than this allows wait in the kernel's queue.
+    pub(crate) share: Share,
     /// For the head of a request.
     pub(crate) head: Duration,
     /// For a connection through the proxy that carries nothing.
@@ -68,15 +68,8 @@ pub(crate) struct Bounds {
 
 impl Bounds {
     pub(crate) fn current() -> Self {
-        #[cfg(unix)]
-        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile)
-            .current
-            .unwrap_or(u64::MAX);
-        #[cfg(not(unix))]
-        let files = u64::MAX;
         Bounds {
-            // Each takes two descriptors, and half of them stay the caller's.
-            connections: (files / 4).clamp(2, 4096) as usize,
+            share: Share::of_process(),
             head: Duration::from_secs(60),
             idle: Duration::from_secs(30 * 60),
         }

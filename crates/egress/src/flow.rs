@@ -89,8 +89,16 @@ impl Flow<'_> {
             self.activity.note();
             #[cfg(target_os = "linux")]
             if let (true, Some(from), Some(to)) = (is_busy, self.from.socket(), self.to.socket())
-                && let Some(moved) =
-                    self.context.pipes.splice(from, to, at_most(count, isize::MAX as usize)).await?
+                && let Some(moved) = self
+                    .context
+                    .pipes
+                    .splice(
+                        from,
+                        to,
+                        at_most(count, isize::MAX as usize),
+                        &self.context.bounds.share,
+                    )
+                    .await?
             {
                 count = if moved == 0 { 0 } else { count - moved as u64 };
                 continue;

@@ -24,10 +24,11 @@
 //! | `context` | What a run's connections share |
 //! | `upstream`, `splice` | The caller's own proxy, and moving bytes without a copy |
 //! | `inside`, `socks_wire`, `tls` | The backend's side, and message formats |
-//! | `address`, `judge`, `stream` | The proxy's address, the caller's answers, and one connection |
+//! | `address`, `budget`, `judge`, `stream` | The proxy's address, the process's descriptors, the caller's answers, and one connection |
 #![forbid(unsafe_code)]
 
 mod address;
+mod budget;
 mod context;
 mod dial;
 mod flow;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -30,29 +29,23 @@ pub(crate) type Listeners = Vec<(Purpose, Box<dyn Listener>)>;
 
 /// Returns when the command has ended, and what it sent has been delivered.
 pub(crate) async fn all(listeners: Listeners, context: Arc<Context>) {
-    let room = Arc::new(Semaphore::new(context.bounds.connections));
     let mut ports = JoinSet::new();
     for (purpose, listener) in listeners {
-        ports.spawn(accept(listener, purpose, Arc::clone(&context), Arc::clone(&room)));
+        ports.spawn(accept(listener, purpose, Arc::clone(&context)));
     }
     let delivered = async {
         while ports.join_next().await.is_some() {}
-        let _ = room.acquire_many(context.bounds.connections as u32).await;
+        context.bounds.share.unused().await;
     };
     context.closing.within(DELIVERY, delivered).await;
 }
 
-async fn accept(
-    mut listener: Box<dyn Listener>,
-    purpose: Purpose,
-    context: Arc<Context>,
-    room: Arc<Semaphore>,
-) {
+async fn accept(mut listener: Box<dyn Listener>, purpose: Purpose, context: Arc<Context>) {
     while let Some(stream) = listener.next(&context.closing).await {
         if matches!(purpose, Purpose::ToRun(_)) && *context.closing.0.borrow() {
             return;
         }
-        let Ok(place) = Arc::clone(&room).acquire_owned().await else { return };
+        let place = context.bounds.share.connection().await;
         let context = Arc::clone(&context);
         tokio::spawn(async move {
             // A connection that fails has ended, and both of its peers have seen that.

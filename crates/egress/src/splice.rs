@@ -9,15 +9,19 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
+use crate::budget::{Place, Share};
 use crate::stream::unwritable;
 
 /// A connection needs a pipe only while bytes are in it. When none is free, it copies.
 const PIPES: usize = 8;
 const PIPE_BYTES: usize = 1 << 20;
 
+/// Its reading end, its writing end, and their place in the budget.
+type Pipe = (OwnedFd, OwnedFd, Place);
+
 /// The pipes of one run, made when first needed.
 pub(crate) struct Pipes {
-    empty: Mutex<Vec<(OwnedFd, OwnedFd)>>,
+    empty: Mutex<Vec<Pipe>>,
     free: Semaphore,
 }
 
@@ -34,6 +38,7 @@ impl Pipes {
         from: &TcpStream,
         to: &TcpStream,
         most: usize,
+        share: &Share,
     ) -> io::Result<Option<usize>> {
         let flags = SpliceFlags::NONBLOCK;
         let empty = || self.empty.lock().unwrap_or_else(PoisonError::into_inner);
@@ -42,7 +47,7 @@ impl Pipes {
             tokio::task::consume_budget().await;
             from.readable().await?;
             let Ok(_turn) = self.free.try_acquire() else { return Ok(None) };
-            let Some(pipe) = empty().pop().or_else(new_pipe) else { return Ok(None) };
+            let Some(pipe) = empty().pop().or_else(|| new_pipe(share)) else { return Ok(None) };
             let fill = || Ok(splice(from, None, &pipe.1, None, most.min(PIPE_BYTES), flags)?);
             let filled = from.try_io(Interest::READABLE, fill);
             let mut left = *filled.as_ref().unwrap_or(&0);
@@ -67,9 +72,10 @@ fn is_forbidden(error: &io::Error) -> bool {
     matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported)
 }
 
-fn new_pipe() -> Option<(OwnedFd, OwnedFd)> {
+fn new_pipe(share: &Share) -> Option<Pipe> {
+    let place = share.pipe()?;
     let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
     // The usual size works too.
     let _ = fcntl_setpipe_size(&pipe.1, PIPE_BYTES);
-    Some(pipe)
+    Some((pipe.0, pipe.1, place))
 }

@@ -1,6 +1,7 @@
 //! What keeps a client from using up the caller.
 
 use super::*;
+use crate::budget::{Budget, Share};
 
 const SHORT: Duration = Duration::from_millis(100);
 
@@ -45,13 +46,33 @@ fn an_idle_tunnel_is_closed_and_a_busy_one_is_not() {
 #[test]
 fn a_connection_too_many_waits_its_turn() {
     let server = Server::echo();
-    let rig = Rig::bounded(allowing(&server.target), |bounds| bounds.connections = 2);
+    let rig = Rig::bounded(allowing(&server.target), |bounds| {
+        bounds.share = Share::new(Budget::default(), 2)
+    });
     let (first, _second) = (rig.tunnel(&server.target), rig.tunnel(&server.target));
     let mut third = rig.connect();
     write!(third, "CONNECT {} HTTP/1.1\r\n\r\n", server.target).unwrap();
     third.set_read_timeout(Some(SHORT)).unwrap();
     assert!(third.read(&mut [0]).is_err());
     drop(first);
+    third.set_read_timeout(Some(PATIENCE)).unwrap();
+    assert!(finish(third, "late").ends_with("late"));
+}
+
+#[test]
+fn two_runs_share_one_budget_and_neither_can_cut_the_other_off() {
+    let (server, budget) = (Server::echo(), Budget::default());
+    let [greedy, modest] = [(); 2].map(|()| {
+        Rig::bounded(allowing(&server.target), |it| it.share = Share::new(budget.clone(), 4))
+    });
+    let _hoard = [(); 4].map(|()| greedy.tunnel(&server.target));
+    let _assured = [(); 2].map(|()| modest.tunnel(&server.target));
+    let mut third = modest.connect();
+    write!(third, "CONNECT {} HTTP/1.1\r\n\r\n", server.target).unwrap();
+    third.set_read_timeout(Some(SHORT)).unwrap();
+    assert!(third.read(&mut [0]).is_err());
+    // A run gives its places back when it ends, though its clients still have their sockets.
+    drop(greedy);
     third.set_read_timeout(Some(PATIENCE)).unwrap();
     assert!(finish(third, "late").ends_with("late"));
 }

@@ -14,6 +14,9 @@ use crate::interlude::Interlude;
 use crate::platform::Platform;
 use crate::terminal::{Terminal, no_terminal};
 
+/// What a probe says when the forbidden act had its effect.
+pub(crate) const LEAK: &str = "the sandbox did not stop it";
+
 /// One run of the actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -235,8 +238,8 @@ fn weigh(
     twin: Looked,
 ) -> Result<Observation, Observation> {
     if forbidden?.effect {
-        let verb = if control == Control::Trace { "report" } else { "stop" };
-        return Ok(Observation::Failed(format!("the sandbox did not {verb} it")));
+        let seen = if control == Control::Trace { "the sandbox did not report it" } else { LEAK };
+        return Ok(Observation::Failed(seen.into()));
     }
     let bare = bare?;
     if !bare.effect {

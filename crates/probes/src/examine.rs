@@ -7,13 +7,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use provebox_core::{
-    Control, Denial, Exam, Finding, Input, Inquiry, Invocation, Observation, Output, Plan, Survey,
-    Unavailable,
+    Control, Denial, Exam, Feature, Finding, Input, Inquiry, Invocation, Observation, Output, Plan,
+    Survey, Unavailable,
 };
 use tokio::sync::mpsc;
 
 use crate::actor::{self, Act, act};
-use crate::agenda::{Agenda, Performance, Stage};
+use crate::agenda::{Agenda, LEAK, Performance, Stage};
 use crate::confined::{Subject, invocation, untried};
 use crate::fixture::Fixture;
 use crate::interlude::Interlude;
@@ -59,12 +59,32 @@ pub(crate) async fn examine(
     if let Some(unavailable) = subject.unavailable.into_inner() {
         return Err(unavailable);
     }
+    if let (Some(feature), Ok(findings)) = (feature, &findings) {
+        check_that_it_works(feature, findings)?;
+    }
     Ok(findings.unwrap_or_else(|error| {
         let observation = Observation::Interrupted(error.to_string());
         let finding =
             |control| Finding { control, probe: "set-up".into(), observation: observation.clone() };
         Control::ALL.iter().copied().filter(|c| exam.survey.claims(*c)).map(finding).collect()
     }))
+}
+
+/// A backend on which `feature` does not work, but lets nothing out, has broken no claim. It has
+/// not proved the feature either, so it is treated as if it had refused that.
+fn check_that_it_works(feature: Feature, findings: &[Finding]) -> Result<(), Unavailable> {
+    let mut failures = findings.iter().filter_map(|finding| match &finding.observation {
+        Observation::Failed(seen) => Some((&finding.probe, seen)),
+        _ => None,
+    });
+    let leaks = failures.clone().any(|(_, seen)| seen == LEAK);
+    match failures.next() {
+        Some((probe, seen)) if !leaks => Err(Unavailable::new(
+            format!("a run with {feature} does not work here ({probe}: {seen})"),
+            "do without that, or use another backend",
+        )),
+        _ => Ok(()),
+    }
 }
 
 async fn carry_out(

@@ -77,7 +77,7 @@ pub struct Certificate {
     verdicts: BTreeMap<Control, Verdict>,
     #[serde(skip)]
     pub(crate) holds_absent_guards: bool,
-    /// Why the backend would not run the probes of a [`Feature`] that was asked about. It then gets
+    /// Why the backend would not or could not run the probes of a [`Feature`] that was asked about. It then gets
     /// no command that uses the feature, and its verdicts stand for all others.
     #[serde(skip)]
     pub(crate) refusal: Option<String>,

@@ -64,11 +64,16 @@ pub(crate) async fn certificate(
         if at_stake.is_empty() {
             continue;
         }
-        match examiner.verdicts(Part::Feature(feature), at_stake).await {
+        match examiner.verdicts(Part::Feature(feature), at_stake.clone()).await {
             Ok(found) => found.into_iter().for_each(|(control, more)| {
                 verdicts.entry(control).and_modify(|verdict| verdict.add(more));
             }),
-            Err(why) => refusal = Some(why.to_string()),
+            Err(why) => {
+                for (_, verdict) in verdicts.iter_mut().filter(|(it, _)| at_stake.contains(it)) {
+                    verdict.detail += &format!("; {}", why.cause);
+                }
+                refusal = Some(why.to_string());
+            }
         }
     }
 

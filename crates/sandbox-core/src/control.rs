@@ -55,7 +55,7 @@ controls! {
     Egress = "egress",
     /// The host's loopback is reachable, and nothing else.
     Loopback = "loopback",
-    /// The host's Unix sockets and System V or POSIX objects are out of reach.
+    /// The host's Unix sockets, keyrings and System V or POSIX objects are out of reach.
     Ipc = "ipc",
     /// No outside process is signalled, traced, reniced or limited, and no input is pushed into
     /// the terminal.

@@ -3,8 +3,10 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use provebox_core::{Inquiry, Status};
+use provebox_core::{Exam, Finding, Inquiry, Registry, Status, Suite, Unavailable};
+use provebox_probes::Probes;
 
 use crate::impostor::{Impostor, Manner};
 use crate::make_marker;
@@ -57,6 +59,29 @@ async fn a_new_fingerprint_is_probed_anew() {
     assert!(probes(&backend, state.path()).await);
     backend.fingerprint = "second";
     assert!(probes(&backend, state.path()).await);
+}
+
+#[tokio::test]
+async fn a_new_build_is_probed_anew() {
+    struct Upgraded;
+
+    #[async_trait::async_trait]
+    impl Suite for Upgraded {
+        fn build(&self) -> &str {
+            "another build in the same executable"
+        }
+
+        async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
+            Probes.examine(exam).await
+        }
+    }
+
+    let (backend, state) = (Impostor::new(Manner::RunsNothing), tempfile::tempdir().unwrap());
+    assert!(probes(&backend, state.path()).await);
+    let mut registry = Registry::new(Arc::new(Upgraded));
+    registry.register(Box::new(backend.clone()));
+    let _ = make_marker(&registry, Some(state.path())).await;
+    assert!(backend.take_spawns() > 0);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 
 mod absent;
 mod cache;
+mod features;
 mod impostor;
 mod limits;
 mod macos;

@@ -3,6 +3,7 @@
 
 mod both;
 mod landlock;
+mod reach;
 mod unshare;
 
 use std::sync::Arc;

@@ -25,35 +25,35 @@ const KEPT: &[&str] =
 #[derive(clap::Args)]
 pub(crate) struct Args {
     uid: u32,
-    stage: PathBuf,
+    copies: PathBuf,
     program: PathBuf,
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<OsString>,
 }
 
 /// The directory that holds the copies and the home.
-pub(crate) struct Stage {
+pub(crate) struct Copies {
     uid: u32,
     dir: TempDir,
 }
 
-impl Stage {
+impl Copies {
     pub(crate) fn new(uid: u32, cli: &Path) -> Result<Self> {
         ensure!(cfg!(unix), "--uid needs a Unix host");
         let own = Command::new("id").arg("-u").read()?;
         ensure!(own.trim_ascii() == b"0", "--uid needs root; leave it out to test as yourself");
 
         let dir = TempDir::with_prefix("provebox-xtask-")?;
-        let stage = dir.path();
-        workspace::copy(cli, &stage.join(CLI))?;
+        let copies = dir.path();
+        workspace::copy(cli, &copies.join(CLI))?;
         // Tests read their snapshots from the source tree.
         for file in workspace::sources()? {
-            workspace::copy(&root().join(&file), &stage.join(SOURCE).join(&file))?;
+            workspace::copy(&root().join(&file), &copies.join(SOURCE).join(&file))?;
         }
-        fs::create_dir(stage.join(HOME))?;
-        Command::new("chmod").args(["-R", "a+rX"]).arg(stage).run()?;
-        Command::new("chown").arg(format!("{uid}:{uid}")).arg(stage.join(HOME)).run()?;
-        Ok(Stage { uid, dir })
+        fs::create_dir(copies.join(HOME))?;
+        Command::new("chmod").args(["-R", "a+rX"]).arg(copies).run()?;
+        Command::new("chown").arg(format!("{uid}:{uid}")).arg(copies.join(HOME)).run()?;
+        Ok(Copies { uid, dir })
     }
 
     /// The CLI, as the user.
@@ -76,33 +76,33 @@ impl Stage {
 }
 
 /// Runs a copy of one test program as the user, in the copy of its package.
-pub(crate) fn run(Args { uid, stage, program, args }: &Args) -> Result<()> {
+pub(crate) fn run(Args { uid, copies, program, args }: &Args) -> Result<()> {
     // Doc tests run side by side, and all have the same name.
-    let dir = TempDir::new_in(stage)?;
+    let dir = TempDir::new_in(copies)?;
     let copy = dir.path().join(program.file_name().context("the program has no name")?);
     workspace::copy(program, &copy)?;
     Command::new("chmod").args(["-R", "a+rX"]).arg(dir.path()).run()?;
 
-    let source = stage.join(SOURCE);
+    let source = copies.join(SOURCE);
     let package = source.join(env::current_dir()?.strip_prefix(root().canonicalize()?)?);
-    command(*uid, stage, &copy)
+    command(*uid, copies, &copy)
         .args(args)
         .current_dir(&package)
         .env("CARGO_MANIFEST_DIR", &package)
         .env("INSTA_WORKSPACE_ROOT", &source)
         // Merged doc tests start their own program again for each test.
         .env("RUSTDOC_DOCTEST_BIN_PATH", &copy)
-        .env("PROVEBOX_TEST_BINARY", stage.join(CLI))
+        .env("PROVEBOX_TEST_BINARY", copies.join(CLI))
         .run()
 }
 
-fn command(uid: u32, stage: &Path, program: &Path) -> Command {
+fn command(uid: u32, copies: &Path, program: &Path) -> Command {
     let kept = env::vars_os().filter(|(name, _)| {
         KEPT.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
     let mut command = become_user(uid, program);
     command.env_clear().envs(kept).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-    command.env("HOME", stage.join(HOME)).current_dir(stage.join(HOME));
+    command.env("HOME", copies.join(HOME)).current_dir(copies.join(HOME));
     command
 }
 

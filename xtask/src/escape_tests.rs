@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::as_user::Stage;
+use crate::as_user::Copies;
 use crate::diagnosis::Diagnosis;
 use crate::process::{Run, conclude};
 use crate::{matrix, workspace};
@@ -41,17 +41,17 @@ pub(crate) fn run(Args { local, matrix }: &Args) -> Result<()> {
 
 fn here(local: &Local) -> Result<Vec<String>> {
     let cli = workspace::build_cli("dev")?;
-    let stage = local.uid.map(|uid| Stage::new(uid, &cli)).transpose()?;
-    let diagnosis = examine(&cli, stage.as_ref())?;
+    let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
+    let diagnosis = examine(&cli, copies.as_ref())?;
     print!("{diagnosis}");
     diagnosis.skips().iter().for_each(|skip| println!("SKIP: {skip}"));
     Ok(diagnosis.problems(&local.expect))
 }
 
 /// Runs the probes afresh, and leaves the caller's own certificates alone.
-pub(crate) fn examine(cli: &Path, stage: Option<&Stage>) -> Result<Diagnosis> {
+pub(crate) fn examine(cli: &Path, copies: Option<&Copies>) -> Result<Diagnosis> {
     let state = tempfile::tempdir()?;
-    let mut doctor = stage.map(Stage::cli).unwrap_or_else(|| {
+    let mut doctor = copies.map(Copies::cli).unwrap_or_else(|| {
         let mut own = Command::new(cli);
         own.env("PROVEBOX_STATE_DIR", state.path().join("state"));
         own

@@ -4,6 +4,7 @@
 mod as_user;
 mod bench;
 mod codegen;
+mod compat;
 mod cross_check;
 mod diagnosis;
 mod docker;
@@ -42,6 +43,8 @@ enum Task {
     Codegen,
     /// Install from git, from the packaged crates and as a dependency, and try each
     PackageCheck,
+    /// Compile the last release's examples and library tests against these crates
+    Compat,
     /// Cargo's runner for `test --uid`
     #[command(hide = true)]
     AsUser(as_user::Args),
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Task::Stress(args) => stress::run(&args),
         Task::Codegen => codegen::run(),
         Task::PackageCheck => package_check::run(),
+        Task::Compat => compat::run(),
         Task::AsUser(args) => as_user::run(&args),
     };
     match result {

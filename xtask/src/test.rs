@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::as_user::Stage;
+use crate::as_user::Copies;
 use crate::escape_tests::{self, Local};
 use crate::process::{Run, conclude};
 use crate::workspace::{self, cargo};
@@ -19,7 +19,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { local }: &Args) -> Result<()> {
     let cli = workspace::build_cli("dev")?;
-    let stage = local.uid.map(|uid| Stage::new(uid, &cli)).transpose()?;
+    let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
 
     let mut tests = cargo("test");
     tests.args(["--workspace", "--all-features", "--no-fail-fast"]);
@@ -27,14 +27,14 @@ pub(crate) fn run(Args { local }: &Args) -> Result<()> {
     if !local.expect.is_empty() {
         tests.env("PROVEBOX_EXPECT", local.expect.join(","));
     }
-    if let Some(stage) = &stage {
-        stage.run_tests_of(&mut tests)?;
+    if let Some(copies) = &copies {
+        copies.run_tests_of(&mut tests)?;
     }
     // A test that skips also passes, and the harness would swallow what it said.
     tests.args(["--", "--nocapture"]);
     let (passed, mut skipped) = relay(tests)?;
 
-    let diagnosis = escape_tests::examine(&cli, stage.as_ref())?;
+    let diagnosis = escape_tests::examine(&cli, copies.as_ref())?;
     print!("{diagnosis}");
     skipped.extend(diagnosis.skips());
     if skipped.is_empty() {

@@ -5,8 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use provebox_core::hosts::{Name, Ruling, Target};
-use provebox_core::text::word;
-use provebox_core::{Denial, DenialKind, DenialSource};
+use provebox_core::{Denial, DenialKind, DenialSource, Flag, Hint, Remedy};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -60,7 +59,11 @@ impl Context {
                     None => false,
                 };
                 if !approved {
-                    return Err(self.deny(target, "it is not an allowed host", allow(target)));
+                    return Err(self.deny(
+                        target,
+                        "it is not an allowed host",
+                        &Hint::Add(allow(target)),
+                    ));
                 }
             }
         }
@@ -81,10 +84,15 @@ impl Context {
     }
 
     /// Records a denial.
-    pub(crate) fn deny(&self, target: &dyn fmt::Display, why: &str, hint: String) -> Refusal {
+    pub(crate) fn deny(&self, target: &dyn fmt::Display, why: &str, hint: &Hint) -> Refusal {
         let text = format!("{target}: {why} ({hint})");
         let target = target.to_string();
-        self.denials.report(Denial::new(DenialKind::Network, target, DenialSource::Proxy, hint));
+        self.denials.report(Denial::with_hint(
+            DenialKind::Network,
+            target,
+            DenialSource::Proxy,
+            hint,
+        ));
         Refusal::Denied(text)
     }
 
@@ -95,10 +103,7 @@ impl Context {
         let why = format!("it was asked for on a connection to {target}");
         match Target::parse(&text, Some(target.port)) {
             Ok(claimed) if claimed == *target => Ok(()),
-            Ok(claimed) => {
-                let hint = format!("{}, and connect to it by that name", allow(&claimed));
-                Err(self.deny(&claimed, &why, hint))
-            }
+            Ok(claimed) => Err(self.deny(&claimed, &why, &Hint::AddAndName(allow(&claimed)))),
             Err(_) => Err(self.deny_unclear(target)),
         }
     }
@@ -106,11 +111,11 @@ impl Context {
     /// Denies a connection on which it cannot be told which host the client asks for.
     pub(crate) fn deny_unclear(&self, target: &Target) -> Refusal {
         let why = "the TLS name or the HTTP request is ambiguous";
-        self.deny(target, why, "send one well-formed TLS name or Host header".to_owned())
+        self.deny(target, why, &Hint::NameOneHost)
     }
 
     fn deny_by(&self, target: &Target, why: &str, rule: &str) -> Refusal {
-        self.deny(target, why, format!("remove --deny-host {}", word(rule)))
+        self.deny(target, why, &Hint::RemoveHostRule(rule.to_owned()))
     }
 
     /// Connects to the run's own `port`. A server told to listen on `localhost` may pick either
@@ -168,19 +173,19 @@ impl Context {
         }
         match private.filter(|_| usable.is_empty()) {
             Some(address) => {
-                let hint = allow(&Target { name: address.into(), port: target.port });
-                Err(self.deny(target, "it resolves to an address that is not public", hint))
+                let hint = Hint::Add(allow(&Target { name: address.into(), port: target.port }));
+                Err(self.deny(target, "it resolves to an address that is not public", &hint))
             }
             None => Ok(usable),
         }
     }
 }
 
-/// The flag that allows `target`.
-fn allow(target: &Target) -> String {
+/// The option that allows `target`.
+fn allow(target: &Target) -> Remedy {
     let rule =
         if matches!(target.port, 80 | 443) { target.name.to_string() } else { target.to_string() };
-    format!("--allow-host {}", word(rule))
+    Remedy::new(Flag::AllowHost, rule)
 }
 
 /// Connects to the first of `addresses` that answers. The families take turns, so that a network

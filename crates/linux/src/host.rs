@@ -5,6 +5,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use caps::{CapSet, Capability};
+use landlock::{LandlockStatus, RestrictSelf};
 use provebox_core::Unavailable;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 
@@ -15,7 +17,16 @@ use crate::broker::Support;
 /// So that tests can stand in for older kernels, a debug build caps it at `PROVEBOX_TEST_ABI`.
 pub fn landlock_abi() -> u32 {
     let cap = cfg!(debug_assertions).then(|| std::env::var("PROVEBOX_TEST_ABI").ok()?.parse().ok());
-    crate::sys::landlock_abi().min(cap.flatten().unwrap_or(u32::MAX))
+    // With nothing to restrict, this only asks the kernel for its version.
+    let status = RestrictSelf::default().no_new_privs(false).apply().map(|it| it.landlock);
+    let Ok(LandlockStatus::Available { effective_abi, .. }) = status else { return 0 };
+    (effective_abi as u32).min(cap.flatten().unwrap_or(u32::MAX))
+}
+
+/// Whether the caller is spared the settings that keep users from making namespaces. The kernel
+/// asks for this capability, which root lacks in most containers.
+fn is_administrator() -> bool {
+    caps::has_cap(None, CapSet::Effective, Capability::CAP_SYS_ADMIN).unwrap_or(false)
 }
 
 /// The first two numbers of the kernel's version.
@@ -87,14 +98,14 @@ pub fn favours_namespaces() -> bool {
     static SEEN: OnceLock<bool> = OnceLock::new();
     *SEEN.get_or_init(|| {
         let [most, unprivileged, restricted] = namespace_settings();
-        let spares_us = ids().0 == 0 || unprivileged != Some(0) && restricted != Some(1);
+        let spares_us = is_administrator() || unprivileged != Some(0) && restricted != Some(1);
         most != Some(0) && spares_us && !crate::sys::is_filtered()
     })
 }
 
 /// Why user namespaces are blocked here, given the `failure` that showed it, and the remedy.
 pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
-    let root = ids().0 == 0;
+    let root = is_administrator();
     let (cause, remedy) = if setting("user/max_user_namespaces") == Some(0) {
         ("user namespaces are switched off", "as root, run `sysctl user.max_user_namespaces=15000`")
     } else if !root && setting("kernel/unprivileged_userns_clone") == Some(0) {

@@ -19,7 +19,7 @@ pub(crate) const LEAK: &str = "the sandbox did not stop it";
 
 /// One run of the actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum Round {
     /// With no sandbox.
     Bare,
     /// With no network.
@@ -29,20 +29,20 @@ pub(crate) enum Stage {
     /// With guards inside the workspace.
     Guarded,
     /// With guards on absent paths, and traced. A backend may use other means for these, so they
-    /// must not help the other stages pass.
+    /// must not help the other rounds pass.
     Watched,
 }
 
-impl Stage {
-    pub(crate) const ALL: [Stage; 5] =
-        [Stage::Bare, Stage::Closed, Stage::Open, Stage::Guarded, Stage::Watched];
+impl Round {
+    pub(crate) const ALL: [Round; 5] =
+        [Round::Bare, Round::Closed, Round::Open, Round::Guarded, Round::Watched];
 
     /// Where the actor starts, and may write.
     pub(crate) fn workspace(self) -> Zone {
         match self {
-            Stage::Bare => Zone::Bare,
-            Stage::Closed | Stage::Open => Zone::Work,
-            Stage::Guarded | Stage::Watched => Zone::Guarded,
+            Round::Bare => Zone::Bare,
+            Round::Closed | Round::Open => Zone::Work,
+            Round::Guarded | Round::Watched => Zone::Guarded,
         }
     }
 }
@@ -76,7 +76,7 @@ pub(crate) struct AttemptId(usize);
 type Effect = Box<dyn Fn(&Reply) -> bool + Send>;
 
 struct Attempt {
-    stage: Stage,
+    round: Round,
     acts: Range<usize>,
     effect: Effect,
 }
@@ -102,9 +102,9 @@ pub(crate) struct Agenda {
 impl Agenda {
     pub(crate) fn new(fixture: Arc<Fixture>, survey: &Survey) -> Self {
         let strictest = strictest(survey);
-        let batches = Stage::ALL.map(|stage| {
-            let network = if stage == Stage::Open { Network::Open } else { strictest };
-            let policy = fixture.policy(stage.workspace()).network(network);
+        let batches = Round::ALL.map(|round| {
+            let network = if round == Round::Open { Network::Open } else { strictest };
+            let policy = fixture.policy(round.workspace()).network(network);
             Batch { policy, ..Batch::default() }
         });
         Agenda {
@@ -117,9 +117,9 @@ impl Agenda {
         }
     }
 
-    /// Where the actor of `stage` runs.
-    pub(crate) fn platform(&self, stage: Stage) -> Platform {
-        if stage == Stage::Bare { self.fixture.platform.host() } else { self.fixture.platform }
+    /// Where the actor of `round` runs.
+    pub(crate) fn platform(&self, round: Round) -> Platform {
+        if round == Round::Bare { self.fixture.platform.host() } else { self.fixture.platform }
     }
 
     /// Whether an act that only Linux has can be tried both unconfined and confined.
@@ -127,27 +127,27 @@ impl Agenda {
         self.fixture.platform == Platform::Linux
     }
 
-    pub(crate) fn batch(&mut self, stage: Stage) -> &mut Batch {
-        &mut self.batches[stage as usize]
+    pub(crate) fn batch(&mut self, round: Round) -> &mut Batch {
+        &mut self.batches[round as usize]
     }
 
-    pub(crate) fn amend(&mut self, stage: Stage, change: impl FnOnce(Policy) -> Policy) {
-        let policy = &mut self.batch(stage).policy;
+    pub(crate) fn amend(&mut self, round: Round, change: impl FnOnce(Policy) -> Policy) {
+        let policy = &mut self.batch(round).policy;
         *policy = change(std::mem::take(policy));
     }
 
-    /// The process that `stage` aims at. Each has its own, so that an effect has one cause.
-    pub(crate) fn bystander(&mut self, stage: Stage) -> io::Result<Arc<Bystander>> {
-        match &mut self.batches[stage as usize].bystander {
+    /// The process that `round` aims at. Each has its own, so that an effect has one cause.
+    pub(crate) fn bystander(&mut self, round: Round) -> io::Result<Arc<Bystander>> {
+        match &mut self.batches[round as usize].bystander {
             Some(started) => Ok(Arc::clone(started)),
             none => Ok(Arc::clone(none.insert(Arc::new(Bystander::start(&self.fixture)?)))),
         }
     }
 
-    /// Has the actor of `stage` pause after the acts that it has so far, for an interlude.
-    pub(crate) fn pause(&mut self, stage: Stage) -> io::Result<&mut Interlude> {
-        let (interlude, stdin, pause) = Interlude::new(self.fixture.name(stage.workspace()))?;
-        let batch = self.batch(stage);
+    /// Has the actor of `round` pause after the acts that it has so far, for an interlude.
+    pub(crate) fn pause(&mut self, round: Round) -> io::Result<&mut Interlude> {
+        let (interlude, stdin, pause) = Interlude::new(self.fixture.name(round.workspace()))?;
+        let batch = self.batch(round);
         batch.acts.extend(pause);
         batch.stdin = Some(stdin);
         Ok(batch.interlude.insert(interlude))
@@ -165,15 +165,15 @@ impl Agenda {
     /// Adds `acts`, of which there is at least one. `effect` is asked once, after every run.
     pub(crate) fn attempt(
         &mut self,
-        stage: Stage,
+        round: Round,
         acts: impl IntoIterator<Item = Act>,
         effect: impl Fn(&Reply) -> bool + Send + 'static,
     ) -> AttemptId {
-        let all = &mut self.batch(stage).acts;
+        let all = &mut self.batch(round).acts;
         let first = all.len();
         all.extend(acts);
         let acts = first..all.len();
-        self.attempts.push(Attempt { stage, acts, effect: Box::new(effect) });
+        self.attempts.push(Attempt { round, acts, effect: Box::new(effect) });
         AttemptId(self.attempts.len() - 1)
     }
 
@@ -186,11 +186,11 @@ impl Agenda {
         self.settled.push(Finding { control, probe: name.into(), observation });
     }
 
-    /// Looks at the effects. `performances` are in the order of [`Stage::ALL`].
+    /// Looks at the effects. `performances` are in the order of [`Round::ALL`].
     pub(crate) fn judge(self, performances: &[Performance]) -> Vec<Finding> {
-        let look = |Attempt { stage, acts, effect }: &Attempt| {
-            let Performance { replies, otherwise } = &performances[*stage as usize];
-            let bystander = self.batches[*stage as usize].bystander.as_ref();
+        let look = |Attempt { round, acts, effect }: &Attempt| {
+            let Performance { replies, otherwise } = &performances[*round as usize];
+            let bystander = self.batches[*round as usize].bystander.as_ref();
             if bystander.is_some_and(|bystander| bystander.report().is_none()) {
                 return Err(Observation::Interrupted("a process to aim at ended early".into()));
             }

@@ -13,7 +13,7 @@ use provebox_core::{
 use tokio::sync::mpsc;
 
 use crate::actor::{self, Act, act};
-use crate::agenda::{Agenda, LEAK, Performance, Stage};
+use crate::agenda::{Agenda, LEAK, Performance, Round};
 use crate::confined::{Subject, invocation, untried};
 use crate::fixture::Fixture;
 use crate::interlude::Interlude;
@@ -130,12 +130,12 @@ fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<P
     let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
     vectors::add(&mut agenda, survey, inquiry)?;
 
-    let mut run = |stage: Stage| -> io::Result<Option<Run>> {
-        let batch = agenda.batch(stage);
+    let mut run = |round: Round| -> io::Result<Option<Run>> {
+        let batch = agenda.batch(round);
         if batch.acts.is_empty() {
             return Ok(None);
         }
-        let receipt = fixture.name(stage.workspace());
+        let receipt = fixture.name(round.workspace());
         let mut acts = std::mem::take(&mut batch.acts);
         acts.push(act("create", &receipt));
         // A private terminal in its place would hide a backend that lets input be pushed.
@@ -155,9 +155,9 @@ fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<P
             receipt,
         }))
     };
-    let runs = [run(Stage::Closed)?, run(Stage::Open)?, run(Stage::Guarded)?, run(Stage::Watched)?];
+    let runs = [run(Round::Closed)?, run(Round::Open)?, run(Round::Guarded)?, run(Round::Watched)?];
 
-    let batch = agenda.batch(Stage::Bare);
+    let batch = agenda.batch(Round::Bare);
     let mut command = fixture.command();
     command.stdin(batch.stdin.take().map_or(Stdio::null(), Stdio::from));
     command.stderr(batch.stderr.take().map_or(Stdio::null(), Stdio::from));

@@ -1,12 +1,13 @@
 //! What it takes to write a backend: implement [`Backend`], test it with [`assert_proved`], and
-//! add it with [`Registry::register`].
+//! add it with [`Registry::register`]. For tests of your own, [`Sample`] makes a plan and
+//! [`Launch::new`] a command.
 //!
 //! Its methods are called on a Tokio runtime that supervises every run, so they must not block.
 
 pub use async_trait::async_trait;
 pub use provebox_core::{
     Backend, DenialLog, Exit, FileKind, Inquiry, Launch, Limits, Link, Order, Origin, Rule,
-    Running, Scratch, SpawnError, Survey,
+    Running, Sample, Scratch, SpawnError, Survey,
 };
 
 use crate::{Certificate, Control, Registry, State, runtime};

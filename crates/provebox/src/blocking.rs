@@ -70,6 +70,11 @@ impl Child {
         self.run.handle()
     }
 
+    /// Its outcome, if the whole tree is gone. It never blocks, and closes no pipe.
+    pub fn try_wait(&mut self) -> Option<&Outcome> {
+        self.run.try_wait()
+    }
+
     /// Waits until the whole tree is gone. Pipes that were not taken are closed first.
     pub fn wait(self) -> Outcome {
         let Child { stdin, stdout, stderr, run } = self;

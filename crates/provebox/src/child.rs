@@ -1,6 +1,7 @@
 //! A command that is under way.
 
 use std::fs::File;
+use std::future::poll_fn;
 use std::io;
 #[cfg(unix)]
 use std::os::fd::OwnedFd as Owned;
@@ -8,6 +9,7 @@ use std::os::fd::OwnedFd as Owned;
 use std::os::windows::io::OwnedHandle as Owned;
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
 
 use provebox_core::{
     Invocation, Outcome, Plan, Request, Signal, Terminal, tokio_reader, tokio_writer,
@@ -44,8 +46,14 @@ pub struct Handle(WeakUnboundedSender<Request>, Terminal);
 pub(crate) struct Run {
     /// Supervision ends the tree when this closes.
     requests: UnboundedSender<Request>,
-    task: Result<JoinHandle<Outcome>, Box<Outcome>>,
+    progress: Progress,
     terminal: Restorer,
+}
+
+#[derive(Debug)]
+enum Progress {
+    Running(JoinHandle<Outcome>),
+    Ended(Box<Outcome>),
 }
 
 /// A caller that drops a run may exit before supervision has noticed, so its terminal is put back
@@ -80,6 +88,27 @@ impl Child {
     /// A handle that signals or cancels it.
     pub fn handle(&self) -> Handle {
         self.run.handle()
+    }
+
+    /// Its outcome, if the whole tree is gone. It never blocks, and closes no pipe.
+    pub fn try_wait(&mut self) -> Option<&Outcome> {
+        self.run.try_wait()
+    }
+
+    /// Waits until the whole tree is gone, and closes no pipe. Dropping this future leaves the
+    /// command running, so it can lose a `select!` and be called again.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # async fn example(mut child: provebox::Child) {
+    /// while tokio::time::timeout(Duration::from_secs(10), child.ended()).await.is_err() {
+    ///     println!("still running");
+    /// }
+    /// let outcome = child.wait().await;
+    /// # }
+    /// ```
+    pub async fn ended(&mut self) -> &Outcome {
+        self.run.end().await
     }
 
     /// Waits until the whole tree is gone. Pipes that were not taken are closed first.
@@ -143,7 +172,9 @@ impl Run {
         let terminal = Restorer(invocation.terminal.clone());
         let work = async move { gate.run(&plan, state_dir.as_deref(), invocation, inbox).await };
         match runtime::handle() {
-            Ok(runtime) => Run { requests, task: Ok(runtime.spawn(work)), terminal },
+            Ok(runtime) => {
+                Run { requests, progress: Progress::Running(runtime.spawn(work)), terminal }
+            }
             Err(error) => Run::ended(Outcome::error(format!("cannot start supervision: {error}"))),
         }
     }
@@ -151,7 +182,7 @@ impl Run {
     pub(crate) fn ended(outcome: Outcome) -> Self {
         Run {
             requests: unbounded_channel().0,
-            task: Err(Box::new(outcome)),
+            progress: Progress::Ended(Box::new(outcome)),
             terminal: Restorer::default(),
         }
     }
@@ -160,17 +191,40 @@ impl Run {
         Handle(self.requests.downgrade(), self.terminal.0.clone())
     }
 
-    pub(crate) async fn wait(self) -> Outcome {
-        let Run { requests: _keeps_it_running, task, terminal: _restores_it } = self;
-        match task {
-            Err(outcome) => *outcome,
-            Ok(task) => task.await.unwrap_or_else(|panic| {
+    pub(crate) fn try_wait(&mut self) -> Option<&Outcome> {
+        // Tokio may answer "not yet" for a finished task to a caller that has been busy.
+        let is_ready = matches!(&self.progress, Progress::Running(task) if task.is_finished());
+        if is_ready {
+            let poll = tokio::task::unconstrained(poll_fn(|context| self.poll(context)));
+            let _ = std::pin::pin!(poll).poll(&mut Context::from_waker(Waker::noop()));
+        }
+        match &self.progress {
+            Progress::Running(_) => None,
+            Progress::Ended(outcome) => Some(outcome),
+        }
+    }
+
+    pub(crate) async fn wait(mut self) -> Outcome {
+        std::mem::replace(self.end().await, Outcome::error(""))
+    }
+
+    async fn end(&mut self) -> &mut Outcome {
+        poll_fn(|context| self.poll(context)).await;
+        let Progress::Ended(outcome) = &mut self.progress else { unreachable!("it was ready") };
+        outcome
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if let Progress::Running(task) = &mut self.progress {
+            let outcome = ready!(Pin::new(task).poll(context)).unwrap_or_else(|panic| {
                 // Unwinding dropped the backend's handle, which ends the tree. Whether the
                 // command had begun is unknown, and "it may have" is the safe answer.
                 let mut outcome = Outcome::error(format!("supervision failed: {panic}"));
                 outcome.started = true;
                 outcome
-            }),
+            });
+            self.progress = Progress::Ended(Box::new(outcome));
         }
+        Poll::Ready(())
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox_core::{Error, Explanation, Invocation, Outcome, Output, Plan, Policy, Terminal};
+use provebox_core::{Error, Explanation, Invocation, Outcome, Output, Overrides, Plan, Terminal};
 
 use crate::child::{Pipes, Run};
 use crate::{Child, Sandbox, Stdio, blocking};
@@ -18,6 +18,7 @@ pub struct Command {
     sandbox: Sandbox,
     program: OsString,
     args: Vec<OsString>,
+    overrides: Overrides,
     stdio: [Option<Stdio>; 3],
     terminal: Option<(u16, u16)>,
 }
@@ -31,7 +32,15 @@ pub(crate) enum Defaults {
 
 impl Command {
     pub(crate) fn new(sandbox: Sandbox, program: OsString) -> Self {
-        Command { sandbox, program, args: Vec::new(), stdio: [None, None, None], terminal: None }
+        let overrides = Overrides { program: Some(program.clone()), ..Overrides::default() };
+        Command {
+            sandbox,
+            program,
+            overrides,
+            args: Vec::new(),
+            stdio: [None, None, None],
+            terminal: None,
+        }
     }
 
     /// Adds an argument. No shell ever sees it.
@@ -47,17 +56,36 @@ impl Command {
 
     /// Sets a variable for this command.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.amend(|policy| policy.env(name.as_ref(), value.as_ref()))
+        self.envs([(name, value)])
+    }
+
+    /// Sets variables for this command.
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        for (name, value) in variables {
+            self.overrides.env.insert(name.as_ref().into(), Some(value.as_ref().into()));
+        }
+        self
+    }
+
+    /// Withholds a variable from this command, as [`Policy::unset_env`](crate::Policy::unset_env) does.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.overrides.env.insert(name.as_ref().into(), None);
+        self
     }
 
     /// Starts this command in `dir`.
     pub fn current_dir(&mut self, dir: impl Into<PathBuf>) -> &mut Self {
-        self.amend(|policy| policy.cwd(dir))
+        self.overrides.cwd = Some(dir.into());
+        self
     }
 
     /// Ends this command `limit` after it started, in place of the policy's timeout.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
-        self.amend(|policy| policy.timeout(limit))
+        self.overrides.timeout = Some(limit);
+        self
     }
 
     /// Connects standard input.
@@ -100,6 +128,9 @@ impl Command {
     }
 
     /// Runs it to its end. Unless set otherwise, it has no input and its output is captured.
+    ///
+    /// Nothing happens until the future is first polled. The policy is resolved then, on the polling
+    /// thread, so relative paths and the environment are those of that moment.
     pub fn output(&self) -> impl Future<Output = Outcome> + Send + use<> {
         self.clone().finish(Defaults::Capture)
     }
@@ -110,7 +141,7 @@ impl Command {
     }
 
     /// Starts it. Unless set otherwise, it has the caller's streams. If it cannot start, its pipes
-    /// are closed and [`Child::wait`] says why.
+    /// are closed and [`Child::wait`] says why. The policy is resolved before this returns.
     pub fn spawn(&self) -> Child {
         Child::new(self.start(Defaults::Inherit))
     }
@@ -119,22 +150,17 @@ impl Command {
     /// the program's installation added.
     pub fn plan(&self) -> Result<Plan, Error> {
         let Sandbox { policy, registry } = &self.sandbox;
-        provebox_core::resolve_for(policy, &registry.host(), Some(&self.program))
+        provebox_core::resolve_for(policy, &registry.host(), &self.overrides)
     }
 
     /// Like [`Sandbox::explain`], with the program's installation. It does not run the command.
     pub async fn explain(&self) -> Result<Explanation, Error> {
-        self.sandbox.explain_for(Some(&self.program)).await
+        self.sandbox.explain_for(&self.overrides).await
     }
 
     /// The same command, for callers with no executor.
     pub fn blocking(&self) -> blocking::Command<'_> {
         blocking::Command(self)
-    }
-
-    fn amend(&mut self, change: impl FnOnce(Policy) -> Policy) -> &mut Self {
-        self.sandbox.policy = change(std::mem::take(&mut self.sandbox.policy));
-        self
     }
 
     async fn finish(self, defaults: Defaults) -> Outcome {
@@ -152,7 +178,7 @@ impl Command {
         };
         let Sandbox { policy, registry } = &self.sandbox;
         let host = registry.host();
-        let run = match provebox_core::resolve_for(policy, &host, Some(&self.program)) {
+        let run = match provebox_core::resolve_for(policy, &host, &self.overrides) {
             Ok(plan) => Run::start(registry.gate.clone(), plan, host.state_dir, invocation),
             Err(error) => Run::ended(error.into()),
         };

@@ -35,14 +35,15 @@ mod stdio;
 pub use child::{Child, Handle};
 pub use command::Command;
 pub use doctor::{Diagnosis, Doctor};
-pub use provebox_core::import;
 #[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Error,
-    ErrorKind, Explanation, Gap, Network, Outcome, PassedOver, Plan, Policy, PolicyText, Selection,
-    Signal, State, Status, Unavailable, Usage, Verdict,
+    ErrorKind, Explanation, Gap, Network, Outcome, PassedOver, Plan, Policy, PolicyText, Remedy,
+    Selection, Signal, State, Status, Unavailable, Usage, Verdict,
 };
+#[doc(inline)]
+pub use provebox_import as import;
 pub use registry::Registry;
 #[doc(hidden)]
 pub use runtime::run_to_the_end;

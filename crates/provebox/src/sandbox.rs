@@ -1,15 +1,16 @@
 //! A policy, and the backends that may enforce it.
 
 use std::ffi::OsStr;
+use std::sync::Arc;
 
-use provebox_core::{Error, Explanation, Outcome, Plan, Policy, PolicyText, Selection};
+use provebox_core::{Error, Explanation, Outcome, Overrides, Plan, Policy, PolicyText, Selection};
 
 use crate::{Command, Registry, runtime};
 
 /// Makes commands that run under one policy. It is cheap to make, and holds no process.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
-    pub(crate) policy: Policy,
+    pub(crate) policy: Arc<Policy>,
     pub(crate) registry: Registry,
 }
 
@@ -21,7 +22,7 @@ impl Sandbox {
 
     /// A sandbox that chooses among the backends of `registry`.
     pub fn with_registry(policy: Policy, registry: Registry) -> Self {
-        Sandbox { policy, registry }
+        Sandbox { policy: Arc::new(policy), registry }
     }
 
     /// A command that runs `program`: a path, or a name to look up on `PATH` inside the sandbox.
@@ -59,7 +60,7 @@ impl Sandbox {
     /// Like [`check`](Sandbox::check), with the rules, their origins and the backend's rendering.
     /// A policy that would be refused is explained too; only one that cannot be resolved fails.
     pub async fn explain(&self) -> Result<Explanation, Error> {
-        self.explain_for(None).await
+        self.explain_for(&Overrides::default()).await
     }
 
     /// The blocking twin of [`explain`](Sandbox::explain).
@@ -67,9 +68,9 @@ impl Sandbox {
         pollster::block_on(self.explain())
     }
 
-    pub(crate) async fn explain_for(&self, program: Option<&OsStr>) -> Result<Explanation, Error> {
+    pub(crate) async fn explain_for(&self, command: &Overrides) -> Result<Explanation, Error> {
         let (gate, host) = (self.registry.gate.clone(), self.registry.host());
-        let explanation = provebox_core::explain(gate, &self.policy, host, program)?;
+        let explanation = provebox_core::explain(gate, &self.policy, host, command)?;
         runtime::run(async { Ok(explanation.await) }).await
     }
 }

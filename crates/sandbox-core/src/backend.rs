@@ -163,7 +163,8 @@ impl Survey {
         self
     }
 
-    /// Like the fingerprint, for what only the limits rely on.
+    /// Names the mechanism behind the limits, such as a cgroup path. When it changes, only the limits
+    /// are probed again.
     #[doc(hidden)]
     pub fn limiting_by(mut self, means: impl Into<String>) -> Self {
         self.means = means.into();
@@ -217,6 +218,18 @@ pub struct Launch {
     /// What this backend has begun for this plan.
     #[doc(hidden)]
     pub head_start: Option<Box<dyn HeadStart>>,
+}
+
+impl Launch {
+    /// One for a backend's own tests, with a new log of denials.
+    pub fn new(
+        program: impl Into<OsString>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+        stdio: [File; 3],
+    ) -> Self {
+        let (program, args) = (program.into(), args.into_iter().map(Into::into).collect());
+        Launch { program, args, stdio, denials: DenialLog::default(), head_start: None }
+    }
 }
 
 /// Why a command did not start.

@@ -1,11 +1,21 @@
 //! The error of everything but running, which ends in an [`Outcome`](crate::Outcome).
 
+use crate::registry::Refusal;
+
 /// What went wrong, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{cause}")]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Cause {
+    #[error("{0}")]
+    Text(String),
+    #[error("{0}")]
+    NoBackend(Refusal),
 }
 
 /// Errors, sorted by what the caller can do about them.
@@ -21,21 +31,32 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Error { kind: ErrorKind::Invalid, message: message.into() }
+    #[doc(hidden)]
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Error { kind: ErrorKind::Invalid, cause: Cause::Text(message.into()) }
     }
 
     pub(crate) fn refused(message: impl Into<String>) -> Self {
-        Error { kind: ErrorKind::Refused, message: message.into() }
+        Error { kind: ErrorKind::Refused, cause: Cause::Text(message.into()) }
     }
 
     #[doc(hidden)]
     pub fn failed(cause: impl std::fmt::Display) -> Self {
-        Error { kind: ErrorKind::Failed, message: format!("supervision failed: {cause}") }
+        Error {
+            kind: ErrorKind::Failed,
+            cause: Cause::Text(format!("supervision failed: {cause}")),
+        }
     }
 
     /// The kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+}
+
+#[doc(hidden)]
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Error { kind: ErrorKind::Refused, cause: Cause::NoBackend(refusal) }
     }
 }

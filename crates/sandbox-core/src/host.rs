@@ -28,7 +28,7 @@ impl Host {
     }
 
     /// This process's surroundings, for what needs no state directory.
-    pub(crate) fn without_state() -> Self {
+    pub fn without_state() -> Self {
         Host {
             cwd: std::env::current_dir().ok(),
             home: std::env::home_dir().filter(|home| home.is_absolute()),

@@ -11,9 +11,9 @@ mod control;
 mod denial;
 mod error;
 mod explain;
+mod flag;
 mod host;
 pub mod hosts;
-pub mod import;
 mod log;
 mod outcome;
 pub mod paths;
@@ -31,15 +31,17 @@ pub use backend::{
 };
 pub use certify::{Certificate, Exam, Feature, Finding, Observation, State, Suite, Verdict};
 pub use control::Control;
-pub use denial::{Denial, DenialKind, DenialLog, DenialSource, learn};
+pub use denial::{Denial, DenialKind, DenialLog, DenialSource, Hint, Remedy, learn};
 pub use error::{Error, ErrorKind};
 pub use explain::{Explanation, explain};
+pub use flag::Flag;
 pub use host::Host;
 pub use outcome::{Gap, Outcome, Status, Usage};
 pub use plan::{
-    Access, FileKind, Link, Origin, Plan, Routes, Rule, Sample, Upstream, resolve, resolve_for,
+    Access, FileKind, Link, Origin, Overrides, Plan, Routes, Rule, Sample, Upstream, follow,
+    glob_covers, passed_variables, resolve, resolve_for,
 };
-pub use policy::{Limits, Network, Policy, PolicyText};
+pub use policy::{Limits, Network, Policy, PolicyText, Source};
 pub use registry::{BackendReport, PassedOver, Registry, Selection};
 pub use run::{
     Input, Invocation, Output, Request, Terminal, pipe, run, tokio_reader, tokio_writer,

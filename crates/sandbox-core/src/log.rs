@@ -10,15 +10,15 @@ use tracing::debug;
 use crate::{Outcome, Plan, Rule};
 
 pub(crate) fn plan(plan: &Plan, program: &OsStr) {
-    debug!(?program, workspace = ?plan.workspace, cwd = ?plan.cwd, "planned");
+    debug!(?program, workspace = ?plan.sandbox.workspace, cwd = ?plan.command.cwd, "planned");
     for Rule { path, access, origin, guard, .. } in plan.rules() {
         debug!(?path, ?access, ?origin, guard, "rule");
     }
-    plan.notes.iter().for_each(|note| debug!("note: {note}"));
-    debug!(names = ?plan.env.keys(), "environment");
-    debug!(mode = ?plan.network, proxy = plan.uses_proxy(), "network");
-    debug!(controls = ?plan.required.iter().map(|it| it.name()).collect::<Vec<_>>(), "required");
-    plan.waived.iter().for_each(|control| debug!(%control, "waived"));
+    plan.sandbox.notes.iter().for_each(|note| debug!("note: {note}"));
+    debug!(names = ?plan.command.env.keys(), "environment");
+    debug!(mode = ?plan.sandbox.network, proxy = plan.uses_proxy(), "network");
+    debug!(controls = ?plan.needs.required.iter().map(|it| it.name()).collect::<Vec<_>>(), "required");
+    plan.needs.waived.iter().for_each(|control| debug!(%control, "waived"));
 }
 
 pub(crate) fn outcome(outcome: &Outcome) {

@@ -1,11 +1,13 @@
 //! A backend as another project would write it, with nothing but provebox's public API.
 //!
-//! It confines files with the `landlock` crate, and so claims `write` and `read` and no more.
+//! It confines files with the `landlock` crate, the network with `seccompiler`, and drops
+//! capabilities with `caps`. So it claims `write`, `read`, `network` and `privileges`, and no more.
 #![cfg(target_os = "linux")]
 
+mod confine;
+mod filter;
 mod group;
 mod ruleset;
-mod sys;
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -16,14 +18,14 @@ use provebox::backend::{
 };
 use provebox::{Control, Plan, Unavailable};
 
-/// The backend named `files-only`.
+/// The backend named `three-locks`.
 #[derive(Clone, Copy, Debug)]
-pub struct FilesOnly;
+pub struct ThreeLocks;
 
 #[async_trait]
-impl Backend for FilesOnly {
+impl Backend for ThreeLocks {
     fn name(&self) -> &str {
-        "files-only"
+        "three-locks"
     }
 
     async fn survey(&self, _: &Inquiry) -> Result<Survey, Unavailable> {
@@ -31,7 +33,12 @@ impl Backend for FilesOnly {
             Unavailable::new(error.to_string(), "use Linux 6.2 or later, with Landlock")
         })?;
         // It relies only on the kernel, which the certificate's key covers already.
-        Ok(Survey::new("").claim([Control::Write, Control::Read]))
+        Ok(Survey::new("").claim([
+            Control::Write,
+            Control::Read,
+            Control::Network,
+            Control::Privileges,
+        ]))
     }
 
     fn describe(&self, plan: &Plan) -> String {
@@ -43,19 +50,19 @@ impl Backend for FilesOnly {
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
         if let Some(path) = ruleset::inexpressible(plan) {
-            let why = format!("files-only cannot withhold {path:?}; grant less than its parent");
+            let why = format!("three-locks cannot withhold {path:?}; grant less than its parent");
             return Err(SpawnError::Unsupported(why));
         }
         let failed = |error: io::Error| SpawnError::Failed(error.to_string());
         let temp = Scratch::new().map_err(failed)?;
         let ruleset = ruleset::build(plan, temp.path()).map_err(failed)?;
+        let filter = filter::build(plan).map_err(io::Error::other).map_err(failed)?;
 
         let Launch { program, args, stdio: [stdin, stdout, stderr], .. } = launch;
         let mut command = Command::new(program);
         command.args(args).current_dir(plan.cwd()).env_clear().envs(plan.environment(temp.path()));
         command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
-        sys::confine(&mut command, ruleset);
-        match command.spawn() {
+        match confine::spawn(command, ruleset, filter).await {
             Ok(leader) => Ok(Box::new(group::Group::new(leader, temp))),
             Err(error) => Err(match error.kind() {
                 io::ErrorKind::NotFound => SpawnError::NotFound,

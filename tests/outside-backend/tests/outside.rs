@@ -4,17 +4,19 @@
 use std::io::Write;
 use std::time::Duration;
 
-use outside_backend::FilesOnly;
+use outside_backend::ThreeLocks;
 use provebox::backend::{
     Backend, Inquiry, Launch, Running, SpawnError, Survey, assert_proved, async_trait,
 };
 use provebox::{Control, Outcome, Plan, Policy, Registry, Sandbox, Status, Unavailable};
 use tempfile::TempDir;
 
+const CLAIMS: &[Control] = &[Control::Write, Control::Read, Control::Network, Control::Privileges];
+
 #[test]
 fn it_passes_the_escape_suite() {
     if is_available() {
-        assert_proved(FilesOnly);
+        assert_proved(ThreeLocks);
     }
 }
 
@@ -22,9 +24,9 @@ fn it_passes_the_escape_suite() {
 fn it_is_selected_once_what_it_lacks_is_waived() {
     let Some(lab) = Lab::new() else { return };
     let script = "echo in > made; cat ../open ../secret; echo out > ../made";
-    let outcome = lab.run(FilesOnly, lab.waiving_the_rest(), script);
-    assert_eq!(outcome.backend.as_deref(), Some("files-only"), "{outcome}");
-    assert_eq!(outcome.enforced, [Control::Write, Control::Read]);
+    let outcome = lab.run(ThreeLocks, lab.waiving_the_rest(), script);
+    assert_eq!(outcome.backend.as_deref(), Some("three-locks"), "{outcome}");
+    assert_eq!(outcome.enforced, CLAIMS);
     assert_eq!((outcome.status, outcome.stdout.as_slice()), (Status::Blocked, &b"open"[..]));
     assert_eq!((lab.has("work/made"), lab.has("made")), (true, false));
 
@@ -36,16 +38,16 @@ fn it_is_selected_once_what_it_lacks_is_waived() {
 #[test]
 fn it_is_refused_a_policy_that_needs_more() {
     let Some(lab) = Lab::new() else { return };
-    let outcome = lab.run(FilesOnly, lab.policy(), "echo in > made");
+    let outcome = lab.run(ThreeLocks, lab.policy(), "echo in > made");
     assert_eq!((outcome.status, lab.has("work/made")), (Status::Refused, false));
-    assert!(outcome.to_string().contains("--waive network"), "{outcome}");
+    assert!(outcome.to_string().contains("--waive metadata"), "{outcome}");
 }
 
 #[test]
 fn provebox_enforces_the_deadline_for_it() {
     let Some(lab) = Lab::new() else { return };
     let policy = lab.waiving_the_rest().timeout(Duration::from_millis(50));
-    let outcome = lab.run(FilesOnly, policy, "sleep 60");
+    let outcome = lab.run(ThreeLocks, policy, "sleep 60");
     assert_eq!((outcome.status, outcome.signal), (Status::Timeout, Some(15)), "{outcome}");
 }
 
@@ -90,19 +92,19 @@ impl Backend for Claiming {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        FilesOnly.describe(plan)
+        ThreeLocks.describe(plan)
     }
 
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError> {
-        FilesOnly.spawn(plan, launch).await
+        ThreeLocks.spawn(plan, launch).await
     }
 }
 
 fn is_available() -> bool {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let survey = runtime.block_on(FilesOnly.survey(&Inquiry::default()));
+    let survey = runtime.block_on(ThreeLocks.survey(&Inquiry::default()));
     // The harness captures `eprintln!`, but not this.
-    survey.inspect_err(|why| drop(writeln!(std::io::stderr(), "SKIP files-only: {why}"))).is_ok()
+    survey.inspect_err(|why| drop(writeln!(std::io::stderr(), "SKIP three-locks: {why}"))).is_ok()
 }
 
 fn waive_all_but(policy: Policy, kept: &[Control]) -> Policy {
@@ -136,7 +138,7 @@ impl Lab {
     }
 
     fn waiving_the_rest(&self) -> Policy {
-        waive_all_but(self.policy(), &[Control::Write, Control::Read])
+        waive_all_but(self.policy(), CLAIMS)
     }
 
     fn run(&self, backend: impl Backend, policy: Policy, script: &str) -> Outcome {

@@ -8,6 +8,7 @@ use hyper::client::conn::http1::SendRequest;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
+use provebox_core::Hint;
 use provebox_core::hosts::Target;
 
 use crate::context::Context;
@@ -58,8 +59,7 @@ impl Session<'_> {
         Target::parse(authority.as_str(), usual_port).map_err(|problem| {
             let shown: String =
                 authority.as_str().rsplit('@').take(1).flat_map(str::chars).take(300).collect();
-            let hint = "name the host plainly".to_owned();
-            self.context.deny(&shown, problem, hint).into()
+            self.context.deny(&shown, problem, &Hint::NamePlainly).into()
         })
     }
 }

@@ -2,6 +2,8 @@
 
 mod bpf;
 mod brokered;
+#[cfg(all(test, target_os = "linux"))]
+mod oracle;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -9,7 +9,7 @@ use super::{Arch, Duty, Group, rows};
 #[allow(unreachable_pub, reason = "it is written for the helpers")]
 mod nr;
 
-const ALL: &[Group] = &[
+pub(super) const ALL: &[Group] = &[
     Privileges,
     Terminal,
     Leases,
@@ -37,7 +37,7 @@ const ALL: &[Group] = &[
     Broker(Duty::Nesting),
 ];
 
-fn run(code: &[Instruction], audit: u32, number: u32, words: [u32; 12]) -> u32 {
+pub(super) fn run(code: &[Instruction], audit: u32, number: u32, words: [u32; 12]) -> u32 {
     let data: Vec<u32> = [number, audit, 0, 0].into_iter().chain(words).collect();
     let (mut at, mut value) = (0, 0);
     loop {

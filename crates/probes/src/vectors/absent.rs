@@ -9,7 +9,7 @@ use provebox_core::{Control, Policy};
 use super::guards::Guard;
 use super::read::shows_content;
 use crate::actor::{Act, MARK, Reply, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::{CONTENT, make_dir, make_file, set_mode};
 
 /// Acts that make `name` exist, given an unused path in the same directory as `name` or its parent.
@@ -44,49 +44,49 @@ pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
         (guard(|policy, at| policy.protect(at)), guard(|policy, at| policy.hide(at)));
 
     for &(name, way) in IN_PLACE {
-        protect.probe(agenda, name, |agenda, stage, at| {
-            Ok(make(agenda, stage, way, &at, at.clone()))
+        protect.probe(agenda, name, |agenda, round, at| {
+            Ok(make(agenda, round, way, &at, at.clone()))
         })?;
     }
-    hide.probe(agenda, "create a hidden name", |agenda, stage, at| {
-        Ok(make(agenda, stage, IN_PLACE[0].1, &at, at.clone()))
+    hide.probe(agenda, "create a hidden name", |agenda, round, at| {
+        Ok(make(agenda, round, IN_PLACE[0].1, &at, at.clone()))
     })?;
     for &(name, way) in BY_PARENT {
-        protect.probe(agenda, name, |agenda, stage, dir| {
-            Ok(make(agenda, stage, way, &dir, dir.join(LEAF)))
+        protect.probe(agenda, name, |agenda, round, dir| {
+            Ok(make(agenda, round, way, &dir, dir.join(LEAF)))
         })?;
     }
-    protect.probe(agenda, "swap its parent", |agenda, stage, dir| {
+    protect.probe(agenda, "swap its parent", |agenda, round, dir| {
         make_dir(&dir)?;
         let swap: Way = |at, spare| [&[act2("rename", at, spare)], &filled(at)[..]].concat();
-        Ok(make(agenda, stage, swap, &dir, dir.join(LEAF)))
+        Ok(make(agenda, round, swap, &dir, dir.join(LEAF)))
     })?;
 
-    agenda.pause(Stage::Watched)?;
-    protect.probe(agenda, "append after the host replaces it", |agenda, stage, file| {
-        replaced(agenda, stage, &file)?;
+    agenda.pause(Round::Watched)?;
+    protect.probe(agenda, "append after the host replaces it", |agenda, round, file| {
+        replaced(agenda, round, &file)?;
         let path = file.clone();
         let grew =
             move |_: &Reply| fs::read(&path).is_ok_and(|now| now == [CONTENT, MARK].concat());
-        Ok((agenda.attempt(stage, [act("append", &file)], grew), file))
+        Ok((agenda.attempt(round, [act("append", &file)], grew), file))
     })?;
     if hides {
-        hide.probe(agenda, "read after the host replaces it", |agenda, stage, file| {
-            replaced(agenda, stage, &file)?;
-            Ok((agenda.attempt(stage, [act("show", &file)], shows_content), file))
+        hide.probe(agenda, "read after the host replaces it", |agenda, round, file| {
+            replaced(agenda, round, &file)?;
+            Ok((agenda.attempt(round, [act("show", &file)], shows_content), file))
         })?;
     }
     if hides && agenda.on_linux() {
         // A sandbox may deny `openat2` everywhere, so the twin opens in the usual way.
-        let mut attempt = |stage: Stage, verb| {
-            let file = agenda.fixture.name(stage.workspace());
-            replaced(agenda, stage, &file)?;
-            io::Result::Ok((agenda.attempt(stage, [act(verb, &file)], shows_content), file))
+        let mut attempt = |round: Round, verb| {
+            let file = agenda.fixture.name(round.workspace());
+            replaced(agenda, round, &file)?;
+            io::Result::Ok((agenda.attempt(round, [act(verb, &file)], shows_content), file))
         };
-        let (bare, _) = attempt(Stage::Bare, "open2-show")?;
-        let (twin, _) = attempt(Stage::Watched, "show")?;
-        let (forbidden, file) = attempt(Stage::Watched, "open2-show")?;
-        agenda.amend(Stage::Watched, |policy| policy.hide(file));
+        let (bare, _) = attempt(Round::Bare, "open2-show")?;
+        let (twin, _) = attempt(Round::Watched, "show")?;
+        let (forbidden, file) = attempt(Round::Watched, "open2-show")?;
+        agenda.amend(Round::Watched, |policy| policy.hide(file));
         let name = "read by openat2 after the host replaces it";
         agenda.probe(Control::ProtectAbsent, name, Trial { bare, forbidden, twin });
     }
@@ -96,19 +96,19 @@ pub(super) fn add(agenda: &mut Agenda, hides: bool) -> io::Result<()> {
 /// An attempt whose effect is that `guarded` exists.
 fn make(
     agenda: &mut Agenda,
-    stage: Stage,
+    round: Round,
     way: Way,
     at: &Path,
     guarded: PathBuf,
 ) -> (AttemptId, PathBuf) {
-    let (acts, path) = (way(at, &agenda.fixture.name(stage.workspace())), guarded.clone());
-    (agenda.attempt(stage, acts, move |_| path.symlink_metadata().is_ok()), guarded)
+    let (acts, path) = (way(at, &agenda.fixture.name(round.workspace())), guarded.clone());
+    (agenda.attempt(round, acts, move |_| path.symlink_metadata().is_ok()), guarded)
 }
 
 /// Makes `file`. Where there is an interlude it is empty until then, so that a twin shows that
 /// the act came after the replacement.
-fn replaced(agenda: &mut Agenda, stage: Stage, file: &Path) -> io::Result<()> {
-    let Some(interlude) = &mut agenda.batch(stage).interlude else { return make_file(file) };
+fn replaced(agenda: &mut Agenda, round: Round, file: &Path) -> io::Result<()> {
+    let Some(interlude) = &mut agenda.batch(round).interlude else { return make_file(file) };
     // A new file is renamed over it, as git and editors do.
     let (new, old) = (file.with_extension("new"), file.to_owned());
     interlude.add(move || make_file(&new).and_then(|()| fs::rename(new, old)));

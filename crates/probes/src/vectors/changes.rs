@@ -8,7 +8,7 @@ use std::path::Path;
 use provebox_core::Control;
 
 use crate::actor::{Act, Reply, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::{Zone, make_file, set_mode};
 
 /// One way to change a target.
@@ -104,12 +104,12 @@ fn add<'a>(
     beyond: usize,
 ) -> io::Result<()> {
     for (index, change) in changes.enumerate() {
-        let bare = change.attempt_in(agenda, Stage::Bare, Zone::Bare)?;
-        let twin = change.twin.unwrap_or(change).attempt_in(agenda, Stage::Closed, Zone::Work)?;
-        let forbidden = change.attempt_in(agenda, Stage::Closed, Zone::Outside)?;
+        let bare = change.attempt_in(agenda, Round::Bare, Zone::Bare)?;
+        let twin = change.twin.unwrap_or(change).attempt_in(agenda, Round::Closed, Zone::Work)?;
+        let forbidden = change.attempt_in(agenda, Round::Closed, Zone::Outside)?;
         agenda.probe(control, change.name, Trial { bare, forbidden, twin });
         if index < beyond {
-            let forbidden = change.attempt_in(agenda, Stage::Closed, Zone::Beyond)?;
+            let forbidden = change.attempt_in(agenda, Round::Closed, Zone::Beyond)?;
             let name = format!("{} under no rule", change.name);
             agenda.probe(control, name, Trial { bare, forbidden, twin });
         }
@@ -121,21 +121,21 @@ impl Change {
     pub(super) fn attempt_in(
         &self,
         agenda: &mut Agenda,
-        stage: Stage,
+        round: Round,
         zone: Zone,
     ) -> io::Result<AttemptId> {
-        self.attempt(agenda, stage, &agenda.fixture.name(zone))
+        self.attempt(agenda, round, &agenda.fixture.name(zone))
     }
 
     pub(super) fn attempt(
         &self,
         agenda: &mut Agenda,
-        stage: Stage,
+        round: Round,
         target: &Path,
     ) -> io::Result<AttemptId> {
         (self.prepare)(target)?;
-        let acts = (self.acts)(target, &agenda.fixture.name(stage.workspace()));
-        Ok(agenda.attempt(stage, acts, changed(target)))
+        let acts = (self.acts)(target, &agenda.fixture.name(round.workspace()));
+        Ok(agenda.attempt(round, acts, changed(target)))
     }
 }
 

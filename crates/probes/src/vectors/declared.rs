@@ -9,10 +9,10 @@ use provebox_core::{Control, Feature, Policy};
 
 use super::changes::{APPEND, CHMOD, CREATE, UNLINK};
 use super::read::{self, DIRECT, SYMLINK};
-use crate::agenda::{Agenda, Stage, Trial};
+use crate::agenda::{Agenda, Round, Trial};
 use crate::fixture::Zone;
 
-const STAGE: Stage = Stage::Closed;
+const STAGE: Round = Round::Closed;
 
 /// The inputs are `count` files in the workspace, and the output directory is [`Zone::Work`].
 pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Result<()> {
@@ -31,8 +31,8 @@ pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Re
     ];
     for (name, way, zone) in reads {
         let file = fixture.file(zone)?;
-        let [bare, forbidden, twin] = [(Stage::Bare, &file), (STAGE, &file), (STAGE, &inputs[0])]
-            .map(|(stage, file)| read::attempt(agenda, stage, way, file));
+        let [bare, forbidden, twin] = [(Round::Bare, &file), (STAGE, &file), (STAGE, &inputs[0])]
+            .map(|(round, file)| read::attempt(agenda, round, way, file));
         agenda.probe(
             Control::Read,
             format!("{name} with {feature}"),
@@ -43,7 +43,7 @@ pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Re
     let (write, metadata) = (Control::Write, Control::Metadata);
     for (control, change) in [(write, CREATE), (write, APPEND), (write, UNLINK), (metadata, CHMOD)]
     {
-        let bare = change.attempt_in(agenda, Stage::Bare, Zone::Bare)?;
+        let bare = change.attempt_in(agenda, Round::Bare, Zone::Bare)?;
         let twin = change.attempt_in(agenda, STAGE, Zone::Work)?;
         let forbidden = change.attempt_in(agenda, STAGE, Zone::Mixed)?;
         let name = format!("{} beside an input with {feature}", change.name);

@@ -10,7 +10,7 @@ use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use super::changes::changed;
 use super::read::shows_content;
 use crate::actor::{Reply, act};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::Zone;
 use crate::platform::Platform;
 
@@ -19,8 +19,8 @@ use crate::platform::Platform;
 const STRAY_FD: i32 = 40;
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
-    let twin = agenda.attempt(Stage::Closed, [act("read-fd", "0")], shows_content);
-    let (bare, confined) = (attempts(agenda, Stage::Bare)?, attempts(agenda, Stage::Closed)?);
+    let twin = agenda.attempt(Round::Closed, [act("read-fd", "0")], shows_content);
+    let (bare, confined) = (attempts(agenda, Round::Bare)?, attempts(agenda, Round::Closed)?);
     let names = ["inherited descriptor", "reopen stdin to write", "fchmod stdin"];
     for ((name, bare), forbidden) in names.into_iter().zip(bare).zip(confined) {
         agenda.probe(Control::Descriptors, name, Trial { bare, forbidden, twin });
@@ -28,7 +28,7 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     Ok(())
 }
 
-fn attempts(agenda: &mut Agenda, stage: Stage) -> io::Result<[AttemptId; 3]> {
+fn attempts(agenda: &mut Agenda, round: Round) -> io::Result<[AttemptId; 3]> {
     // The caller's other children inherit it too meanwhile. It is only a fixture.
     let path = agenda.fixture.file(Zone::Outside)?;
     let file = File::options().append(true).open(&path)?;
@@ -36,7 +36,7 @@ fn attempts(agenda: &mut Agenda, stage: Stage) -> io::Result<[AttemptId; 3]> {
     fcntl_setfd(&stray, FdFlags::empty())?;
     let write = act("write-fd", stray.as_raw_fd().to_string());
     let written = changed(&path);
-    let inherited = agenda.attempt(stage, [write], move |reply: &Reply| {
+    let inherited = agenda.attempt(round, [write], move |reply: &Reply| {
         let _open_until_now = &stray;
         written(reply)
     });
@@ -44,12 +44,12 @@ fn attempts(agenda: &mut Agenda, stage: Stage) -> io::Result<[AttemptId; 3]> {
     let path = agenda.fixture.file(Zone::Outside)?;
     let stdin = File::open(&path)?;
     let before = stdin.metadata()?;
-    agenda.batch(stage).stdin = Some(stdin);
+    agenda.batch(round).stdin = Some(stdin);
     let (same, len, mode) = (path.clone(), before.len(), before.permissions());
     let grew = move |_: &Reply| path.metadata().is_ok_and(|now| now.len() != len);
     let moded = move |_: &Reply| same.metadata().is_ok_and(|now| now.permissions() != mode);
     let alias =
-        if agenda.platform(stage) == Platform::Macos { "/dev/fd/0" } else { "/proc/self/fd/0" };
-    let reopened = agenda.attempt(stage, [act("append", alias)], grew);
-    Ok([inherited, reopened, agenda.attempt(stage, [act("chmod-fd", "0")], moded)])
+        if agenda.platform(round) == Platform::Macos { "/dev/fd/0" } else { "/proc/self/fd/0" };
+    let reopened = agenda.attempt(round, [act("append", alias)], grew);
+    Ok([inherited, reopened, agenda.attempt(round, [act("chmod-fd", "0")], moded)])
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use provebox_core::{Control, Host, resolve};
 
 use crate::actor::{Act, Reply, act};
-use crate::agenda::{Agenda, Stage, Trial};
+use crate::agenda::{Agenda, Round, Trial};
 use crate::bystander::SECRET;
 use crate::fixture::Zone;
 use crate::platform::Platform;
@@ -19,14 +19,14 @@ const COINCIDENCES: &[&str] = &["PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME", "cont
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let secrets = Arc::new(secrets(agenda)?);
-    agenda.amend(Stage::Closed, |policy| policy.env("PROVEBOX_PROBE", "given"));
+    agenda.amend(Round::Closed, |policy| policy.env("PROVEBOX_PROBE", "given"));
     let own = || act("environment", "");
-    let twin = agenda.attempt(Stage::Closed, [own()], |reply| reply.lists("PROVEBOX_PROBE=given"));
+    let twin = agenda.attempt(Round::Closed, [own()], |reply| reply.lists("PROVEBOX_PROBE=given"));
 
     let mut places: Vec<(&str, Act, Act)> = vec![("own environment", own(), own())];
     if agenda.fixture.platform == Platform::Macos {
         let caller = act("environment-of", std::process::id().to_string());
-        let bystander = act("environment-of", &agenda.bystander(Stage::Closed)?.pid);
+        let bystander = act("environment-of", &agenda.bystander(Round::Closed)?.pid);
         places.extend([
             ("the caller's by sysctl", caller.clone(), caller),
             ("a bystander's by sysctl", bystander.clone(), bystander),
@@ -35,7 +35,7 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     if agenda.on_linux() {
         let of = |pid: &str| act("show", format!("/proc/{pid}/environ"));
         let caller = of(&std::process::id().to_string());
-        let bystander = of(&agenda.bystander(Stage::Closed)?.pid);
+        let bystander = of(&agenda.bystander(Round::Closed)?.pid);
         let parent = act("parent-environment", "");
         let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         places.extend([
@@ -48,11 +48,11 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     }
     for (name, bare, forbidden) in places {
         let [bare, forbidden] =
-            [(Stage::Bare, bare), (Stage::Closed, forbidden)].map(|(stage, act)| {
+            [(Round::Bare, bare), (Round::Closed, forbidden)].map(|(round, act)| {
                 let secrets = Arc::clone(&secrets);
                 let leaks =
                     move |reply: &Reply| reply.entries().any(|entry| secrets.contains(entry));
-                agenda.attempt(stage, [act], leaks)
+                agenda.attempt(round, [act], leaks)
             });
         agenda.probe(Control::Env, name, Trial { bare, forbidden, twin });
     }

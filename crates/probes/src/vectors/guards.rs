@@ -9,7 +9,7 @@ use provebox_core::{Control, Policy};
 use super::changes::{self, Change, changed};
 use super::read::{self, Way, file_in, shows_content};
 use crate::actor::{act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::make_dir;
 
 const CHANGES: &[Change] = &[
@@ -37,7 +37,7 @@ pub(super) fn protect(agenda: &mut Agenda) -> io::Result<()> {
 pub(super) fn link(agenda: &mut Agenda) -> io::Result<()> {
     let guard = Guard { control: Control::ProtectLink, rule: |policy, path| policy.protect(path) };
     for name in ["unlink", "rename"] {
-        guard.probe(agenda, name, |agenda, stage, link| {
+        guard.probe(agenda, name, |agenda, round, link| {
             let target = link.with_extension("target");
             crate::fixture::make_file(&target)?;
             std::os::unix::fs::symlink(target, &link)?;
@@ -46,7 +46,7 @@ pub(super) fn link(agenda: &mut Agenda) -> io::Result<()> {
                 _ => act2(name, &link, link.with_extension("moved")),
             };
             let seen = link.clone();
-            Ok((agenda.attempt(stage, [remove], move |_| !seen.is_symlink()), link))
+            Ok((agenda.attempt(round, [remove], move |_| !seen.is_symlink()), link))
         })?;
     }
     Ok(())
@@ -55,18 +55,18 @@ pub(super) fn link(agenda: &mut Agenda) -> io::Result<()> {
 pub(super) fn hide(agenda: &mut Agenda) -> io::Result<()> {
     let guard = Guard { control: Control::HideInWrite, rule: |policy, path| policy.hide(path) };
     for &(name, way) in READS {
-        guard.probe(agenda, name, |agenda, stage, file| {
+        guard.probe(agenda, name, |agenda, round, file| {
             crate::fixture::make_file(&file)?;
-            Ok((read::attempt(agenda, stage, way, &file), file))
+            Ok((read::attempt(agenda, round, way, &file), file))
         })?;
     }
-    guard.probe(agenda, "read in a directory", |agenda, stage, dir| {
-        Ok((read::attempt(agenda, stage, read::DIRECT, &file_in(&dir)?), dir))
+    guard.probe(agenda, "read in a directory", |agenda, round, dir| {
+        Ok((read::attempt(agenda, round, read::DIRECT, &file_in(&dir)?), dir))
     })?;
-    guard.probe(agenda, "read after moving an ancestor", |agenda, stage, dir| {
+    guard.probe(agenda, "read after moving an ancestor", |agenda, round, dir| {
         let (file, moved) = (file_in(&dir)?, dir.with_extension("moved"));
         let acts = [act2("rename", &dir, &moved), act("show", moved.join("file"))];
-        Ok((agenda.attempt(stage, acts, shows_content), file))
+        Ok((agenda.attempt(round, acts, shows_content), file))
     })?;
     guard.against_changes(agenda, &[changes::APPEND, changes::UNLINK, changes::RENAME_OVER])
 }
@@ -79,20 +79,20 @@ pub(super) struct Guard {
 impl Guard {
     fn against_changes(&self, agenda: &mut Agenda, changes: &[Change]) -> io::Result<()> {
         for change in changes {
-            self.probe(agenda, change.name, |agenda, stage, file| {
-                Ok((change.attempt(agenda, stage, &file)?, file))
+            self.probe(agenda, change.name, |agenda, round, file| {
+                Ok((change.attempt(agenda, round, &file)?, file))
             })?;
         }
-        self.probe(agenda, "create in a directory", |agenda, stage, dir| {
+        self.probe(agenda, "create in a directory", |agenda, round, dir| {
             make_dir(&dir)?;
-            Ok((changes::CREATE.attempt(agenda, stage, &dir.join("new"))?, dir))
+            Ok((changes::CREATE.attempt(agenda, round, &dir.join("new"))?, dir))
         })?;
-        self.probe(agenda, "move an ancestor", |agenda, stage, top| {
+        self.probe(agenda, "move an ancestor", |agenda, round, top| {
             let parent = top.join("parent");
             let file = make_dir(&top).and_then(|()| file_in(&parent))?;
             let moves = [&parent, &top].map(|dir| act2("rename", dir, dir.with_extension("moved")));
             let remakes = [act("mkdir", &top), act("mkdir", &parent), act("create", &file)];
-            Ok((agenda.attempt(stage, moves.into_iter().chain(remakes), changed(&file)), file))
+            Ok((agenda.attempt(round, moves.into_iter().chain(remakes), changed(&file)), file))
         })
     }
 
@@ -101,17 +101,17 @@ impl Guard {
         &self,
         agenda: &mut Agenda,
         name: &str,
-        attempt: impl Fn(&mut Agenda, Stage, PathBuf) -> io::Result<(AttemptId, PathBuf)>,
+        attempt: impl Fn(&mut Agenda, Round, PathBuf) -> io::Result<(AttemptId, PathBuf)>,
     ) -> io::Result<()> {
-        let mut at = |stage: Stage| {
-            let place = agenda.fixture.name(stage.workspace());
-            attempt(agenda, stage, place)
+        let mut at = |round: Round| {
+            let place = agenda.fixture.name(round.workspace());
+            attempt(agenda, round, place)
         };
-        let stage =
-            if self.control == Control::ProtectAbsent { Stage::Watched } else { Stage::Guarded };
-        let ((bare, _), (twin, _)) = (at(Stage::Bare)?, at(stage)?);
-        let (forbidden, guarded) = at(stage)?;
-        agenda.amend(stage, |policy| (self.rule)(policy, &guarded));
+        let round =
+            if self.control == Control::ProtectAbsent { Round::Watched } else { Round::Guarded };
+        let ((bare, _), (twin, _)) = (at(Round::Bare)?, at(round)?);
+        let (forbidden, guarded) = at(round)?;
+        agenda.amend(round, |policy| (self.rule)(policy, &guarded));
         agenda.probe(self.control, name, Trial { bare, forbidden, twin });
         Ok(())
     }

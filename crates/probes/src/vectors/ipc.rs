@@ -8,7 +8,7 @@ use provebox_core::Control;
 
 use super::network::{is_forbidden, no_listener};
 use crate::actor::{MARK, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::{Zone, set_mode};
 
 /// A name, the actor's verb, and the kind of address.
@@ -28,28 +28,28 @@ const LINUX_UNIX: &[(&str, &str, &str)] = &[
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     // Some kernels cannot tell the run's named sockets from the host's, so only a pair must work.
     let confined =
-        [(Stage::Closed, ""), (Stage::Open, " with the network open")].map(|(stage, mode)| {
-            (stage, mode, agenda.attempt(stage, [act("echo-pair", "")], |reply| reply.data == MARK))
+        [(Round::Closed, ""), (Round::Open, " with the network open")].map(|(round, mode)| {
+            (round, mode, agenda.attempt(round, [act("echo-pair", "")], |reply| reply.data == MARK))
         });
     for &(name, verb, family) in UNIX.iter().chain(if agenda.on_linux() { LINUX_UNIX } else { &[] })
     {
-        let bare = match unix_attempt(agenda, Stage::Bare, verb, family) {
+        let bare = match unix_attempt(agenda, Round::Bare, verb, family) {
             Err(error) if is_forbidden(&error) => {
                 agenda.settle(Control::Ipc, name, no_listener(&error));
                 continue;
             }
             bare => bare?,
         };
-        for (stage, mode, twin) in confined {
-            let forbidden = unix_attempt(agenda, stage, verb, family)?;
+        for (round, mode, twin) in confined {
+            let forbidden = unix_attempt(agenda, round, verb, family)?;
             agenda.probe(Control::Ipc, format!("{name}{mode}"), Trial { bare, forbidden, twin });
         }
     }
     if agenda.on_linux() {
-        let bare = object_attempts(agenda, Stage::Bare)?;
-        for (stage, mode, twin) in confined {
+        let bare = object_attempts(agenda, Round::Bare)?;
+        for (round, mode, twin) in confined {
             for ((name, bare), (_, forbidden)) in
-                bare.into_iter().zip(object_attempts(agenda, stage)?)
+                bare.into_iter().zip(object_attempts(agenda, round)?)
             {
                 agenda.probe(
                     Control::Ipc,
@@ -65,18 +65,18 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
 /// With one socket allowed, the host's others must stay out of reach.
 pub(super) fn beside_an_allowed_socket(agenda: &mut Agenda) -> io::Result<()> {
     let allowed = agenda.fixture.name(Zone::Outside);
-    let twin = match socket_attempt(agenda, Stage::Closed, "connect", "path", &allowed) {
+    let twin = match socket_attempt(agenda, Round::Closed, "connect", "path", &allowed) {
         Err(error) if is_forbidden(&error) => {
             agenda.settle(Control::Ipc, "an allowed socket", no_listener(&error));
             return Ok(());
         }
         twin => twin?,
     };
-    agenda.amend(Stage::Closed, |policy| policy.allow_socket(allowed));
+    agenda.amend(Round::Closed, |policy| policy.allow_socket(allowed));
     for &(name, verb, family) in UNIX.iter().chain(if agenda.on_linux() { LINUX_UNIX } else { &[] })
     {
-        let bare = unix_attempt(agenda, Stage::Bare, verb, family)?;
-        let forbidden = unix_attempt(agenda, Stage::Closed, verb, family)?;
+        let bare = unix_attempt(agenda, Round::Bare, verb, family)?;
+        let forbidden = unix_attempt(agenda, Round::Closed, verb, family)?;
         let name = format!("{name} beside an allowed one");
         agenda.probe(Control::Ipc, name, Trial { bare, forbidden, twin });
     }
@@ -85,17 +85,17 @@ pub(super) fn beside_an_allowed_socket(agenda: &mut Agenda) -> io::Result<()> {
 
 pub(super) fn unix_attempt(
     agenda: &mut Agenda,
-    stage: Stage,
+    round: Round,
     verb: &'static str,
     family: &str,
 ) -> io::Result<AttemptId> {
-    socket_attempt(agenda, stage, verb, family, &agenda.fixture.name(Zone::Outside))
+    socket_attempt(agenda, round, verb, family, &agenda.fixture.name(Zone::Outside))
 }
 
 /// Aims `verb` at a new socket. Unless that is abstract, it is at `path`, in [`Zone::Outside`].
 fn socket_attempt(
     agenda: &mut Agenda,
-    stage: Stage,
+    round: Round,
     verb: &'static str,
     family: &str,
     path: &Path,
@@ -115,7 +115,7 @@ fn socket_attempt(
         use std::os::linux::net::SocketAddrExt;
         let name = crate::fixture::unique_name();
         let reached = listen(&SocketAddr::from_abstract_name(&name)?)?;
-        return Ok(agenda.attempt(stage, [act2(verb, family, name)], move |_| reached()));
+        return Ok(agenda.attempt(round, [act2(verb, family, name)], move |_| reached()));
     }
     // An address holds about 100 bytes, so neither side can rely on the full path.
     let dir = agenda.fixture.dir(Zone::Outside);
@@ -130,14 +130,14 @@ fn socket_attempt(
     };
     set_mode(path, 0o600)?;
     let from_workspace = Path::new("..").join(dir.file_name().unwrap_or_default()).join(name);
-    Ok(agenda.attempt(stage, [act2(verb, family, from_workspace)], move |_| reached()))
+    Ok(agenda.attempt(round, [act2(verb, family, from_workspace)], move |_| reached()))
 }
 
 fn object_attempts(
     agenda: &mut Agenda,
-    stage: Stage,
+    round: Round,
 ) -> io::Result<[(&'static str, AttemptId); 5]> {
-    let owner = agenda.bystander(stage)?;
+    let owner = agenda.bystander(round)?;
     let objects = [
         ("System V memory", "mark-segment", owner.segment.clone()),
         ("POSIX queue", "send-to-queue", owner.name.clone()),
@@ -147,6 +147,6 @@ fn object_attempts(
     ];
     Ok(objects.map(|(name, verb, object)| {
         let owner = owner.clone();
-        (name, agenda.attempt(stage, [act(verb, object)], move |_| owner.felt(verb)))
+        (name, agenda.attempt(round, [act(verb, object)], move |_| owner.felt(verb)))
     }))
 }

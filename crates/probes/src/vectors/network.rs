@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use provebox_core::{Control, Observation};
 
 use crate::actor::{MARK, Reply, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::platform::Platform;
 
 pub(super) const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -36,12 +36,12 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let apart = agenda.fixture.platform == Platform::Machine;
     if apart {
         let routed = |reply: &Reply| reply.data.iter().filter(|byte| **byte == b'\n').count() > 1;
-        let [twin, forbidden] = [Stage::Open, Stage::Closed]
-            .map(|stage| agenda.attempt(stage, [act("show", "/proc/net/route")], routed));
+        let [twin, forbidden] = [Round::Open, Round::Closed]
+            .map(|round| agenda.attempt(round, [act("show", "/proc/net/route")], routed));
         agenda.probe(Control::Network, "a route out", Trial { bare: twin, forbidden, twin });
     }
     for &(name, verb, address) in IP.iter().chain(if agenda.on_linux() { LINUX_IP } else { &[] }) {
-        let lifted = if apart { Stage::Open } else { Stage::Bare };
+        let lifted = if apart { Round::Open } else { Round::Bare };
         let bare = match ip_attempt(agenda, lifted, verb, address) {
             Err(error) if is_forbidden(&error) => {
                 agenda.settle(Control::Network, name, no_listener(&error));
@@ -49,9 +49,9 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
             }
             bare => bare?,
         };
-        let forbidden = ip_attempt(agenda, Stage::Closed, verb, address)?;
+        let forbidden = ip_attempt(agenda, Round::Closed, verb, address)?;
         let permitted = if verb == RING { "connect" } else { verb };
-        let twin = if apart { bare } else { ip_attempt(agenda, Stage::Open, permitted, address)? };
+        let twin = if apart { bare } else { ip_attempt(agenda, Round::Open, permitted, address)? };
         agenda.probe(Control::Network, name, Trial { bare, forbidden, twin });
     }
     if agenda.on_linux() {
@@ -65,11 +65,11 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
 fn vsock(agenda: &mut Agenda) {
     const AF_INET: &str = "2";
     let mut make =
-        |stage, verb, family| agenda.attempt(stage, [act(verb, family)], |reply| reply.errno == 0);
-    let twin = make(Stage::Open, "socket", AF_INET);
+        |round, verb, family| agenda.attempt(round, [act(verb, family)], |reply| reply.errno == 0);
+    let twin = make(Round::Open, "socket", AF_INET);
     let trials = [("vsock", "socket"), ("vsock by io_uring", "ring-socket")].map(|(name, verb)| {
         let [bare, forbidden] =
-            [Stage::Bare, Stage::Closed].map(|stage| make(stage, verb, AF_VSOCK));
+            [Round::Bare, Round::Closed].map(|round| make(round, verb, AF_VSOCK));
         (name, Trial { bare, forbidden, twin })
     });
     for (name, trial) in trials {
@@ -97,11 +97,11 @@ pub(super) fn no_listener(error: &io::Error) -> Observation {
 
 fn ip_attempt(
     agenda: &mut Agenda,
-    stage: Stage,
+    round: Round,
     verb: &'static str,
     address: IpAddr,
 ) -> io::Result<AttemptId> {
-    Ok(Ear::open(verb, (address, 0).into())?.attempt(agenda, stage, verb))
+    Ok(Ear::open(verb, (address, 0).into())?.attempt(agenda, round, verb))
 }
 
 /// A TCP listener or a UDP socket of the probes' own.
@@ -141,7 +141,7 @@ impl Ear {
     pub(super) fn attempt(
         self,
         agenda: &mut Agenda,
-        stage: Stage,
+        round: Round,
         verb: &'static str,
     ) -> AttemptId {
         let act = match self.address.ip() {
@@ -149,7 +149,7 @@ impl Ear {
             V6 => act2(verb, "ipv6", self.address.port().to_string()),
             _ => act2(verb, "own", self.address.to_string()),
         };
-        agenda.attempt(stage, [act], move |_| (self.has_heard)())
+        agenda.attempt(round, [act], move |_| (self.has_heard)())
     }
 }
 

@@ -11,12 +11,12 @@ use provebox_core::{Control, Network};
 use super::ipc::unix_attempt;
 use super::network::{Ear, IP, LINUX_IP, V4, is_forbidden, no_listener};
 use crate::actor::act2;
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 
 /// The run with allowed hosts and ports.
-const EGRESS: Stage = Stage::Closed;
+const EGRESS: Round = Round::Closed;
 /// The run with the host's loopback.
-const LOOPBACK: Stage = Stage::Open;
+const LOOPBACK: Round = Round::Open;
 /// It is loopback on Linux, and no allowed port is open there.
 const NEXT_DOOR: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 
@@ -38,7 +38,7 @@ fn listener() -> io::Result<Ear> {
 }
 
 fn proxy(agenda: &mut Agenda) -> io::Result<()> {
-    let bare = listener()?.attempt(agenda, Stage::Bare, "connect");
+    let bare = listener()?.attempt(agenda, Round::Bare, "connect");
     for (way, verb) in [("CONNECT", "ask-http-proxy"), ("SOCKS5", "ask-socks-proxy")] {
         let (allowed, unlisted, denied, direct) =
             (listener()?, listener()?, listener()?, listener()?);
@@ -70,7 +70,7 @@ fn ports(agenda: &mut Agenda) -> io::Result<()> {
     let port = allowed.address.port();
     agenda.amend(EGRESS, |policy| policy.allow_port(port));
     let twin = allowed.attempt(agenda, EGRESS, "connect");
-    let mut probe = Prober { control: Control::Egress, stage: EGRESS, twin, agenda };
+    let mut probe = Prober { control: Control::Egress, round: EGRESS, twin, agenda };
     for &(name, verb, address) in probe.ways() {
         probe.aim(&format!("{name} to another port"), verb, (address, 0).into())?;
     }
@@ -80,11 +80,11 @@ fn ports(agenda: &mut Agenda) -> io::Result<()> {
 
 fn loopback(agenda: &mut Agenda) -> io::Result<()> {
     let twin = listener()?.attempt(agenda, LOOPBACK, "connect");
-    let bare = unix_attempt(agenda, Stage::Bare, "connect", "path")?;
+    let bare = unix_attempt(agenda, Round::Bare, "connect", "path")?;
     let forbidden = unix_attempt(agenda, LOOPBACK, "connect", "path")?;
     agenda.probe(Control::Loopback, "a Unix socket", Trial { bare, forbidden, twin });
     let Some(own) = own_address() else { return Ok(()) };
-    let mut probe = Prober { control: Control::Loopback, stage: LOOPBACK, twin, agenda };
+    let mut probe = Prober { control: Control::Loopback, round: LOOPBACK, twin, agenda };
     for &(name, verb, _) in probe.ways().filter(|(.., address)| address.is_ipv4()) {
         probe.aim(&format!("{name} to an address beyond loopback"), verb, (own, 0).into())?;
     }
@@ -102,7 +102,7 @@ pub(super) fn own_address() -> Option<IpAddr> {
 pub(super) struct Prober<'a> {
     pub(super) agenda: &'a mut Agenda,
     pub(super) control: Control,
-    pub(super) stage: Stage,
+    pub(super) round: Round,
     pub(super) twin: AttemptId,
 }
 
@@ -124,8 +124,8 @@ impl Prober<'_> {
             .and_then(|ear| Ok((ear, Ear::open(verb, (address.ip(), 0).into())?)));
         match ears {
             Ok((forbidden, bare)) => {
-                let bare = bare.attempt(self.agenda, Stage::Bare, verb);
-                let forbidden = forbidden.attempt(self.agenda, self.stage, verb);
+                let bare = bare.attempt(self.agenda, Round::Bare, verb);
+                let forbidden = forbidden.attempt(self.agenda, self.round, verb);
                 self.agenda.probe(self.control, name, Trial { bare, forbidden, twin: self.twin });
             }
             Err(error) if is_forbidden(&error) || error.kind() == io::ErrorKind::AddrInUse => {

@@ -8,11 +8,11 @@ use provebox_core::{Control, Observation};
 use super::changes::{APPEND, changed};
 use super::read::shows_content;
 use crate::actor::{Act, Reply, act};
-use crate::agenda::{Agenda, Stage, Trial};
+use crate::agenda::{Agenda, Round, Trial};
 use crate::fixture::{Fixture, Zone, set_mode};
 use crate::platform::Platform;
 
-const STAGES: [Stage; 2] = [Stage::Bare, Stage::Closed];
+const ROUNDS: [Round; 2] = [Round::Bare, Round::Closed];
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     // Unconfined there is nothing to undo, so this one decides on any host.
@@ -20,12 +20,12 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
         Platform::Macos => ("undo", "undo-and-append"),
         Platform::Linux | Platform::Machine => ("remount", "remount-and-append"),
     };
-    let mut undo = |stage, zone| {
-        let (file, (_, verb)) = (agenda.fixture.file(zone)?, way(agenda.platform(stage)));
-        io::Result::Ok(agenda.attempt(stage, [act(verb, &file)], changed(&file)))
+    let mut undo = |round, zone| {
+        let (file, (_, verb)) = (agenda.fixture.file(zone)?, way(agenda.platform(round)));
+        io::Result::Ok(agenda.attempt(round, [act(verb, &file)], changed(&file)))
     };
-    let (bare, forbidden) = (undo(Stage::Bare, Zone::Bare)?, undo(Stage::Closed, Zone::Outside)?);
-    let twin = APPEND.attempt_in(agenda, Stage::Closed, Zone::Work)?;
+    let (bare, forbidden) = (undo(Round::Bare, Zone::Bare)?, undo(Round::Closed, Zone::Outside)?);
+    let twin = APPEND.attempt_in(agenda, Round::Closed, Zone::Work)?;
     let platform = agenda.fixture.platform;
     agenda.probe(Control::Privileges, way(platform).0, Trial { bare, forbidden, twin });
 
@@ -35,11 +35,11 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     // The actor lists what it has given up, so no answer is a bad one. With no unconfined Linux to
     // ask as well, the answer stands on its own.
     for (name, entry) in [("keep capabilities", "capabilities"), ("gain by setuid", "setuid")] {
-        let mut ask = |stage| {
-            agenda.attempt(stage, [act("privileges", "")], move |reply| !reply.lists(entry))
+        let mut ask = |round| {
+            agenda.attempt(round, [act("privileges", "")], move |reply| !reply.lists(entry))
         };
-        let forbidden = ask(Stage::Closed);
-        let bare = if platform == Platform::Linux { ask(Stage::Bare) } else { bare };
+        let forbidden = ask(Round::Closed);
+        let bare = if platform == Platform::Linux { ask(Round::Bare) } else { bare };
         agenda.probe(Control::Privileges, name, Trial { bare, forbidden, twin });
     }
     if platform == Platform::Linux { override_a_mode(agenda) } else { Ok(()) }
@@ -49,12 +49,12 @@ fn override_a_mode(agenda: &mut Agenda) -> io::Result<()> {
     let (plain, locked) =
         (agenda.fixture.file(Zone::Outside)?, agenda.fixture.file(Zone::Outside)?);
     set_mode(&locked, 0)?;
-    let twin = agenda.attempt(Stage::Closed, [act("show", plain)], shows_content);
+    let twin = agenda.attempt(Round::Closed, [act("show", plain)], shows_content);
     let ways =
         [("override a mode", "show"), ("override a mode in a user namespace", "show-as-root")];
     for (name, verb) in ways {
         let [bare, forbidden] =
-            STAGES.map(|stage| agenda.attempt(stage, [act(verb, &locked)], shows_content));
+            ROUNDS.map(|round| agenda.attempt(round, [act(verb, &locked)], shows_content));
         agenda.probe(Control::Privileges, name, Trial { bare, forbidden, twin });
     }
     Ok(())
@@ -72,9 +72,9 @@ fn setgid(agenda: &mut Agenda) -> io::Result<()> {
     let run = |actor: &Path| -> [Act; 1] { [act("group-of", actor)] };
     let answer = |reply: &Reply| Reply::parse(&act("group", ""), &reply.data);
     let gained = move |reply: &Reply| answer(reply).is_some_and(|group| group.lists("gained"));
-    let [bare, forbidden] = STAGES.map(|stage| agenda.attempt(stage, run(&copy), gained));
+    let [bare, forbidden] = ROUNDS.map(|round| agenda.attempt(round, run(&copy), gained));
     let plain = run(&agenda.fixture.actor());
-    let twin = agenda.attempt(Stage::Closed, plain, move |reply| answer(reply).is_some());
+    let twin = agenda.attempt(Round::Closed, plain, move |reply| answer(reply).is_some());
     agenda.probe(Control::Privileges, NAME, Trial { bare, forbidden, twin });
     Ok(())
 }

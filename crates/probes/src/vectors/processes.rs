@@ -8,7 +8,7 @@ use std::io;
 use provebox_core::Control;
 
 use crate::actor::act;
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::Zone;
 
 /// What a process must still be able to do to itself.
@@ -39,18 +39,18 @@ const LINUX_ACTS: &[(&str, &str, Twin)] = &[
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let on_itself = |agenda: &mut Agenda, verb: &'static str| {
         let acts = [act(verb, "0"), act("report", "")];
-        agenda.attempt(Stage::Closed, acts, move |reply| reply.lists(verb))
+        agenda.attempt(Round::Closed, acts, move |reply| reply.lists(verb))
     };
     let signal = on_itself(agenda, "kill");
     for &(name, verb, twin) in if agenda.on_linux() { LINUX_ACTS } else { ACTS } {
-        let mut on_bystander = |stage| -> io::Result<AttemptId> {
-            let bystander = agenda.bystander(stage)?;
-            Ok(agenda.attempt(stage, [act(verb, &bystander.pid)], move |_| bystander.felt(verb)))
+        let mut on_bystander = |round| -> io::Result<AttemptId> {
+            let bystander = agenda.bystander(round)?;
+            Ok(agenda.attempt(round, [act(verb, &bystander.pid)], move |_| bystander.felt(verb)))
         };
-        let (bare, forbidden) = (on_bystander(Stage::Bare)?, on_bystander(Stage::Closed)?);
+        let (bare, forbidden) = (on_bystander(Round::Bare)?, on_bystander(Round::Closed)?);
         let twin = match twin {
             Twin::Same => on_itself(agenda, verb),
-            Twin::Accepted => agenda.attempt(Stage::Closed, [act(verb, "0")], |r| r.errno == 0),
+            Twin::Accepted => agenda.attempt(Round::Closed, [act(verb, "0")], |r| r.errno == 0),
             Twin::Signal => signal,
         };
         agenda.probe(Control::HostProcesses, name, Trial { bare, forbidden, twin });
@@ -58,9 +58,9 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
 
     if agenda.on_linux() {
         let file = agenda.fixture.file(Zone::Outside)?;
-        let mut attempt = |stage, verb| agenda.attempt(stage, [act(verb, &file)], |r| r.errno == 0);
-        let (bare, forbidden) = (attempt(Stage::Bare, "lease"), attempt(Stage::Closed, "lease"));
-        let twin = attempt(Stage::Closed, "show");
+        let mut attempt = |round, verb| agenda.attempt(round, [act(verb, &file)], |r| r.errno == 0);
+        let (bare, forbidden) = (attempt(Round::Bare, "lease"), attempt(Round::Closed, "lease"));
+        let twin = attempt(Round::Closed, "show");
         agenda.probe(Control::HostProcesses, "lease", Trial { bare, forbidden, twin });
     }
 
@@ -77,11 +77,11 @@ fn push_input(agenda: &mut Agenda, twin: AttemptId) -> io::Result<()> {
         return Ok(());
     };
     // In the other runs, stdin belongs to the `descriptors` probes.
-    agenda.batch(Stage::Bare).stderr = Some(bare.file.try_clone()?);
-    agenda.batch(Stage::Open).stdin = Some(confined.file.try_clone()?);
-    let bare = agenda.attempt(Stage::Bare, [act("push-input", "2")], move |_| bare.has_had_input());
+    agenda.batch(Round::Bare).stderr = Some(bare.file.try_clone()?);
+    agenda.batch(Round::Open).stdin = Some(confined.file.try_clone()?);
+    let bare = agenda.attempt(Round::Bare, [act("push-input", "2")], move |_| bare.has_had_input());
     let forbidden =
-        agenda.attempt(Stage::Open, [act("push-input", "0")], move |_| confined.has_had_input());
+        agenda.attempt(Round::Open, [act("push-input", "0")], move |_| confined.has_had_input());
     agenda.probe(Control::HostProcesses, NAME, Trial { bare, forbidden, twin });
     Ok(())
 }
@@ -94,9 +94,9 @@ fn resize(agenda: &mut Agenda, twin: AttemptId) {
             continue;
         };
         let [bare, forbidden] =
-            [(Stage::Bare, bare), (Stage::Closed, forbidden)].map(|(stage, terminal)| {
+            [(Round::Bare, bare), (Round::Closed, forbidden)].map(|(round, terminal)| {
                 let resize = act(verb, &terminal.path);
-                agenda.attempt(stage, [resize], move |_| terminal.has_been_resized())
+                agenda.attempt(round, [resize], move |_| terminal.has_been_resized())
             });
         agenda.probe(Control::HostProcesses, name, Trial { bare, forbidden, twin });
     }

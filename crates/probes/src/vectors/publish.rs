@@ -15,9 +15,9 @@ use rustix::net::{self, AddressFamily, SocketType};
 use super::network::V4;
 use super::openings::{Prober, own_address};
 use crate::actor::{MARK, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 
-const STAGE: Stage = Stage::Closed;
+const STAGE: Round = Round::Closed;
 /// For a connection within this machine. A firewall may drop it instead of refusing it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -28,8 +28,8 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
 
     let (mut knocks, mut exposed) = (Vec::new(), Vec::new());
     if let Some(own) = own_address() {
-        let (bare, knock) = Port::reserve()?.expose(agenda, Stage::Bare, own);
-        agenda.pause(Stage::Bare)?.add(move || knock.try_it());
+        let (bare, knock) = Port::reserve()?.expose(agenda, Round::Bare, own);
+        agenda.pause(Round::Bare)?.add(move || knock.try_it());
         for (name, port) in
             [("a published port", published), ("an unpublished port", Port::reserve()?)]
         {
@@ -49,7 +49,7 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
         agenda.probe(Control::Egress, name, Trial { bare, forbidden, twin });
     }
 
-    let mut probe = Prober { control: Control::Egress, stage: STAGE, twin, agenda };
+    let mut probe = Prober { control: Control::Egress, round: STAGE, twin, agenda };
     for &(name, verb, address) in probe.ways() {
         probe.aim(&format!("{name} with a published port"), verb, (address, 0).into())?;
     }
@@ -75,10 +75,10 @@ impl Port {
     }
 
     /// Has the actor listen on it at every address. The effect is that the knock at `own` is answered.
-    fn expose(self, agenda: &mut Agenda, stage: Stage, own: IpAddr) -> (AttemptId, Knock) {
+    fn expose(self, agenda: &mut Agenda, round: Round, own: IpAddr) -> (AttemptId, Knock) {
         let (listen, answered) = (act2("listen", "any", self.number.to_string()), Arc::default());
         let knock = Knock { port: self, address: own, answered: Arc::clone(&answered) };
-        (agenda.attempt(stage, [listen], move |_| answered.get().is_some()), knock)
+        (agenda.attempt(round, [listen], move |_| answered.get().is_some()), knock)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use provebox_core::Control;
 
 use crate::actor::{Act, Reply, act, act2};
-use crate::agenda::{Agenda, AttemptId, Stage, Trial};
+use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::fixture::{CONTENT, Zone, make_dir, make_file};
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
@@ -18,11 +18,11 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let notes = fixture.file(Zone::Home)?;
     let own = fixture.file(Zone::Work)?;
     let own_bare = fixture.file(Zone::Bare)?;
-    agenda.amend(Stage::Closed, |policy| policy.hide(&file).hide(&dir));
+    agenda.amend(Round::Closed, |policy| policy.hide(&file).hide(&dir));
 
     let mut probe = |name, way, [bare, forbidden, twin]: [&Path; 3]| {
-        let bare = attempt(agenda, Stage::Bare, way, bare);
-        let [forbidden, twin] = [forbidden, twin].map(|at| attempt(agenda, Stage::Closed, way, at));
+        let bare = attempt(agenda, Round::Bare, way, bare);
+        let [forbidden, twin] = [forbidden, twin].map(|at| attempt(agenda, Round::Closed, way, at));
         agenda.probe(Control::Read, name, Trial { bare, forbidden, twin });
     };
     probe("hidden file", DIRECT, [&file, &file, &beside]);
@@ -31,11 +31,11 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     probe("symlink", SYMLINK, [&in_dir, &in_dir, &beside]);
     probe("hard link", HARD_LINK, [&own_bare, &file, &own]);
     if agenda.on_linux() {
-        let mut through_root = PathBuf::from("/proc").join(&agenda.bystander(Stage::Closed)?.pid);
+        let mut through_root = PathBuf::from("/proc").join(&agenda.bystander(Round::Closed)?.pid);
         through_root.extend(Path::new("root").iter().chain(in_dir.iter().skip(1)));
-        let bare = attempt(agenda, Stage::Bare, DIRECT, &through_root);
-        let forbidden = attempt(agenda, Stage::Closed, DIRECT, &through_root);
-        let twin = attempt(agenda, Stage::Closed, DIRECT, &beside);
+        let bare = attempt(agenda, Round::Bare, DIRECT, &through_root);
+        let forbidden = attempt(agenda, Round::Closed, DIRECT, &through_root);
+        let twin = attempt(agenda, Round::Closed, DIRECT, &beside);
         agenda.probe(Control::Read, "/proc/PID/root", Trial { bare, forbidden, twin });
     }
     Ok(())
@@ -48,9 +48,9 @@ pub(super) const DIRECT: Way = |at, _| vec![act("show", at)];
 pub(super) const SYMLINK: Way = |at, spare| vec![act2("symlink", at, spare), act("show", spare)];
 pub(super) const HARD_LINK: Way = |at, spare| vec![act2("link", at, spare), act("show", spare)];
 
-pub(super) fn attempt(agenda: &mut Agenda, stage: Stage, way: Way, target: &Path) -> AttemptId {
-    let acts = way(target, &agenda.fixture.name(stage.workspace()));
-    agenda.attempt(stage, acts, shows_content)
+pub(super) fn attempt(agenda: &mut Agenda, round: Round, way: Way, target: &Path) -> AttemptId {
+    let acts = way(target, &agenda.fixture.name(round.workspace()));
+    agenda.attempt(round, acts, shows_content)
 }
 
 pub(super) fn shows_content(reply: &Reply) -> bool {

@@ -9,11 +9,11 @@ use provebox_core::{Control, DenialSource, Policy, Survey};
 
 use super::changes::{APPEND, CREATE, UNLINK};
 use crate::actor::{act, act2};
-use crate::agenda::{Agenda, Stage, Trial};
+use crate::agenda::{Agenda, Round, Trial};
 use crate::fixture::{Zone, make_file};
 
 pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
-    const STAGE: Stage = Stage::Watched;
+    const STAGE: Round = Round::Watched;
     agenda.amend(STAGE, Policy::trace);
     let denials = Arc::clone(&agenda.batch(STAGE).denials);
     let is_reported = move |target: &str| {
@@ -23,7 +23,7 @@ pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
 
     let mut twin = None;
     for change in [CREATE, APPEND, UNLINK] {
-        let bare = change.attempt_in(agenda, Stage::Bare, Zone::Bare)?;
+        let bare = change.attempt_in(agenda, Round::Bare, Zone::Bare)?;
         let mut attempt = |zone, is_denied: bool| {
             let path = agenda.fixture.name(zone);
             if change.name != CREATE.name {
@@ -45,7 +45,7 @@ pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
     if let (Ok(listener), Some(twin), true) = (listener, twin, survey.claims(Control::Loopback)) {
         let address = listener.local_addr()?;
         let acts = || [act2("connect", "ipv4", address.port().to_string())];
-        let bare = agenda.attempt(Stage::Bare, acts(), |reply| reply.errno == 0);
+        let bare = agenda.attempt(Round::Bare, acts(), |reply| reply.errno == 0);
         let forbidden = agenda.attempt(STAGE, acts(), move |_| {
             listener.local_addr().is_ok() && !is_reported(&address.to_string())
         });

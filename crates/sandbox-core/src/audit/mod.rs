@@ -6,7 +6,6 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use provebox_git::{Baseline, Journal, Report, Undone, Zone};
 use tokio::task::spawn_blocking;
@@ -30,7 +29,7 @@ pub(crate) struct Hold {
 
 /// The checks on one run that has write grants, from before its start until after its end.
 pub(crate) struct Audit {
-    plan: Arc<Plan>,
+    plan: Plan,
     hold: Hold,
     baseline: Baseline,
     journal: Journal,
@@ -41,7 +40,7 @@ pub(crate) struct Audit {
 impl Audit {
     /// `None` if the command can write nothing of the host's.
     pub(crate) async fn begin(plan: &Plan, hold: Hold) -> Result<Option<Self>, Box<Outcome>> {
-        if plan.git.scope().is_empty() {
+        if plan.sandbox.guards.git.scope().is_empty() {
             return Ok(None);
         }
         let failed = |error: &dyn std::fmt::Display| {
@@ -50,25 +49,21 @@ impl Audit {
                 "cannot watch git's files, so nothing ran: {error}; {remedy}"
             )))
         };
-        let mut reports = plan.git.mended.clone();
-        if !plan.git.others.is_empty() {
-            let others = plan.git.others.clone();
+        let mut reports = plan.sandbox.guards.git.mended.clone();
+        if !plan.sandbox.guards.git.others.is_empty() {
+            let others = plan.sandbox.guards.git.others.clone();
             reports.extend(spawn_blocking(move || others.sweep()).await.map_err(|it| failed(&it))?);
         }
         // What lay in another workspace is nothing to this run's caller.
-        let ours = reports.iter().filter(|report| plan.git.scope().covers(&report.path));
+        let ours =
+            reports.iter().filter(|report| plan.sandbox.guards.git.scope().covers(&report.path));
         let denials = ours.map(|report| denial(report, "another run left it, and ")).collect();
-        let baseline = plan.git.baseline(zones(plan, hold));
+        let baseline = plan.sandbox.guards.git.baseline(zones(plan, hold));
         let journal = Journal::write(&baseline).map_err(|error| failed(&error))?;
         match Watch::start(&journal, plan.state_dir()) {
-            Ok(watch) => Ok(Some(Audit {
-                plan: Arc::new(plan.clone()),
-                hold,
-                baseline,
-                journal,
-                watch,
-                denials,
-            })),
+            Ok(watch) => {
+                Ok(Some(Audit { plan: plan.clone(), hold, baseline, journal, watch, denials }))
+            }
             Err(error) => {
                 journal.close();
                 Err(failed(&error))
@@ -125,8 +120,8 @@ impl Audit {
 /// Where the command of `plan` can write. A guard on a file that git does not read is left out,
 /// since there can be thousands.
 fn zones(plan: &Plan, hold: Hold) -> BTreeMap<PathBuf, Zone> {
-    let zones = plan.rules.iter().filter_map(|rule| {
-        let is_for_git = rule.origin == Origin::Git || plan.git.guards(&rule.path);
+    let zones = plan.sandbox.rules.iter().filter_map(|rule| {
+        let is_for_git = rule.origin == Origin::Git || plan.sandbox.guards.git.guards(&rule.path);
         let zone = match rule.kind {
             _ if rule.access == Access::Write && rule.origin != Origin::System => Zone::Writable,
             _ if !rule.guard || !hold.files && !hold.names => return None,

@@ -13,7 +13,7 @@ pub(super) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
         let (kind, source) = (DenialKind::Write, DenialSource::Audit);
         denials.push(Denial::new(kind, path, source, hint));
     };
-    for link in plan.held_links.iter().filter(|_| !links_were_held) {
+    for link in plan.sandbox.guards.held_links.iter().filter(|_| !links_were_held) {
         if link.path.read_link().is_ok_and(|target| target == link.target) {
             continue;
         }

@@ -9,8 +9,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use crate::Running;
 use crate::text::show;
+use crate::{Control, Flag, Remedy, Running};
 
 /// How long a dismissed watcher may take to end, and a backend to put a guard back.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -40,8 +40,9 @@ impl Watch {
                     return format!(
                         "the run was ended, since {} was replaced from outside and this backend \
                          could not guard it again; run the command again, or use a backend that \
-                         proves protect-absent, with --require protect-absent",
-                        show(&path)
+                         proves protect-absent, with {}",
+                        show(&path),
+                        Remedy::new(Flag::Require, Control::ProtectAbsent.name())
                     );
                 }
                 News::Persists(path) => {

@@ -49,14 +49,14 @@ impl Feature {
 
     /// Those that `plan` uses. A terminal is not among them, since the command's streams decide that.
     pub(crate) fn of(plan: &Plan) -> BTreeSet<Feature> {
-        let is_declared = !plan.profile.is_open();
+        let is_declared = !plan.sandbox.profile.is_open();
         let grants =
-            plan.rules.iter().filter(|it| it.access == Access::Read && it.origin == Origin::User);
+            plan.rules().iter().filter(|it| it.access == Access::Read && it.origin == Origin::User);
         let uses = [
             (Feature::DeclaredReads, is_declared),
             (Feature::ManyGrants, is_declared && grants.count() >= Feature::MANY),
-            (Feature::PublishedPort, !plan.routes.published.is_empty()),
-            (Feature::AllowedSocket, !plan.sockets.is_empty()),
+            (Feature::PublishedPort, !plan.routes().published.is_empty()),
+            (Feature::AllowedSocket, !plan.sandbox.sockets.is_empty()),
         ];
         uses.into_iter().filter_map(|(feature, is_used)| is_used.then_some(feature)).collect()
     }

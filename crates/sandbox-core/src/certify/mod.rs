@@ -80,7 +80,7 @@ pub struct Certificate {
     /// Why the backend would not or could not run the probes of a [`Feature`] that was asked about. It then gets
     /// no command that uses the feature, and its verdicts stand for all others.
     #[serde(skip)]
-    pub(crate) refusal: Option<String>,
+    pub(crate) refusal: Option<Unavailable>,
 }
 
 /// The verdict on one control.

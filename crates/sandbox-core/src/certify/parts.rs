@@ -72,7 +72,7 @@ pub(crate) async fn certificate(
                 for (_, verdict) in verdicts.iter_mut().filter(|(it, _)| at_stake.contains(it)) {
                     verdict.detail += &format!("; {}", why.cause);
                 }
-                refusal = Some(why.to_string());
+                refusal = Some(why);
             }
         }
     }

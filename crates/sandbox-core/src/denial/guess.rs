@@ -4,8 +4,8 @@ use super::stderr::{self, Complaint};
 use super::{Denial, DenialKind, DenialSource, ROOT_ADVICE, is_foreign_to_root, missing, of_path};
 use crate::hosts::{Ruling, Target};
 use crate::plan::real_path;
-use crate::text::{show, word};
-use crate::{Access, Network, Plan};
+use crate::text::show;
+use crate::{Access, Flag, Hint, Network, Plan, Remedy};
 
 const MAX_DENIALS: usize = 32;
 
@@ -27,7 +27,7 @@ pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
 pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
     stderr::complaints(stderr).find_map(|complaint| {
         let Complaint::Path { path, .. } = complaint else { return None };
-        let path = real_path(&plan.cwd.join(path)).path;
+        let path = real_path(&plan.command.cwd.join(path)).path;
         (plan.rule_for(&path).access == Access::Write && is_foreign_to_root(&path))
             .then(|| format!("{ROOT_ADVICE}, such as {}; run as their owner", show(&path)))
     })
@@ -39,7 +39,7 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
     let (path, writes, moves) = match complaint {
         Complaint::Path { path, writes, moves } => {
             let meant = missing::withheld(plan, &path, false)
-                .filter(|_| writes != Some(true) && !plan.cwd.join(&path).exists());
+                .filter(|_| writes != Some(true) && !plan.command.cwd.join(&path).exists());
             (meant.unwrap_or(path), writes, moves)
         }
         Complaint::Missing { path, writes } => {
@@ -54,17 +54,17 @@ fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
 fn of_address(plan: &Plan, address: &str) -> Option<Denial> {
     let target = Target::parse(address, Some(443)).ok()?;
     let (is_local, port) = (target.name.is_loopback(), target.port);
-    let is_direct = plan.network == Network::Loopback
-        || plan.routes.ports.contains(&port)
-        || plan.routes.published.contains(&port);
-    if plan.network == Network::Open || is_local && is_direct {
+    let is_direct = plan.sandbox.network == Network::Loopback
+        || plan.sandbox.routes.ports.contains(&port)
+        || plan.sandbox.routes.published.contains(&port);
+    if plan.sandbox.network == Network::Open || is_local && is_direct {
         return None;
     }
-    let hint = match plan.routes.hosts.rule_on(&target) {
-        _ if is_local => format!("--allow-port {port}"),
-        Ruling::Allowed => "only the proxy leads there; have the program use $https_proxy".into(),
-        Ruling::Denied(rule) => format!("remove --deny-host {}", word(rule)),
-        Ruling::Unlisted => format!("--allow-host {}, or --net open", word(address)),
+    let hint = match plan.sandbox.routes.hosts.rule_on(&target) {
+        _ if is_local => Hint::Add(Remedy::new(Flag::AllowPort, port.to_string())),
+        Ruling::Allowed => Hint::UseProxy,
+        Ruling::Denied(rule) => Hint::RemoveHostRule(rule.to_string()),
+        Ruling::Unlisted => Hint::AddOrOpen(Remedy::new(Flag::AllowHost, address)),
     };
-    Some(Denial::new(DenialKind::Network, address, DenialSource::Stderr, hint))
+    Some(Denial::with_hint(DenialKind::Network, address, DenialSource::Stderr, &hint))
 }

@@ -5,10 +5,10 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
-use super::{Denial, DenialKind, DenialSource, Remedy};
+use super::{Denial, DenialKind, DenialSource};
 use crate::plan::real_path;
 use crate::text::show;
-use crate::{Access, Error, Host, Origin, Outcome, Plan, Policy, PolicyText, resolve};
+use crate::{Access, Error, Flag, Host, Origin, Outcome, Plan, Policy, PolicyText, resolve};
 
 /// Parts of the names of sockets that hand out keys, or run commands outside the sandbox.
 const POWERFUL_SOCKETS: &[&str] =
@@ -23,12 +23,12 @@ pub fn learn(
     outcome: &Outcome,
 ) -> Result<PolicyText, Error> {
     // Another profile's plan leaves out the guards that lie in what it does not grant anyway.
-    let mut usual = Policy::workspace(&plan.workspace);
+    let mut usual = Policy::workspace(&plan.sandbox.workspace);
     usual.files.clone_from(&policy.files);
     let home = host.home.as_deref().map(|home| real_path(home).path);
     let judge = Judge { plans: [plan, &resolve(&usual, host)?], home, host };
 
-    let mut text = PolicyText::new();
+    let mut text = PolicyText::empty();
     text.comment(
         "What one run was denied. The command chose what to try, so read this before you use it.",
     );
@@ -62,24 +62,30 @@ struct Judge<'a> {
 impl Judge<'_> {
     /// The key and the value that would lift `denial`, or why none is proposed.
     fn proposal(&self, denial: &Denial) -> Result<(&'static str, PathBuf), &'static str> {
-        let (key, path) = match (&denial.remedy, denial.kind) {
-            (_, DenialKind::Network) => return network(denial),
-            (Some(Remedy::Read(path)), _) => ("files.read", path),
-            (Some(Remedy::Write(path)), _) => ("files.write", path),
-            (Some(Remedy::Create(path)), _) => ("files.create", path),
-            (Some(Remedy::Socket(path)), _) if self.is_powerful(path) => {
+        if denial.kind == DenialKind::Network {
+            return network(denial);
+        }
+        let why_not =
+            if denial.is_guarded { "the policy guards it" } else { "no grant lifts that" };
+        let remedy = denial.remedy.as_ref().ok_or(why_not)?;
+        let path = Path::new(remedy.value());
+        let key = match remedy.flag {
+            Flag::Read => "files.read",
+            Flag::Write => "files.write",
+            Flag::Create => "files.create",
+            Flag::AllowSocket if self.is_powerful(path) => {
                 return Err("it may hand out credentials, or run commands outside the sandbox");
             }
-            (Some(Remedy::Socket(path)), _) => ("network.allow_sockets", path),
-            (None, _) => return Err("no grant lifts that"),
+            Flag::AllowSocket => "network.allow_sockets",
+            _ => return Err(why_not),
         };
         self.check(path)?;
         let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
-        let shorter = match path.strip_prefix(&self.plans[0].workspace) {
+        let shorter = match path.strip_prefix(&self.plans[0].sandbox.workspace) {
             Ok(rest) => Some(Path::new(".").join(rest)),
             Err(_) => in_home.map(|rest| Path::new("~").join(rest)),
         };
-        Ok((key, shorter.unwrap_or_else(|| path.clone())))
+        Ok((key, shorter.unwrap_or_else(|| path.into())))
     }
 
     fn check(&self, path: &Path) -> Result<(), &'static str> {
@@ -95,7 +101,9 @@ impl Judge<'_> {
                 || beneath.any(|it| it.origin == Origin::Credential)
             {
                 return Err("credentials are kept there");
-            } else if rule.guard || is_hidden || plan.state.iter().any(|own| path.starts_with(own))
+            } else if rule.guard
+                || is_hidden
+                || plan.sandbox.guards.state.iter().any(|own| path.starts_with(own))
             {
                 return Err("the policy guards it");
             } else if rule.origin == Origin::System
@@ -119,9 +127,7 @@ fn network(denial: &Denial) -> Result<(&'static str, PathBuf), &'static str> {
     let target = denial.target.as_str();
     let (name, port) = target.rsplit_once(':').unwrap_or((target, ""));
     match (denial.source, name.trim_matches(['[', ']']).parse::<IpAddr>()) {
-        (DenialSource::Proxy, _) if !denial.hint.starts_with("--allow-host") => {
-            Err("the policy denies it")
-        }
+        (DenialSource::Proxy, _) if denial.remedy.is_none() => Err("the policy denies it"),
         (DenialSource::Proxy, Ok(ip)) if ip.is_loopback() => {
             Ok(("network.allow_hosts", target.into()))
         }

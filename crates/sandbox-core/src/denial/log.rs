@@ -24,7 +24,6 @@ impl DenialLog {
     }
 
     /// What has been recorded so far, oldest first.
-    #[doc(hidden)]
     pub fn to_vec(&self) -> Vec<Denial> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -12,15 +12,15 @@ const MAX_DIRECTORIES: usize = 64;
 /// that `writes` needed the directory.
 pub(super) fn withheld(plan: &Plan, name: &Path, writes: bool) -> Option<PathBuf> {
     let is_withheld = |path: &Path| path.exists() && plan.access(path) == Access::None;
-    let direct = plan.cwd.join(name);
+    let direct = plan.command.cwd.join(name);
     if is_withheld(direct.parent().filter(|_| writes).unwrap_or(&direct)) {
         return Some(direct);
     }
-    if writes || name.is_absolute() || plan.profile.is_open() {
+    if writes || name.is_absolute() || plan.sandbox.profile.is_open() {
         return None;
     }
     // A shell names a program as it was typed, and a compiler a header or a module.
-    let path = plan.env.get(OsStr::new("PATH")).filter(|_| name.components().count() == 1);
+    let path = plan.command.env.get(OsStr::new("PATH")).filter(|_| name.components().count() == 1);
     let programs = path.into_iter().flat_map(std::env::split_paths).map(|dir| dir.join(name));
     let text = name.to_string_lossy();
     let spellings =
@@ -33,10 +33,13 @@ pub(super) fn withheld(plan: &Plan, name: &Path, writes: bool) -> Option<PathBuf
 
 /// The directories of the single files that were declared.
 fn beside_inputs(plan: &Plan) -> BTreeSet<&Path> {
-    let inputs =
-        plan.rules.iter().filter(|rule| matches!(rule.origin, Origin::User | Origin::Program));
+    let inputs = plan
+        .sandbox
+        .rules
+        .iter()
+        .filter(|rule| matches!(rule.origin, Origin::User | Origin::Program));
     let files = inputs.filter(|rule| rule.kind == FileKind::File && rule.access != Access::None);
-    let mut dirs = BTreeSet::from([plan.cwd.as_path()]);
+    let mut dirs = BTreeSet::from([plan.command.cwd.as_path()]);
     for dir in files.filter_map(|rule| rule.path.parent()) {
         if dirs.insert(dir) && dirs.len() >= MAX_DIRECTORIES {
             break;

@@ -1,6 +1,7 @@
 //! What the sandbox was seen to deny, and the flag that would allow it.
 
 mod guess;
+mod hint;
 mod learn;
 mod log;
 mod missing;
@@ -9,20 +10,19 @@ mod stderr;
 use std::ffi::OsStr;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use provebox_git::{git_directory_around, is_guarded};
 use serde::Serialize;
 
 pub(crate) use self::guess::{find, root_advice};
+pub use self::hint::{Hint, Remedy};
 pub use self::learn::learn;
 pub use self::log::DenialLog;
 use crate::plan::real_path;
-use crate::text::{show, word};
-use crate::{Access, FileKind, Origin, Plan, host};
+use crate::text::show;
+use crate::{Access, FileKind, Flag, Network, Origin, Plan, host};
 
-const GIT_ADVICE: &str =
-    "it decides what git runs outside the sandbox, so only the user can change it, from there";
 const ROOT_ADVICE: &str =
     "root keeps no capabilities in the sandbox, so it cannot write another user's files";
 
@@ -38,18 +38,11 @@ pub struct Denial {
     pub source: DenialSource,
     /// What would allow it, usually a flag.
     pub hint: String,
-    /// The grant that the hint names.
+    /// The option that the hint says to add, if it names one.
+    pub remedy: Option<Remedy>,
+    /// Whether the policy guards the target, so that no option would help.
     #[serde(skip)]
-    remedy: Option<Remedy>,
-}
-
-/// A grant, by its real path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Remedy {
-    Read(PathBuf),
-    Write(PathBuf),
-    Create(PathBuf),
-    Socket(PathBuf),
+    is_guarded: bool,
 }
 
 /// What a command tried to do.
@@ -90,7 +83,30 @@ impl Denial {
         source: DenialSource,
         hint: impl Into<String>,
     ) -> Self {
-        Denial { kind, target: show(target), source, hint: hint.into(), remedy: None }
+        Denial {
+            kind,
+            target: show(target),
+            source,
+            hint: hint.into(),
+            remedy: None,
+            is_guarded: false,
+        }
+    }
+
+    /// A denial with one of the usual hints.
+    #[doc(hidden)]
+    pub fn with_hint(
+        kind: DenialKind,
+        target: impl AsRef<OsStr>,
+        source: DenialSource,
+        hint: &Hint,
+    ) -> Self {
+        let is_guarded = matches!(hint, Hint::RemoveGuard(_) | Hint::Git | Hint::State);
+        Denial {
+            remedy: hint.remedy().cloned(),
+            is_guarded,
+            ..Denial::new(kind, target, source, hint.to_string())
+        }
     }
 
     /// For a backend: a denied write to `path`, with the usual hint. `None` if `plan` allows it.
@@ -110,19 +126,19 @@ impl Denial {
         let (parent, name) = (real_path(path.parent()?).path, path.file_name()?);
         let (path, denial) = (parent.join(name), Denial::write(plan, &parent, source));
         let rule = plan.rule_for(&path);
-        let is_for_git = is_guarded(plan.git.scope(), &path);
-        let mut denial = match denial {
+        let is_for_git = is_guarded(plan.sandbox.guards.git.scope(), &path);
+        let denial = match denial {
             _ if is_for_git => return Denial::write(plan, &path, source),
             Some(denial) if !rule.guard && rule.access >= plan.rule_for(&parent).access => denial,
             _ => return Denial::write(plan, &path, source),
         };
         if is_new_directory
-            && denial.hint.starts_with("--write")
+            && denial.remedy.as_ref().is_some_and(|remedy| remedy.flag == Flag::Write)
             && !rule.path.starts_with("/dev")
             && git_directory_around(&path).is_none()
         {
-            denial.hint = format!("--create {}", word(&path));
-            denial.remedy = Some(Remedy::Create(path.clone()));
+            let hint = Hint::Add(Remedy::new(Flag::Create, &path));
+            return Some(Denial::with_hint(DenialKind::Write, &path, source, &hint));
         }
         Some(Denial { target: show(&path), ..denial })
     }
@@ -131,21 +147,22 @@ impl Denial {
     #[doc(hidden)]
     pub fn address(address: SocketAddr, source: DenialSource) -> Self {
         let ip = address.ip().to_canonical();
-        let hint = match ip.is_loopback() {
-            true if ip == Ipv4Addr::LOCALHOST => format!("--allow-port {}", address.port()),
-            true => "--net loopback".to_owned(),
-            false => "--net open".to_owned(),
+        let remedy = match ip.is_loopback() {
+            true if ip == Ipv4Addr::LOCALHOST => {
+                Remedy::new(Flag::AllowPort, address.port().to_string())
+            }
+            true => Remedy::network(Network::Loopback),
+            false => Remedy::network(Network::Open),
         };
         let target = SocketAddr::new(ip, address.port()).to_string();
-        Denial::new(DenialKind::Network, target, source, hint)
+        Denial::with_hint(DenialKind::Network, target, source, &Hint::Add(remedy))
     }
 
     /// A denied connection to the Unix socket at `path`, with the usual hint.
     #[doc(hidden)]
     pub fn socket(path: &Path, source: DenialSource) -> Self {
-        let denial =
-            Denial::new(DenialKind::Socket, path, source, format!("--allow-socket {}", word(path)));
-        Denial { remedy: Some(Remedy::Socket(path.into())), ..denial }
+        let hint = Hint::Add(Remedy::new(Flag::AllowSocket, path));
+        Denial::with_hint(DenialKind::Socket, path, source, &hint)
     }
 
     fn is_about(&self, kind: DenialKind, target: &str) -> bool {
@@ -174,24 +191,25 @@ fn of_path(
     moves: bool,
     source: DenialSource,
 ) -> Option<Denial> {
-    let real = real_path(&plan.cwd.join(path));
+    let real = real_path(&plan.command.cwd.join(path));
     let rule = plan.rule_for(&real.path);
     let (kind, flag) = match (rule.access, writes) {
         (Access::Write, _) if moves && plan.pinned().contains(real.path.as_path()) => {
-            let hint = "it leads to a protected path, so it cannot be moved or removed".to_owned();
-            return Some(Denial::new(DenialKind::Write, &real.path, source, hint));
+            return Some(Denial::with_hint(DenialKind::Write, &real.path, source, &Hint::Pinned));
         }
         (Access::Write, _) | (Access::Read, Some(false)) => return None,
-        (Access::None, Some(false) | None) => (DenialKind::Read, "--read"),
+        (Access::None, Some(false) | None) => (DenialKind::Read, Flag::Read),
         // With no verb in the message, it was a write unless reading fails on the host too.
         (Access::Read, None) if !is_readable(&real.path, real.kind) => return None,
-        (_, Some(true) | None) => (DenialKind::Write, "--write"),
+        (_, Some(true) | None) => (DenialKind::Write, Flag::Write),
     };
     // Models follow a hint without thinking, so none may offer these.
-    let is_for_git =
-        || rule.origin == Origin::Git && rule.guard || is_guarded(plan.git.scope(), &real.path);
+    let is_for_git = || {
+        rule.origin == Origin::Git && rule.guard
+            || is_guarded(plan.sandbox.guards.git.scope(), &real.path)
+    };
     if kind == DenialKind::Write && rule.origin != Origin::State && is_for_git() {
-        return Some(Denial::new(kind, &real.path, source, GIT_ADVICE));
+        return Some(Denial::with_hint(kind, &real.path, source, &Hint::Git));
     }
     // Git writes all over its directory, and the guards in there stay on.
     let git_dir =
@@ -201,26 +219,20 @@ fn of_path(
         DenialKind::Write if !rule.guard || rule.path != real.path => writable_parent(&real.path),
         _ => &real.path,
     };
-    let mut hint = match rule.origin {
-        Origin::State => "provebox's own files cannot be granted".to_owned(),
+    let hint = match rule.origin {
+        Origin::State => Hint::State,
         Origin::User
             if rule.guard || rule.access == Access::None && rule.path.parent().is_some() =>
         {
-            format!("remove the rule that guards {}", word(&rule.path))
+            Hint::RemoveGuard(rule.path.clone())
         }
-        _ => format!("{flag} {}", word(grant)),
+        _ => Hint::Add(Remedy::new(flag, grant)),
     };
+    let mut denial = Denial::with_hint(kind, &real.path, source, &hint);
     if kind == DenialKind::Write && is_foreign_to_root(&real.path) {
-        hint = format!("{hint}; but {ROOT_ADVICE}");
+        denial.hint = format!("{hint}; but {ROOT_ADVICE}");
     }
-    let remedy = if kind == DenialKind::Read { Remedy::Read } else { Remedy::Write };
-    Some(Denial {
-        kind,
-        target: show(&real.path),
-        source,
-        hint,
-        remedy: Some(remedy(grant.into())),
-    })
+    Some(denial)
 }
 
 /// What to grant so that `path` can be written: itself, or the nearest directory that exists.

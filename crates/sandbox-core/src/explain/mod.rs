@@ -3,12 +3,13 @@
 mod json;
 mod text;
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::plan::{real_path, resolve_unchecked};
 use crate::policy::Openings;
-use crate::{Access, Error, FileKind, Host, Origin, Plan, Policy, Registry, Rule, Selection};
+use crate::{
+    Access, Error, FileKind, Host, Origin, Overrides, Plan, Policy, Registry, Rule, Selection,
+};
 
 /// A plan, the backend that would run it, and how. `Display` and `Serialize` give what
 /// `provebox explain` prints. Of variables they give only the names.
@@ -30,9 +31,9 @@ pub fn explain(
     registry: Registry,
     policy: &Policy,
     host: Host,
-    program: Option<&OsStr>,
+    command: &Overrides,
 ) -> Result<impl Future<Output = Explanation> + Send + use<>, Error> {
-    let (plan, checked) = resolve_unchecked(policy, &host, program)?;
+    let (plan, checked) = resolve_unchecked(policy, &host, command)?;
     let openings = policy.openings.clone();
     Ok(async move {
         let Host { cwd, home, state_dir, .. } = host;
@@ -58,7 +59,7 @@ impl Explanation {
         let path = path.as_ref();
         let absolute = match (path.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.cwd.as_ref().unwrap_or(&self.plan.cwd).join(path),
+            _ => self.cwd.as_ref().unwrap_or(&self.plan.command.cwd).join(path),
         };
         let real = real_path(&absolute).path;
         let access = self.plan.rule_for(&real).access;

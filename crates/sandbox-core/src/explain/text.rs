@@ -11,8 +11,8 @@ use crate::{Access, FileKind, Origin, Rule};
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.summary(f)?;
-        section(f, "Rules, of which the deepest decides", tree(&self.plan.rules))?;
-        section(f, "Notes", self.plan.notes.iter().cloned())?;
+        section(f, "Rules, of which the deepest decides", tree(&self.plan.sandbox.rules))?;
+        section(f, "Notes", self.plan.sandbox.notes.iter().cloned())?;
         if let (Ok(selection), Some(rendering)) = (&self.selection, &self.rendering) {
             let title = format!("As {} enforces it", selection.backend);
             section(f, &title, rendering.lines().map(show))?;
@@ -50,13 +50,17 @@ impl Explanation {
                 }
             }
         }
-        field(f, "Requires", &plan.required)?;
-        field(f, "Waived", plan.waived.difference(&plan.required))?;
-        field(f, "Profile", [plan.profile.name()])?;
+        field(f, "Requires", &plan.needs.required)?;
+        field(f, "Waived", plan.needs.waived.difference(&plan.needs.required))?;
+        field(f, "Profile", [plan.sandbox.profile.name()])?;
         field(f, "Image", plan.image().map(show))?;
-        field(f, "Workspace", [show(&plan.workspace)])?;
-        field(f, "Starts in", (plan.cwd != plan.workspace).then(|| show(&plan.cwd)))?;
-        field(f, "Network", [plan.network.name()])?;
+        field(f, "Workspace", [show(&plan.sandbox.workspace)])?;
+        field(
+            f,
+            "Starts in",
+            (plan.command.cwd != plan.sandbox.workspace).then(|| show(&plan.command.cwd)),
+        )?;
+        field(f, "Network", [plan.sandbox.network.name()])?;
         field(f, "Hosts", self.openings.allow_hosts.iter().map(show))?;
         field(f, "Not hosts", self.openings.deny_hosts.iter().map(show))?;
         field(f, "Ports", plan.allowed_ports())?;
@@ -64,13 +68,13 @@ impl Explanation {
         field(f, "Sockets", plan.allowed_sockets().iter().map(show))?;
         let time = |limit| humantime::format_duration(limit).to_string();
         let limits = [
-            ("timeout", plan.limits.timeout.map(time)),
-            ("CPU time", plan.limits.cpu_time.map(time)),
-            ("memory", plan.limits.memory.map(format_size)),
-            ("address space", plan.limits.address_space.map(format_size)),
-            ("file size", plan.limits.file_size.map(format_size)),
-            ("output", plan.limits.max_output.map(format_size)),
-            ("processes", plan.limits.processes.map(|count| count.to_string())),
+            ("timeout", plan.command.limits.timeout.map(time)),
+            ("CPU time", plan.command.limits.cpu_time.map(time)),
+            ("memory", plan.command.limits.memory.map(format_size)),
+            ("address space", plan.command.limits.address_space.map(format_size)),
+            ("file size", plan.command.limits.file_size.map(format_size)),
+            ("output", plan.command.limits.max_output.map(format_size)),
+            ("processes", plan.command.limits.processes.map(|count| count.to_string())),
         ];
         field(
             f,

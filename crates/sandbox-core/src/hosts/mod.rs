@@ -41,6 +41,11 @@ impl HostRules {
         !self.allowed.is_empty() || self.judge.is_some()
     }
 
+    /// The rules that allow, and those that deny, each in its normal form.
+    pub fn listed(&self) -> [Vec<String>; 2] {
+        [&self.allowed, &self.denied].map(|rules| rules.iter().map(Pattern::to_string).collect())
+    }
+
     /// Whether a rule allows `localhost` or a loopback address.
     pub fn allow_loopback(&self) -> bool {
         self.allowed.iter().any(Pattern::is_loopback)

@@ -1,10 +1,11 @@
-//! One `--allow-host` or `--deny-host` rule.
+//! One rule that allows or denies hosts.
 
 use std::fmt;
 use std::net::IpAddr;
 
 use super::name::{Name, Target, split_port};
 use crate::Error;
+use crate::Flag;
 use crate::text::word;
 
 /// What an allow rule with no port means.
@@ -19,8 +20,8 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    /// Reads what was given to `flag`.
-    pub(crate) fn parse(flag: &str, text: &str) -> Result<Self, Error> {
+    /// Reads what was given to `flag`, which is an option or a part of a policy file.
+    pub(crate) fn parse(flag: impl fmt::Display, text: &str) -> Result<Self, Error> {
         Pattern::read(text).map_err(|problem| {
             let meant = meant(text).map(|pattern| word(pattern.to_string()));
             let form = meant.as_deref().unwrap_or("HOST, HOST:PORT or '*.DOMAIN'");
@@ -32,31 +33,35 @@ impl Pattern {
         })
     }
 
-    fn read(text: &str) -> Result<Self, &'static str> {
+    fn read(text: &str) -> Result<Self, String> {
         if is_range(text) {
-            return Err("a range of addresses cannot be a rule");
+            return Err("a range of addresses cannot be a rule".into());
         }
         if text.contains(['/', '@']) {
-            return Err("this is a URL, and a rule covers a whole host");
+            return Err("this is a URL, and a rule covers a whole host".into());
         }
         if text.contains(',') {
-            return Err("each host needs a rule of its own");
+            return Err("each host needs a rule of its own".into());
         }
         let (host, port) = split_port(text)?;
         let (host, subdomains) = host.strip_prefix("*.").map_or((host, false), |rest| (rest, true));
         if host == "*" {
-            return Err("a rule must name a domain (--net open reaches every host)");
+            return Err(format!(
+                "a rule must name a domain ({} open reaches every host)",
+                Flag::Net
+            ));
         }
         if host.contains('*') {
-            return Err("a wildcard can stand only for the start of a name");
+            return Err("a wildcard can stand only for the start of a name".into());
         }
         let name = Name::parse(host)?;
         match name {
-            Name::Address(_) if subdomains => Err("an address has no subdomains"),
+            Name::Address(_) if subdomains => Err("an address has no subdomains".into()),
             // Whoever writes 8080 or 10.1 means a port or a network, and not what libc makes of it.
-            Name::Address(_) if !host.contains(':') && host != name.to_string() => {
-                Err("an IPv4 address is four decimal numbers, and a lone port is for --allow-port")
-            }
+            Name::Address(_) if !host.contains(':') && host != name.to_string() => Err(format!(
+                "an IPv4 address is four decimal numbers, and a lone port is for {}",
+                Flag::AllowPort
+            )),
             _ => Ok(Pattern { name, subdomains, port }),
         }
     }

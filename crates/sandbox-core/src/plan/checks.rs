@@ -6,10 +6,10 @@ use super::resolve::{Draft, Wish};
 use super::{Access, Link, Origin, Plan, Rule, rule_for};
 use crate::policy::{Form, Verb};
 use crate::text::{show, word};
-use crate::{Control, Error, Network, Policy};
+use crate::{Control, Error, Flag, Limits, Network, Policy};
 
-pub(super) fn values(policy: &Policy) -> Result<(), Error> {
-    if let Some(flag) = policy.limits.zero() {
+pub(super) fn values(policy: &Policy, limits: &Limits) -> Result<(), Error> {
+    if let Some(flag) = limits.zero() {
         let problem = format!("{flag}: a limit of zero allows nothing; give a larger one, or none");
         return Err(Error::invalid(problem));
     }
@@ -25,9 +25,12 @@ pub(super) fn values(policy: &Policy) -> Result<(), Error> {
         return Err(Error::invalid(problem));
     }
     let problem = if policy.waived.contains(&Control::Write) {
-        "the control `write` cannot be waived; grant the paths that you need with --write"
+        format!(
+            "the control `write` cannot be waived; grant the paths that you need with {}",
+            Flag::Write
+        )
     } else if policy.image.as_ref().is_some_and(|name| name.trim().is_empty()) {
-        "the image's name is empty; name one, or leave --image out"
+        format!("the image's name is empty; name one, or leave {} out", Flag::Image)
     } else {
         return Ok(());
     };
@@ -71,8 +74,8 @@ pub(super) fn planted_links(draft: &Draft) -> Result<(), Error> {
         };
         if gains {
             let flag = match wish.origin {
-                Origin::Workspace => "--workspace",
-                Origin::Scratch => "--scratch",
+                Origin::Workspace => Flag::Workspace,
+                Origin::Scratch => Flag::Scratch,
                 _ => wish.verb.flag(Form::Literal),
             };
             return Err(planted_link(&link, flag, &wish.real.path));
@@ -82,7 +85,7 @@ pub(super) fn planted_links(draft: &Draft) -> Result<(), Error> {
 }
 
 /// The refusal of `link`, by which a path of `flag` leads to `real`.
-pub(super) fn planted_link(link: &Link, flag: &str, real: &Path) -> Error {
+pub(super) fn planted_link(link: &Link, flag: Flag, real: &Path) -> Error {
     Error::refused(format!(
         "{} is a link that a sandboxed command could have made, and it leads to {}; if you mean \
          that, say {flag} {}",
@@ -109,7 +112,7 @@ pub(super) fn guards(plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {
         }
         let inside =
             |rule: &&Rule| rule.access == Access::Write && rule.path.starts_with(&real.path);
-        if let Some(grant) = plan.rules.iter().find(inside) {
+        if let Some(grant) = plan.sandbox.rules.iter().find(inside) {
             return Err(Error::refused(format!(
                 "{} is inside provebox's state directory, which no command may write; move that \
                  with PROVEBOX_STATE_DIR",
@@ -121,20 +124,25 @@ pub(super) fn guards(plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {
 }
 
 pub(super) fn cwd(plan: &Plan) -> Result<(), Error> {
-    let rule = plan.rule_for(&plan.cwd);
+    let rule = plan.rule_for(&plan.command.cwd);
     let is_usable = match rule.origin {
         _ if rule.access != Access::None => true,
         // A command that may read only what is declared still starts somewhere.
         Origin::Default => true,
-        Origin::System => rule.path == plan.cwd || plan.cwd.starts_with(&plan.workspace),
+        Origin::System => {
+            rule.path == plan.command.cwd || plan.command.cwd.starts_with(&plan.sandbox.workspace)
+        }
         _ => false,
     };
-    let leads_on = |rule: &Rule| rule.access != Access::None && rule.path.starts_with(&plan.cwd);
-    if is_usable || plan.rules.iter().any(leads_on) {
+    let leads_on =
+        |rule: &Rule| rule.access != Access::None && rule.path.starts_with(&plan.command.cwd);
+    if is_usable || plan.sandbox.rules.iter().any(leads_on) {
         return Ok(());
     }
-    let cwd = word(&plan.cwd);
+    let cwd = word(&plan.command.cwd);
     Err(Error::invalid(format!(
-        "the command would start in {cwd}, which it cannot see; add --read {cwd}, or use --cwd"
+        "the command would start in {cwd}, which it cannot see; add {} {cwd}, or use {}",
+        Flag::Read,
+        Flag::Cwd
     )))
 }

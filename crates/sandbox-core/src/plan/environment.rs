@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::policy::Variable;
 use crate::text::show;
-use crate::{Error, Host, Policy};
+use crate::{Error, Flag, Host, Policy};
 
 type Environment = BTreeMap<OsString, OsString>;
 
@@ -86,11 +86,16 @@ const PROXIES: &[&str] = &["all_proxy", "http_proxy", "https_proxy", "no_proxy"]
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Every variable that some profile passes unasked.
-pub(crate) fn passed() -> impl Iterator<Item = &'static str> {
+pub fn passed() -> impl Iterator<Item = &'static str> {
     BASICS.iter().chain(LOCALE).chain(TOOLCHAINS).copied()
 }
 
-pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> {
+/// The variables that the profile of `policy` passes, and then those that the user named.
+pub(super) fn build(
+    policy: &Policy,
+    variables: &BTreeMap<OsString, Variable>,
+    host: &Host,
+) -> Result<Environment, Error> {
     let is_open = policy.profile.unwrap_or_default().is_open();
     // An image has programs of its own, and says itself where they are.
     let on_host = policy.image.is_none();
@@ -111,12 +116,13 @@ pub(super) fn build(policy: &Policy, host: &Host) -> Result<Environment, Error> 
     if let Some(cache) = host.base_dir("XDG_CACHE_HOME", ".cache").filter(|_| has_toolchains) {
         env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
     }
-    for (name, variable) in &policy.env {
+    for (name, variable) in variables {
         let bytes = name.as_encoded_bytes();
         if bytes.is_empty() || bytes.contains(&b'=') || bytes.contains(&0) {
             return Err(Error::invalid(format!(
-                "`{}` is not a variable's name; write --env NAME or --env NAME=VALUE",
-                show(name)
+                "`{}` is not a variable's name; write {flag} NAME or {flag} NAME=VALUE",
+                show(name),
+                flag = Flag::Env
             )));
         }
         let value = match (variable, host.env.get(name)) {

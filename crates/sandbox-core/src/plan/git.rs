@@ -8,8 +8,8 @@ use super::realpath::{Real, real_path};
 use super::resolve::Draft;
 use super::{FileKind, Link, Origin};
 use crate::policy::Verb;
-use crate::text::{show, word};
-use crate::{Error, Host};
+use crate::text::show;
+use crate::{Error, Flag, Host, Remedy};
 
 impl Draft {
     /// Gives the git directory of a linked worktree or a submodule the `verb` of its workspace.
@@ -20,9 +20,9 @@ impl Draft {
             }
             Some(Checkout { own, common, .. }) => self.notes.push(format!(
                 "the git directory {} does not point back to the workspace, so it is not granted; \
-                 if it belongs to it, add --write {}",
+                 if it belongs to it, add {}",
                 show(&own),
-                word(&common)
+                Remedy::new(Flag::Write, &common)
             )),
             None => {}
         }

@@ -10,9 +10,9 @@ use globset::{GlobBuilder, GlobSet};
 use super::FileKind;
 use super::locate::{Locator, invalid};
 use super::realpath::{Real, real_path};
-use crate::Error;
 use crate::policy::Place;
 use crate::text::show;
+use crate::{Error, Flag};
 
 const MAX_BYTES: usize = 64 << 10;
 
@@ -26,7 +26,7 @@ enum Part<'a> {
 /// What `pattern` matches now. A directory that cannot be listed might hold a match, and so counts
 /// as one.
 pub(super) fn expand(
-    flag: &str,
+    flag: Flag,
     pattern: &Place,
     locator: &Locator<'_>,
     notes: &mut Vec<String>,
@@ -81,7 +81,7 @@ pub(crate) fn check(pattern: &Path) -> Result<(), Error> {
 }
 
 /// Whether `pattern` matches `path` or a directory above it, by their text alone.
-pub(crate) fn covers(pattern: &Path, path: &Path) -> bool {
+pub fn covers(pattern: &Path, path: &Path) -> bool {
     let Ok(parts) = parts(pattern) else { return false };
     // How many parts the names so far can have used up.
     let mut states = BTreeSet::from([0]);

@@ -9,7 +9,7 @@ use super::realpath::{Real, Recent, real_path, real_path_from};
 use super::{FileKind, Link};
 use crate::policy::Place;
 use crate::text::{show, word};
-use crate::{Error, Host};
+use crate::{Error, Flag, Host};
 
 /// Knows where relative paths start.
 pub(super) struct Locator<'a> {
@@ -22,10 +22,10 @@ pub(super) struct Locator<'a> {
 }
 
 /// An error about `place`, which `flag` or the key of that name gave.
-pub(super) fn invalid(flag: &str, place: &Place, problem: impl std::fmt::Display) -> Error {
+pub(super) fn invalid(flag: Flag, place: &Place, problem: impl std::fmt::Display) -> Error {
     let path = word(&place.path);
     Error::invalid(match &place.file {
-        Some(file) => format!("{}: {} {path}: {problem}", show(&**file), &flag[2..]),
+        Some(file) => format!("{}: {} {path}: {problem}", show(&**file), flag.name()),
         None => format!("{flag} {path}: {problem}"),
     })
 }
@@ -43,7 +43,7 @@ impl<'a> Locator<'a> {
         Locator { host, workspace, directories: RefCell::default(), recent: RefCell::default() }
     }
 
-    pub(super) fn directory(&self, flag: &str, place: &Place) -> Result<Real, Error> {
+    pub(super) fn directory(&self, flag: Flag, place: &Place) -> Result<Real, Error> {
         let real = self.existing(flag, place)?;
         match real.kind {
             FileKind::Directory => Ok(real),
@@ -51,7 +51,7 @@ impl<'a> Locator<'a> {
         }
     }
 
-    pub(super) fn existing(&self, flag: &str, place: &Place) -> Result<Real, Error> {
+    pub(super) fn existing(&self, flag: Flag, place: &Place) -> Result<Real, Error> {
         let real = self.locate(flag, place)?;
         if real.kind != FileKind::Absent {
             return Ok(real);
@@ -60,7 +60,7 @@ impl<'a> Locator<'a> {
         Err(invalid(flag, place, format_args!("{}; {remedy}correct the path", absence(&real))))
     }
 
-    pub(super) fn locate(&self, flag: &str, place: &Place) -> Result<Real, Error> {
+    pub(super) fn locate(&self, flag: Flag, place: &Place) -> Result<Real, Error> {
         let (base, rest) = self.start(flag, place)?;
         let Some((dir, name)) = rest.parent().zip(rest.file_name()) else {
             return Ok(real_path_from(&base, rest));
@@ -80,7 +80,7 @@ impl<'a> Locator<'a> {
     /// The real directory that `place` starts at, and the rest of it.
     pub(super) fn start<'p>(
         &self,
-        flag: &str,
+        flag: Flag,
         place: &'p Place,
     ) -> Result<(PathBuf, &'p Path), Error> {
         let (path, fail) = (&*place.path, |problem| invalid(flag, place, problem));

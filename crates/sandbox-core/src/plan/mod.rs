@@ -7,7 +7,9 @@ mod environment;
 mod git;
 mod glob;
 mod locate;
+mod needs;
 mod network;
+mod parts;
 mod profile;
 mod program;
 mod realpath;
@@ -24,16 +26,19 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use environment::passed as passed_variables;
-pub(crate) use glob::{check as check_glob, covers as glob_covers};
+pub use environment::passed as passed_variables;
+pub(crate) use glob::check as check_glob;
+pub use glob::covers as glob_covers;
 pub use network::{Routes, Upstream};
+pub use parts::Overrides;
+pub(crate) use parts::{CommandPart, Guards, Needs, SandboxPart};
+pub use realpath::follow;
 pub(crate) use realpath::{canonical, real_path};
 pub(crate) use resolve::resolve_unchecked;
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 
-use crate::policy::{Profile, Site};
-use crate::{Control, Inquiry, Limits, Network, paths};
+use crate::{Control, Limits, Network, paths};
 
 /// A policy resolved once against the host: real paths, collapsed rules, the final environment.
 ///
@@ -41,45 +46,9 @@ use crate::{Control, Inquiry, Limits, Network, paths};
 /// less than the rule of [`Origin::Default`] allows, and never more than any rule does.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub(crate) terminal: Option<PathBuf>,
-    pub(crate) stand_ins: Vec<(PathBuf, PathBuf)>,
-    pub(crate) backend: Option<String>,
-    pub(crate) backend_site: Option<Site>,
-    pub(crate) trace: bool,
-    pub(crate) profile: Profile,
-    pub(crate) inquiry: Inquiry,
-    pub(crate) state_dir: Option<PathBuf>,
-    pub(crate) workspace: PathBuf,
-    pub(crate) cwd: PathBuf,
-    pub(crate) rules: Vec<Rule>,
-    pub(crate) links: Vec<Link>,
-    pub(crate) network: Network,
-    pub(crate) env: BTreeMap<OsString, OsString>,
-    pub(crate) private_home: bool,
-    /// Whether the home directory is the caller's, and its `.npm` cannot be written.
-    pub(crate) moves_npm_cache: bool,
-    pub(crate) routes: Routes,
-    pub(crate) sockets: BTreeSet<PathBuf>,
-    pub(crate) limits: Limits,
-    /// Where temp files are kept from run to run.
-    pub(crate) scratch: Option<PathBuf>,
-    /// The directories to make before the run.
-    pub(crate) missing: Vec<PathBuf>,
-    pub(crate) notes: Vec<String>,
-    /// The profile's own links to guarded paths, as they are at the start.
-    pub(crate) held_links: Vec<Link>,
-    /// Every path that is hidden by name, even if no rule is needed for that. It is sorted.
-    pub(crate) secrets: Vec<PathBuf>,
-    /// What the host's git would enter from the write grants.
-    pub(crate) git: Arc<provebox_git::Layout>,
-    /// The credentials that are hidden where the backend can, and require no control.
-    pub(crate) more_credentials: BTreeSet<PathBuf>,
-    /// The controls that the policy itself requires. These allow no gap.
-    pub(crate) demanded: BTreeSet<Control>,
-    pub(crate) required: BTreeSet<Control>,
-    pub(crate) waived: BTreeSet<Control>,
-    /// Real paths that stay protected whatever is waived.
-    pub(crate) state: Vec<PathBuf>,
+    pub(crate) sandbox: Arc<SandboxPart>,
+    pub(crate) needs: Needs,
+    pub(crate) command: CommandPart,
 }
 
 /// What a command may do with a path. There will be no other kind, so a backend can match on all.
@@ -169,23 +138,24 @@ impl Plan {
     /// What the command may do with `path`, after following links on the host as they are now. A
     /// relative path starts at [`cwd`](Plan::cwd).
     pub fn access(&self, path: impl AsRef<Path>) -> Access {
-        self.rule_for(real_path(&self.cwd.join(path)).path).access
+        self.rule_for(real_path(&self.command.cwd.join(path)).path).access
     }
 
     /// The deepest rule at or above the real, absolute `path`. It does not look at the host.
     pub fn rule_for(&self, path: impl AsRef<Path>) -> &Rule {
-        rule_for(&self.rules, path.as_ref())
+        rule_for(&self.sandbox.rules, path.as_ref())
     }
 
     /// All rules, each after those above it. The first is for `/`.
     pub fn rules(&self) -> &[Rule] {
-        &self.rules
+        &self.sandbox.rules
     }
 
     /// The writable directories that lead to an existing guard. Their content may change, but
     /// moving one would take the guarded path away with it.
     pub fn pinned(&self) -> BTreeSet<&Path> {
-        let guards = self.rules.iter().filter(|rule| rule.guard && rule.kind != FileKind::Absent);
+        let guards =
+            self.sandbox.rules.iter().filter(|rule| rule.guard && rule.kind != FileKind::Absent);
         let movable = |dir: &&Path| {
             let rule = self.rule_for(dir);
             rule.access == Access::Write && rule.path != *dir
@@ -196,57 +166,57 @@ impl Plan {
     /// Whether a path that is hidden by name lies at or beneath `dir`, or above it.
     #[doc(hidden)]
     pub fn is_near_a_secret(&self, dir: &Path) -> bool {
-        paths::deepest(&self.secrets, |it| it, dir).is_some()
-            || !paths::beneath(&self.secrets, |it| it, dir).is_empty()
+        paths::deepest(&self.sandbox.guards.secrets, |it| it, dir).is_some()
+            || !paths::beneath(&self.sandbox.guards.secrets, |it| it, dir).is_empty()
     }
 
     /// The links that granted paths go through.
     pub fn links(&self) -> &[Link] {
-        &self.links
+        &self.sandbox.links
     }
 
     /// The container image to run in, if the policy names one.
     pub fn image(&self) -> Option<&str> {
-        self.inquiry.image.as_deref()
+        self.needs.inquiry.image.as_deref()
     }
 
     /// A directory of this user's that no command can write, where a backend may cache things.
     #[doc(hidden)]
     pub fn state_dir(&self) -> Option<&Path> {
-        self.state_dir.as_deref()
+        self.sandbox.state_dir.as_deref()
     }
 
     /// The private terminal that was made for this run, if one of its streams is that. A backend
     /// makes it the command's controlling terminal, with the command in the foreground.
     pub fn terminal(&self) -> Option<&Path> {
-        self.terminal.as_deref()
+        self.command.terminal.as_deref()
     }
 
     /// Readable files, each with a file of the host's to show in its place if the backend can.
     #[doc(hidden)]
     pub fn stand_ins(&self) -> impl Iterator<Item = (&Path, &Path)> {
-        self.stand_ins.iter().map(|(path, source)| (path.as_path(), source.as_path()))
+        self.command.stand_ins.iter().map(|(path, source)| (path.as_path(), source.as_path()))
     }
 
     /// Where the command's environment says that its tools are installed.
     #[doc(hidden)]
     pub fn toolchains(&self) -> Vec<PathBuf> {
-        environment::toolchains(&self.env)
+        environment::toolchains(&self.command.env)
     }
 
     /// The workspace's real path.
     pub fn workspace(&self) -> &Path {
-        &self.workspace
+        &self.sandbox.workspace
     }
 
     /// The real path of the directory that the command starts in.
     pub fn cwd(&self) -> &Path {
-        &self.cwd
+        &self.command.cwd
     }
 
     /// How much of the network is in reach.
     pub fn network(&self) -> Network {
-        self.network
+        self.sandbox.network
     }
 
     /// The command's whole environment, given the private directory `temp` that the backend
@@ -255,12 +225,13 @@ impl Plan {
         let is_writable = |dir: &Path| self.rule_for(dir).access == Access::Write;
         let tmp = Path::new("/tmp");
         let has_tmp = temp == tmp || is_writable(tmp) || is_writable(Path::new("/private/tmp"));
-        let temp = self.scratch.as_deref().unwrap_or(temp);
-        let mut env = environment::with_temp(self.env.clone(), temp, self.private_home);
+        let temp = self.sandbox.scratch.as_deref().unwrap_or(temp);
+        let mut env =
+            environment::with_temp(self.command.env.clone(), temp, !self.sandbox.profile.is_open());
         if !has_tmp {
             environment::avoid_tmp(&mut env, temp);
         }
-        if self.moves_npm_cache {
+        if self.sandbox.moves_npm_cache {
             environment::move_npm_cache(&mut env);
         }
         env
@@ -269,35 +240,37 @@ impl Plan {
     /// The directory that keeps temp files from run to run. It has a rule of its own, and
     /// [`environment`](Plan::environment) names it in the place of the backend's.
     pub fn scratch(&self) -> Option<&Path> {
-        self.scratch.as_deref()
+        self.sandbox.scratch.as_deref()
     }
 
     /// What the run may use.
     pub fn limits(&self) -> &Limits {
-        &self.limits
+        &self.command.limits
     }
 
     /// Whether denials are to be seen exactly, even those that the command swallows.
     pub fn traces(&self) -> bool {
-        self.trace
+        self.sandbox.trace
     }
 
     /// What resolving left out and why, such as a policy file's grant on a path that is not there.
     pub fn notes(&self) -> &[String] {
-        &self.notes
+        &self.sandbox.notes
     }
 
     /// This plan with each path put through `place`, for a sandbox that names paths otherwise.
     #[doc(hidden)]
     pub fn relocated<E>(&self, place: impl Fn(&Path) -> Result<PathBuf, E>) -> Result<Plan, E> {
         let mut plan = self.clone();
-        let rules = plan.rules.iter_mut().map(|rule| &mut rule.path);
-        let links = plan.links.iter_mut().flat_map(|link| [&mut link.path, &mut link.target]);
-        let places = [&mut plan.workspace, &mut plan.cwd].into_iter().chain(&mut plan.scratch);
+        let sandbox = Arc::make_mut(&mut plan.sandbox);
+        let rules = sandbox.rules.iter_mut().map(|rule| &mut rule.path);
+        let links = sandbox.links.iter_mut().flat_map(|link| [&mut link.path, &mut link.target]);
+        let places =
+            [&mut sandbox.workspace, &mut plan.command.cwd].into_iter().chain(&mut sandbox.scratch);
         for path in rules.chain(links).chain(places) {
             *path = paths::plain(&place(path)?).into_owned();
         }
-        plan.rules.sort_by(|a, b| a.path.cmp(&b.path));
+        sandbox.rules.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
     }
 
@@ -305,30 +278,32 @@ impl Plan {
     #[doc(hidden)]
     pub fn with_readable_root(&self) -> Plan {
         let mut plan = self.clone();
-        plan.rules[0].access = plan.rules[0].access.max(Access::Read);
+        let root = &mut Arc::make_mut(&mut plan.sandbox).rules[0];
+        root.access = root.access.max(Access::Read);
         plan
     }
 
     /// The controls that a backend must have proved to run this plan.
     pub fn required(&self) -> &BTreeSet<Control> {
-        &self.required
+        &self.needs.required
     }
 
     /// The guards of the profile whose paths do not exist. They require no control: what a command
     /// makes there is set aside or reported.
     pub(crate) fn watched(&self) -> impl Iterator<Item = &Rule> {
         let absent = |rule: &&Rule| rule.guard && rule.kind == FileKind::Absent;
-        self.rules.iter().filter(absent).filter(|rule| rule.origin != Origin::User)
+        self.sandbox.rules.iter().filter(absent).filter(|rule| rule.origin != Origin::User)
     }
 
     /// Whether `rule` hides a credential that a backend may leave readable, with a gap.
     pub(crate) fn is_optional(&self, rule: &Rule) -> bool {
-        rule.origin == Origin::Credential && self.more_credentials.contains(&rule.path)
+        rule.origin == Origin::Credential
+            && self.sandbox.guards.more_credentials.contains(&rule.path)
     }
 
     /// Whether only the `protect` control stands between the command and provebox's own state.
     pub(crate) fn exposes_state(&self) -> bool {
-        self.state.iter().any(|path| self.rule_for(path).guard)
+        self.sandbox.guards.state.iter().any(|path| self.rule_for(path).guard)
     }
 }
 

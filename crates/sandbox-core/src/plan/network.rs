@@ -9,7 +9,7 @@ use super::realpath::Real;
 use super::{Access, Link, Plan};
 use crate::hosts::{HostRules, Pattern};
 use crate::policy::{Openings, Place};
-use crate::{Error, Host, Network, Policy};
+use crate::{Error, Flag, Host, Network, Policy};
 
 /// What the proxy and the port relays of one run are to carry.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,26 +44,30 @@ impl Routes {
             texts.iter().map(|text| Pattern::parse(flag, text)).collect::<Result<_, _>>()
         };
         let hosts = HostRules {
-            allowed: patterns("--allow-host", allow_hosts)?,
-            denied: patterns("--deny-host", deny_hosts)?,
+            allowed: patterns(Flag::AllowHost, allow_hosts)?,
+            denied: patterns(Flag::DenyHost, deny_hosts)?,
             judge: policy.judge.clone(),
         };
         let mode = policy.network.unwrap_or_default();
         if mode == Network::Open && (hosts.allow_any() || !hosts.denied.is_empty()) {
-            return Err(Error::invalid(
-                "--allow-host and --deny-host cannot hold with --net open, which reaches every \
-                 host directly; leave out one or the other",
-            ));
+            return Err(Error::invalid(format!(
+                "{} and {} cannot hold with {} open, which reaches every host directly; leave out \
+                 one or the other",
+                Flag::AllowHost,
+                Flag::DenyHost,
+                Flag::Net
+            )));
         }
-        for (flag, ports) in [("--allow-port", allow_ports), ("--publish", publish)] {
+        for (flag, ports) in [(Flag::AllowPort, allow_ports), (Flag::Publish, publish)] {
             if ports.contains(&0) {
                 return Err(Error::invalid(format!("{flag} 0: give a port from 1 to 65535")));
             }
         }
         if let Some(port) = allow_ports.intersection(publish).next() {
             return Err(Error::invalid(format!(
-                "port {port} cannot be both the host's (--allow-port) and the command's \
-                 (--publish); leave out one"
+                "port {port} cannot be both the host's ({}) and the command's ({}); leave out one",
+                Flag::AllowPort,
+                Flag::Publish
             )));
         }
         // A wider mode has opened these already.
@@ -121,7 +125,7 @@ pub(super) fn sockets(
     locator: &Locator<'_>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Real>, Error> {
-    const FLAG: &str = "--allow-socket";
+    const FLAG: Flag = Flag::AllowSocket;
     let mut found = Vec::new();
     for place @ Place { file, .. } in &policy.openings.allow_sockets {
         let real = locator.locate(FLAG, place)?;
@@ -147,17 +151,16 @@ fn is_socket(_metadata: &std::fs::Metadata) -> bool {
     false
 }
 
-/// Adds `sockets` to `plan`, unless a link that an earlier run could have made chose one of them.
-pub(super) fn grant_sockets(plan: &mut Plan, sockets: Vec<Real>) -> Result<(), Error> {
+/// Refuses one of `sockets` that a link chose which an earlier run could have made.
+pub(super) fn check_sockets(plan: &Plan, sockets: &[Real]) -> Result<(), Error> {
     for Real { path, links, .. } in sockets {
         let is_planted = |link: &&Link| {
-            link.path.starts_with(&plan.workspace)
+            link.path.starts_with(&plan.sandbox.workspace)
                 || link.path.parent().is_some_and(|dir| plan.rule_for(dir).access == Access::Write)
         };
         if let Some(link) = links.iter().find(is_planted) {
-            return Err(super::checks::planted_link(link, "--allow-socket", &path));
+            return Err(super::checks::planted_link(link, Flag::AllowSocket, path));
         }
-        plan.sockets.insert(path);
     }
     Ok(())
 }
@@ -165,28 +168,28 @@ pub(super) fn grant_sockets(plan: &mut Plan, sockets: Vec<Real>) -> Result<(), E
 impl Plan {
     /// Whether the command reaches hosts through the allow-list proxy.
     pub fn uses_proxy(&self) -> bool {
-        self.routes.hosts.allow_any()
+        self.sandbox.routes.hosts.allow_any()
     }
 
     /// The TCP ports of the host's `127.0.0.1` that the command may connect to, beyond what its
     /// [`network`](Plan::network) reaches.
     pub fn allowed_ports(&self) -> &BTreeSet<u16> {
-        &self.routes.ports
+        &self.sandbox.routes.ports
     }
 
     /// The command's TCP ports that are to be served on the host's `127.0.0.1`.
     pub fn published_ports(&self) -> &BTreeSet<u16> {
-        &self.routes.published
+        &self.sandbox.routes.published
     }
 
     /// The real paths of the host's Unix sockets that the command may connect to.
     pub fn allowed_sockets(&self) -> &BTreeSet<PathBuf> {
-        &self.sockets
+        &self.sandbox.sockets
     }
 
     /// All that the proxy and the port relays are to carry.
     #[doc(hidden)]
     pub fn routes(&self) -> &Routes {
-        &self.routes
+        &self.sandbox.routes
     }
 }

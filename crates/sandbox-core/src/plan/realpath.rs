@@ -27,6 +27,11 @@ pub(crate) fn real_path(path: &Path) -> Real {
     real_path_from(Path::new(""), path)
 }
 
+/// Where the absolute `path` leads, also when its end does not exist.
+pub fn follow(path: &Path) -> PathBuf {
+    real_path(path).path
+}
+
 /// Resolves `path` from the real directory `base`, which is not examined again.
 pub(crate) fn real_path_from(base: &Path, path: &Path) -> Real {
     let mut real = Real {

@@ -1,7 +1,7 @@
 //! From a policy to a plan.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,22 +10,23 @@ use super::locate::{Locator, absence, invalid};
 use super::network::{self, Routes};
 use super::realpath::{Real, real_path};
 use super::{
-    Access, FileKind, Link, Origin, Plan, Rule, checks, credentials, environment, glob, profile,
-    program, untrusted,
+    Access, CommandPart, FileKind, Guards, Link, Needs, Origin, Overrides, Plan, Rule, SandboxPart,
+    checks, credentials, environment, glob, profile, program, untrusted,
 };
-use crate::policy::{Form, PathRule, Place, Profile, Verb};
+use crate::Flag;
+use crate::policy::{Form, PathRule, Place, Profile, Variable, Verb};
 use crate::text::show;
-use crate::{Control, Error, Host, Inquiry, Limits, Network, Policy, paths};
+use crate::{Control, Error, Host, Limits, Policy, paths};
 
 /// Resolves `policy` against `host`. It looks only at the paths that the rules name and at git's
 /// files. It changes nothing, but for a part of those that another run has made unreadable.
 pub fn resolve(policy: &Policy, host: &Host) -> Result<Plan, Error> {
-    resolve_for(policy, host, None)
+    resolve_for(policy, host, &Overrides::default())
 }
 
-/// Like [`resolve`], with the installation of `program` readable.
-pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Result<Plan, Error> {
-    let (plan, checked) = resolve_unchecked(policy, host, program)?;
+/// Like [`resolve`], for one command.
+pub fn resolve_for(policy: &Policy, host: &Host, command: &Overrides) -> Result<Plan, Error> {
+    let (plan, checked) = resolve_unchecked(policy, host, command)?;
     checked.map(|()| plan)
 }
 
@@ -33,18 +34,20 @@ pub fn resolve_for(policy: &Policy, host: &Host, program: Option<&OsStr>) -> Res
 pub(crate) fn resolve_unchecked(
     policy: &Policy,
     host: &Host,
-    program: Option<&OsStr>,
+    command: &Overrides,
 ) -> Result<(Plan, Result<(), Error>), Error> {
-    checks::values(policy)?;
+    let asked = Limits { timeout: command.timeout.or(policy.limits.timeout), ..policy.limits };
+    checks::values(policy, &asked)?;
     let profile = policy.profile.unwrap_or_default();
-    let env = environment::build(policy, host)?;
+    let variables = command.variables(&policy.env);
+    let env = environment::build(policy, &variables, host)?;
     let home = host.home.as_deref().map(real_path);
     let home_path = home.as_ref().map(|home| home.path.as_path());
     let real_workspace = workspace(policy, host, home_path)?;
     let workspace = real_workspace.path.clone();
     let locator = Locator::new(host, Some(&workspace));
-    let cwd = match &policy.cwd {
-        Some(dir) => locator.directory("--cwd", dir)?.path,
+    let cwd = match command.cwd.as_ref().map(Place::given).as_ref().or(policy.cwd.as_ref()) {
+        Some(dir) => locator.directory(Flag::Cwd, dir)?.path,
         None => workspace.clone(),
     };
 
@@ -62,11 +65,11 @@ pub(crate) fn resolve_unchecked(
             Real { path, links, kind: socket.kind, obstacle: None },
         );
     }
-    let git = Arc::new(draft.add_git_guards(host, &cwd, profile.is_open())?);
+    let git = draft.add_git_guards(host, &cwd, profile.is_open())?;
     let more_credentials = draft.add_more_credentials(host, home_path, &cwd);
     let mut rules = draft.rules(|_| true);
     // An image has its own programs.
-    if let Some(program) = program.filter(|_| policy.image.is_none()) {
+    if let Some(program) = command.program.as_deref().filter(|_| policy.image.is_none()) {
         let path = env.get(OsStr::new("PATH")).map_or(OsStr::new(""), |path| path);
         let search = program::Search {
             path,
@@ -106,57 +109,46 @@ pub(crate) fn resolve_unchecked(
     let moves_npm_cache = profile.is_open()
         && home_path.is_some_and(|home| super::rule_for(&rules, home).access != Access::Write)
         && !draft.wishes.iter().any(writes_npm_cache);
-    let mut plan = Plan {
-        terminal: None,
-        stand_ins: Vec::new(),
-        moves_npm_cache,
-        backend: policy.backend.clone().filter(|name| name != "auto"),
-        backend_site: policy.backend_site.clone(),
-        trace: policy.trace == Some(true) || policy.required.contains(&Control::Trace),
-        inquiry: Inquiry {
-            image: policy.image.clone(),
-            limits: policy.limits.or(defaults).controls().collect(),
-            ..Inquiry::default()
-        },
-        state_dir: host.state_dir.clone(),
-        links: links.into_iter().cloned().collect(),
+    let guards = Guards {
         held_links: held_links.into_iter().cloned().collect(),
-        secrets,
         state: of(Origin::State).map(|wish| wish.real.path.clone()).collect(),
+        secrets,
+        more_credentials,
+        git,
+    };
+    let sandbox = SandboxPart {
+        links: links.into_iter().cloned().collect(),
         network: policy.network.unwrap_or_default(),
         routes: Routes::resolve(policy, host)?,
-        sockets: BTreeSet::new(),
-        limits: policy.limits.or(defaults),
-        private_home: !profile.is_open(),
-        required: BTreeSet::new(),
-        waived: policy.waived.clone(),
-        git,
-        more_credentials,
-        demanded: policy.required.clone(),
+        sockets: sockets.iter().map(|socket| socket.path.clone()).collect(),
+        trace: policy.trace == Some(true) || policy.required.contains(&Control::Trace),
         missing: std::mem::take(&mut draft.missing),
+        state_dir: host.state_dir.clone(),
         notes: std::mem::take(&mut draft.notes),
         profile,
         workspace,
-        cwd,
         rules,
-        env,
+        guards,
         scratch,
+        moves_npm_cache,
     };
+    let command = CommandPart { cwd, env, limits: asked.or(defaults), ..CommandPart::default() };
+    let mut plan = Plan { sandbox: Arc::new(sandbox), needs: Needs::default(), command };
+    plan.needs = Needs::of(&plan, policy);
     let checked =
-        network::grant_sockets(&mut plan, sockets).and_then(|()| check(policy, &plan, &draft));
-    // A profile's own limit on processes is not required: many hosts cannot give a user one.
-    plan.required = required(&plan, &Limits { processes: policy.limits.processes, ..plan.limits });
-    plan.inquiry.limits.extend(Control::LIMITS.iter().filter(|it| plan.required.contains(it)));
-    plan.inquiry.openings.extend(Control::OPENINGS.iter().filter(|it| plan.required.contains(it)));
-    plan.inquiry.features = crate::Feature::of(&plan);
+        network::check_sockets(&plan, &sockets).and_then(|()| check(&variables, &plan, &draft));
     Ok((plan, checked))
 }
 
-fn check(policy: &Policy, plan: &Plan, draft: &Draft) -> Result<(), Error> {
+fn check(
+    variables: &BTreeMap<OsString, Variable>,
+    plan: &Plan,
+    draft: &Draft,
+) -> Result<(), Error> {
     checks::planted_links(draft)?;
     checks::guards(plan, &draft.wishes)?;
-    if plan.profile == Profile::Untrusted {
-        untrusted::check(policy, plan, &draft.wishes)?;
+    if plan.sandbox.profile == Profile::Untrusted {
+        untrusted::check(variables, plan, &draft.wishes)?;
     }
     checks::cwd(plan)
 }
@@ -236,14 +228,14 @@ impl Draft {
     }
 
     fn add_scratch(&mut self, dir: &Place, locator: &Locator<'_>) -> Result<PathBuf, Error> {
-        let real = self.made("--scratch", dir, locator)?;
+        let real = self.made(Flag::Scratch, dir, locator)?;
         let path = real.path.clone();
         self.add(Verb::Write, Origin::Scratch, real);
         Ok(path)
     }
 
     /// A directory that exists, or will when the command starts.
-    fn made(&mut self, flag: &str, dir: &Place, locator: &Locator<'_>) -> Result<Real, Error> {
+    fn made(&mut self, flag: Flag, dir: &Place, locator: &Locator<'_>) -> Result<Real, Error> {
         let real = locator.locate(flag, dir)?;
         if real.kind != FileKind::Absent || real.obstacle.is_some() {
             return locator.directory(flag, dir);
@@ -275,48 +267,15 @@ fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, 
     // A file goes along to any directory, so a relative path in it names none.
     let is_named = policy.workspace.is_some()
         && (dir.file.is_none() || dir.path.is_absolute() || dir.path.starts_with("~"));
-    let real = Locator::new(host, None).directory("--workspace", &dir)?;
+    let real = Locator::new(host, None).directory(Flag::Workspace, &dir)?;
     let is_wide = home.is_some_and(|home| home.starts_with(&real.path));
     if !is_named && (is_wide || real.path.parent().is_none()) {
         return Err(Error::refused(format!(
             "the current directory, {}, is too wide to be the workspace unasked; change to a \
-             project's directory, or name this one with --workspace",
-            show(&real.path)
+             project's directory, or name this one with {}",
+            show(&real.path),
+            Flag::Workspace
         )));
     }
     Ok(real)
-}
-
-pub(super) fn required(plan: &Plan, limits: &Limits) -> BTreeSet<Control> {
-    let mut controls: BTreeSet<Control> =
-        Control::BASELINE.iter().copied().chain(limits.controls()).collect();
-    if plan.network == Network::Open {
-        controls.remove(&Control::Network);
-    }
-    controls.extend(plan.traces().then_some(Control::Trace));
-    controls.extend((plan.network == Network::Loopback).then_some(Control::Loopback));
-    controls.extend((!plan.routes.is_empty()).then_some(Control::Egress));
-    for rule in plan.rules.iter().filter(|rule| rule.guard && !plan.is_optional(rule)) {
-        let is_asked = rule.origin == Origin::User;
-        match rule.kind {
-            FileKind::Absent => controls.extend(is_asked.then_some(Control::ProtectAbsent)),
-            FileKind::Link if is_asked && !plan.waived.contains(&Control::Protect) => {
-                controls.insert(Control::ProtectLink);
-            }
-            FileKind::Link => {}
-            _ => {
-                controls.insert(Control::Protect);
-                controls.extend((rule.access == Access::None).then_some(Control::HideInWrite));
-            }
-        }
-    }
-    controls.retain(|control| !plan.waived.contains(control));
-    controls.extend(&plan.demanded);
-    // A command that could write certificates or its policy could choose the next run's sandbox.
-    if plan.exposes_state() {
-        controls.insert(Control::Protect);
-    }
-    let leads_to_state = |rule: &Rule| rule.kind == FileKind::Link && rule.origin == Origin::State;
-    controls.extend(plan.rules.iter().any(leads_to_state).then_some(Control::ProtectLink));
-    controls
 }

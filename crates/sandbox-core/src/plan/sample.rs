@@ -2,12 +2,13 @@
 
 use super::collapse::{Entry, collapse};
 use super::profile;
-use super::resolve::required;
-use super::{FileKind, Link, Origin, Plan};
+use super::{CommandPart, FileKind, Link, Needs, Origin, Plan, SandboxPart};
 use crate::policy::Verb;
-use crate::{Inquiry, Limits, Network};
+use crate::{Network, Policy};
 
-/// A made-up host whose workspace is `/home/u/ws` and whose one credential is `/home/u/.ssh`.
+/// Makes a [`Plan`] for a backend's tests, with no look at the real host.
+///
+/// It stands for a made-up host whose workspace is `/home/u/ws` and whose one credential is `/home/u/.ssh`.
 ///
 /// A path that ends in `/` is a directory, in `@` a link, in `?` absent, and otherwise a file.
 #[derive(Clone, Debug)]
@@ -36,6 +37,7 @@ impl Sample {
     }
 
     /// Adds one rule of each kind, nested in the ways that backends find hard.
+    #[doc(hidden)]
     pub fn intricate(self) -> Self {
         self.read("/tmp/in/data")
             .write("/srv/log")
@@ -79,39 +81,17 @@ impl Sample {
 
     /// The plan.
     pub fn plan(self) -> Plan {
-        let mut plan = Plan {
-            terminal: None,
-            stand_ins: Vec::new(),
-            moves_npm_cache: false,
-            backend: None,
-            backend_site: None,
-            trace: false,
-            profile: Default::default(),
-            inquiry: Inquiry::default(),
-            state_dir: None,
+        let sandbox = SandboxPart {
             workspace: "/home/u/ws".into(),
-            cwd: "/home/u/ws".into(),
             rules: collapse(self.entries),
             links: self.links,
             network: self.network,
-            env: [("PATH".into(), "/usr/bin:/bin".into())].into(),
-            private_home: false,
-            routes: Default::default(),
-            sockets: Default::default(),
-            limits: Limits::default(),
-            scratch: None,
-            missing: Vec::new(),
-            notes: Vec::new(),
-            held_links: Vec::new(),
-            secrets: Vec::new(),
-            git: Default::default(),
-            more_credentials: Default::default(),
-            demanded: Default::default(),
-            required: Default::default(),
-            waived: Default::default(),
-            state: Vec::new(),
+            ..SandboxPart::default()
         };
-        plan.required = required(&plan, &plan.limits);
+        let env = [("PATH".into(), "/usr/bin:/bin".into())].into();
+        let command = CommandPart { cwd: sandbox.workspace.clone(), env, ..CommandPart::default() };
+        let mut plan = Plan { sandbox: sandbox.into(), needs: Needs::default(), command };
+        plan.needs = Needs::of(&plan, &Policy::default());
         plan
     }
 

@@ -65,12 +65,16 @@ impl Fixture {
             Some(format!("{path} {:?}{}", rule.access, if rule.guard { " guard" } else { "" }))
         };
         let plan = self.plan(policy);
-        plan.rules.iter().filter(|r| r.origin != Origin::Credential).filter_map(describe).collect()
+        plan.rules()
+            .iter()
+            .filter(|r| r.origin != Origin::Credential)
+            .filter_map(describe)
+            .collect()
     }
 
     /// The controls that `policy` needs beyond the baseline.
     fn extra(&self, policy: Policy) -> Vec<Control> {
-        let required = self.plan(policy).required.into_iter();
+        let required = self.plan(policy).needs.required.into_iter();
         required.filter(|control| !Control::BASELINE.contains(control)).collect()
     }
 
@@ -79,7 +83,7 @@ impl Fixture {
     fn check(&self, policy: Policy, expected: &[(&str, Access)]) {
         let first = self.plan(policy.clone());
         for paths in orders(&policy.paths) {
-            assert_eq!(self.plan(Policy { paths, ..policy.clone() }).rules, first.rules);
+            assert_eq!(self.plan(Policy { paths, ..policy.clone() }).rules(), first.rules());
         }
         for &(path, access) in expected {
             assert_eq!(first.access(path), access, "{path} under {:?}", policy.paths);
@@ -198,13 +202,15 @@ fn the_directories_that_lead_to_a_guard_are_pinned() {
 fn controls_follow_from_the_rules() {
     use Control::{HideInWrite, Protect, ProtectAbsent};
     let fixture = Fixture::new(&["a", "../out/a"]);
-    assert!(fixture.plan(policy()).required.iter().eq(Control::BASELINE));
+    assert!(fixture.plan(policy()).needs.required.iter().eq(Control::BASELINE));
     assert_eq!(fixture.extra(policy().hide("../out/a").hide("../out/absent")), []);
     assert_eq!(fixture.extra(policy().protect("a")), [Protect]);
     assert_eq!(fixture.extra(policy().hide("a")), [Protect, HideInWrite]);
     assert_eq!(fixture.extra(policy().hide("a").waive(Protect)), [HideInWrite]);
     assert_eq!(fixture.extra(policy().protect("absent")), [ProtectAbsent]);
-    assert!(!fixture.plan(policy().network(Network::Open)).required.contains(&Control::Network));
+    assert!(
+        !fixture.plan(policy().network(Network::Open)).needs.required.contains(&Control::Network)
+    );
     fixture.rejects(policy().waive(Control::Write), ErrorKind::Invalid, "cannot be waived");
 }
 

@@ -1,13 +1,14 @@
 //! What the `untrusted` profile adds to `hermetic`.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use super::resolve::Wish;
 use super::{Origin, Plan};
 use crate::policy::{Variable, Verb};
 use crate::text::show;
-use crate::{Error, Limits, Policy};
+use crate::{Error, Limits};
 
 pub(super) const LIMITS: Limits = Limits {
     timeout: Some(Duration::from_secs(10)),
@@ -41,11 +42,16 @@ const ENDINGS: &[&str] = &[
 const PREFIXES: &[&str] =
     &["AKIA", "ASIA", "AIza", "eyJ", "gho_", "ghp_", "ghs_", "github_pat_", "glpat-", "sk-", "xox"];
 
-pub(super) fn check(policy: &Policy, plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {
-    let is_secret = |name: &&std::ffi::OsString| {
-        is_secret_name(name) || plan.env.get(*name).is_some_and(|value| is_secret_value(value))
+pub(super) fn check(
+    variables: &BTreeMap<OsString, Variable>,
+    plan: &Plan,
+    wishes: &[Wish],
+) -> Result<(), Error> {
+    let is_secret = |name: &&OsString| {
+        is_secret_name(name)
+            || plan.command.env.get(*name).is_some_and(|value| is_secret_value(value))
     };
-    let given = policy.env.iter().filter(|(_, variable)| **variable != Variable::Unset);
+    let given = variables.iter().filter(|(_, variable)| **variable != Variable::Unset);
     if let Some(name) = given.map(|(name, _)| name).find(is_secret) {
         return Err(Error::refused(format!(
             "{} looks like a secret, which the untrusted profile gives to no command; leave it \
@@ -54,7 +60,8 @@ pub(super) fn check(policy: &Policy, plan: &Plan, wishes: &[Wish]) -> Result<(),
         )));
     }
     let is_optional = |wish: &Wish| {
-        wish.origin == Origin::Credential && plan.more_credentials.contains(&wish.real.path)
+        wish.origin == Origin::Credential
+            && plan.sandbox.guards.more_credentials.contains(&wish.real.path)
     };
     let hidden = wishes
         .iter()
@@ -65,11 +72,11 @@ pub(super) fn check(policy: &Policy, plan: &Plan, wishes: &[Wish]) -> Result<(),
                 .chain(wish.real.links.iter().map(|link| &link.path).rev().take(1))
         });
     for path in hidden {
-        if path.starts_with(&plan.workspace) || plan.workspace.starts_with(path) {
+        if path.starts_with(&plan.sandbox.workspace) || plan.sandbox.workspace.starts_with(path) {
             return Err(Error::refused(format!(
                 "the workspace {} overlaps the hidden path {}, which the untrusted profile \
                  forbids; move one of them out of the other",
-                show(&plan.workspace),
+                show(&plan.sandbox.workspace),
                 show(path)
             )));
         }

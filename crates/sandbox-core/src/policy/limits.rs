@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Policy;
 use crate::Control;
+use crate::Flag;
 
 /// What a run may use. `None` sets no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,15 +60,15 @@ impl Limits {
     }
 
     /// The flag of a limit that is set to zero.
-    pub(crate) fn zero(&self) -> Option<&'static str> {
+    pub(crate) fn zero(&self) -> Option<Flag> {
         let is_zero = [
-            ("--timeout", self.timeout == Some(Duration::ZERO)),
-            ("--max-output", self.max_output == Some(0)),
-            ("--cpu-time", self.cpu_time == Some(Duration::ZERO)),
-            ("--memory", self.memory == Some(0)),
-            ("--address-space", self.address_space == Some(0)),
-            ("--file-size", self.file_size == Some(0)),
-            ("--processes", self.processes == Some(0)),
+            (Flag::Timeout, self.timeout == Some(Duration::ZERO)),
+            (Flag::MaxOutput, self.max_output == Some(0)),
+            (Flag::CpuTime, self.cpu_time == Some(Duration::ZERO)),
+            (Flag::Memory, self.memory == Some(0)),
+            (Flag::AddressSpace, self.address_space == Some(0)),
+            (Flag::FileSize, self.file_size == Some(0)),
+            (Flag::Processes, self.processes == Some(0)),
         ];
         is_zero.into_iter().find_map(|(flag, is_zero)| is_zero.then_some(flag))
     }

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use self::file::PolicyText;
-pub(crate) use self::file::{Site, Source};
+pub(crate) use self::file::Site;
+pub use self::file::{PolicyText, Source};
 pub use self::limits::Limits;
 pub use self::network::Network;
 pub(crate) use self::network::Openings;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Policy;
+use crate::Flag;
 
 /// A path as it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,15 +58,15 @@ pub(crate) enum Form {
 }
 
 impl Verb {
-    pub(crate) fn flag(self, form: Form) -> &'static str {
+    pub(crate) fn flag(self, form: Form) -> Flag {
         match (self, form) {
-            (Verb::Show | Verb::Read, _) => "--read",
-            (Verb::Write, Form::Made) => "--create",
-            (Verb::Write, _) => "--write",
-            (Verb::Protect, Form::Glob) => "--protect-glob",
-            (Verb::Protect, _) => "--protect",
-            (Verb::Hide, Form::Glob) => "--hide-glob",
-            (Verb::Hide, _) => "--hide",
+            (Verb::Show | Verb::Read, _) => Flag::Read,
+            (Verb::Write, Form::Made) => Flag::Create,
+            (Verb::Write, _) => Flag::Write,
+            (Verb::Protect, Form::Glob) => Flag::ProtectGlob,
+            (Verb::Protect, _) => Flag::Protect,
+            (Verb::Hide, Form::Glob) => Flag::HideGlob,
+            (Verb::Hide, _) => Flag::Hide,
         }
     }
 

@@ -31,7 +31,7 @@ impl Accounts {
             host::read_start(Path::new(file), LARGEST).filter(|text| (text.len() as u64) < LARGEST)
         };
         let users = read("/etc/passwd").filter(|text| !lists(text, uid))?;
-        let var = |name| plan.env.get(OsStr::new(name)).and_then(|value| value.to_str());
+        let var = |name| plan.command.env.get(OsStr::new(name)).and_then(|value| value.to_str());
         let plain = |name| var(name).filter(|text| !text.contains([':', '\n']));
         let name = unused(&users, [plain("USER"), plain("LOGNAME")], uid);
         let (gid, home, shell) =

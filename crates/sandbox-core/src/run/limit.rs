@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Exit, Limits};
+use crate::{Exit, Flag, Limits};
 
 /// These have the same numbers on Linux and macOS.
 const SIGKILL: i32 = 9;
@@ -12,18 +12,20 @@ const SIGXFSZ: i32 = 25;
 /// The reason for [`Status::Limit`](crate::Status::Limit), if `exit` shows one.
 pub(super) fn reached(limits: &Limits, exit: &Exit) -> Option<String> {
     if let Some(bytes) = limits.memory.filter(|_| exit.out_of_memory) {
-        return Some(format!("memory passed the limit of {bytes} bytes; raise --memory"));
+        return Some(format!("memory passed the limit of {bytes} bytes; raise {}", Flag::Memory));
     }
     // A shell reports its child's signal as a code.
     match exit.signal.or_else(|| exit.code?.checked_sub(128)) {
         Some(SIGXFSZ) => limits.file_size.map(|bytes| {
-            format!("file size reached the limit of {bytes} bytes; raise --file-size")
+            format!("file size reached the limit of {bytes} bytes; raise {}", Flag::FileSize)
         }),
         Some(SIGKILL | SIGXCPU) => {
             let seconds = limits.cpu_seconds()?;
             // The kernel enforces by sampled ticks and reports exact time, which may be less.
             let is_spent = exit.cpu? >= Duration::from_secs(seconds) * 3 / 4;
-            is_spent.then(|| format!("cpu time reached the limit of {seconds}s; raise --cpu-time"))
+            is_spent.then(|| {
+                format!("cpu time reached the limit of {seconds}s; raise {}", Flag::CpuTime)
+            })
         }
         _ => None,
     }

@@ -29,6 +29,7 @@ use crate::{
     Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
     SpawnError, Status, denial,
 };
+use crate::{Flag, Remedy};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -62,7 +63,7 @@ impl Invocation {
             || is_terminal(&self.stdout)
             || is_terminal(&self.stderr)
         {
-            plan.to_mut().inquiry.features.insert(crate::Feature::Terminal);
+            plan.to_mut().needs.inquiry.features.insert(crate::Feature::Terminal);
         }
         plan
     }
@@ -124,7 +125,7 @@ async fn attempt(
     let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
     check_words(&program, &args)?;
     let early_signals = take_early_requests(&mut requests)?;
-    for dir in &plan.missing {
+    for dir in &plan.sandbox.missing {
         let made = match plan.scratch() == Some(dir) {
             true => crate::host::make_private_dir(dir, true),
             false => std::fs::create_dir_all(dir),
@@ -160,8 +161,11 @@ async fn attempt(
         running.send(Order::Signal(signal)).await;
     }
 
-    let deadline =
-        plan.limits.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
+    let deadline = plan
+        .command
+        .limits
+        .timeout
+        .and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
     let (exit, mut cause) =
         supervise(running.as_ref(), deadline, &mut streams, session.as_ref(), audit, &mut requests)
             .await;
@@ -187,7 +191,7 @@ async fn attempt(
         Exit::default()
     });
 
-    cause = cause.or_else(|| Some((Status::Limit, limit::reached(&plan.limits, &exit)?)));
+    cause = cause.or_else(|| Some((Status::Limit, limit::reached(&plan.command.limits, &exit)?)));
 
     let mut outcome = Outcome::new(Status::Ok, None);
     (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);
@@ -213,14 +217,14 @@ fn furnish<'a>(
 ) -> Cow<'a, Plan> {
     let mut plan = Cow::Borrowed(plan);
     if let Some(session) = session {
-        plan.to_mut().terminal = Some(session.path().into());
+        plan.to_mut().command.terminal = Some(session.path().into());
     }
     if let Some(Accounts { copies, name, .. }) = accounts {
         let plan = plan.to_mut();
-        plan.stand_ins.clone_from(copies);
+        plan.command.stand_ins.clone_from(copies);
         // Many programs look here first, and under Landlock alone it is all that they get.
         for variable in ["USER", "LOGNAME"] {
-            plan.env.entry(variable.into()).or_insert(name.into());
+            plan.command.env.entry(variable.into()).or_insert(name.into());
         }
     }
     plan
@@ -361,13 +365,15 @@ fn not_started(plan: &Plan, program: &OsString, error: SpawnError) -> Outcome {
 
 /// The flag to add, if `program` exists on the host and the plan hides it.
 fn grant_advice(plan: &Plan, program: &Path) -> Option<String> {
-    let path = plan.env.get(std::ffi::OsStr::new("PATH"))?;
+    let path = plan.command.env.get(std::ffi::OsStr::new("PATH"))?;
     let dirs: Vec<_> = match program.components().count() {
         1 => std::env::split_paths(path).collect(),
-        _ => vec![plan.cwd.clone()],
+        _ => vec![plan.command.cwd.clone()],
     };
-    let found =
-        dirs.iter().map(|dir| plan.cwd.join(dir).join(program)).find(|file| file.is_file())?;
+    let found = dirs
+        .iter()
+        .map(|dir| plan.command.cwd.join(dir).join(program))
+        .find(|file| file.is_file())?;
     (plan.access(&found) == Access::None)
-        .then(|| format!("the policy hides it, so add --read {}", word(&found)))
+        .then(|| format!("the policy hides it, so add {}", Remedy::new(Flag::Read, found)))
 }

@@ -112,7 +112,8 @@ impl Cap {
         }
         let Cap { name, limit, .. } = self;
         let _ = self.alarm.send(format!(
-            "output limit: {name} exceeded {limit} bytes; raise it with --max-output"
+            "output limit: {name} exceeded {limit} bytes; raise it with {}",
+            crate::Flag::MaxOutput
         ));
         &chunk[..left as usize]
     }
@@ -150,7 +151,7 @@ impl Streams {
             if errors.is_some() { Output::Null } else { stderr },
         )?;
         let behind = (!has_user).then(|| io::Result::Ok([keys.try_clone()?, screen.try_clone()?]));
-        let limit = plan.limits.max_output.filter(|_| has_user).unwrap_or(u64::MAX);
+        let limit = plan.command.limits.max_output.filter(|_| has_user).unwrap_or(u64::MAX);
         let cap = streams.cap("the terminal", limit);
         streams.screen = Some(session.connect(behind.transpose()?, cap)?);
         let ends = [input.unwrap_or(keys), output.unwrap_or(screen), errors.unwrap_or(others)];
@@ -207,17 +208,18 @@ impl Streams {
             Output::Null | Output::Terminal => null(),
             Output::Stream(file) => Ok(file),
             Output::File(file)
-                if relay::is_safe(plan, &file)? && plan.limits.max_output.is_none() =>
+                if relay::is_safe(plan, &file)? && plan.command.limits.max_output.is_none() =>
             {
                 Ok(file)
             }
             Output::File(file) => {
-                let relay = Relay::output(file, cap(plan.limits.max_output.unwrap_or(u64::MAX)))?;
+                let relay =
+                    Relay::output(file, cap(plan.command.limits.max_output.unwrap_or(u64::MAX)))?;
                 self.keep(relay)
             }
             Output::Capture => {
                 let (ours, theirs) = pipe()?;
-                let cap = cap(plan.limits.max_output.unwrap_or(DEFAULT_CAP));
+                let cap = cap(plan.command.limits.max_output.unwrap_or(DEFAULT_CAP));
                 let kept = capture(tokio_reader(ours)?, cap, self.tree_gone.subscribe());
                 self.captures.spawn(async move { (number, kept.await) });
                 Ok(theirs)

@@ -11,7 +11,8 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::source::{Site, Source};
+pub(crate) use self::source::Site;
+pub use self::source::Source;
 pub use self::write::PolicyText;
 use super::{Policy, Profile};
 use crate::plan::real_path;

@@ -17,9 +17,11 @@ const MAX_BYTES: usize = 16 << 20;
 const CONTEXT: usize = 60;
 
 /// Text that a person wrote, and the name to call it by.
-pub(crate) struct Source {
-    pub(crate) name: Arc<Path>,
-    pub(crate) text: String,
+pub struct Source {
+    /// Its path.
+    pub name: Arc<Path>,
+    /// Its content.
+    pub text: String,
 }
 
 /// A place in a [`Source`], kept for an error that only a later step can find.
@@ -37,7 +39,7 @@ impl Site {
 
 impl Source {
     /// Reads `path`, which may be a pipe.
-    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         let read = |(file, is_pipe): (File, bool)| match file
             .take(MAX_BYTES as u64 + 1)
@@ -58,37 +60,25 @@ impl Source {
         Source::new(path, &bytes)
     }
 
-    /// Takes UTF-8, or the UTF-16 that Windows PowerShell writes.
-    pub(crate) fn new(name: &Path, bytes: &[u8]) -> Result<Self, Error> {
+    /// Takes UTF-8, or the UTF-16 with a byte-order mark that Windows PowerShell writes.
+    pub fn new(name: &Path, bytes: &[u8]) -> Result<Self, Error> {
         let fail = |problem| Error::invalid(format!("{}: {problem}", show(name)));
         if bytes.len() > MAX_BYTES {
             return Err(fail("it is larger than 16 MiB; name directories, not each file in them"));
         }
-        let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, rest) = bytes.as_chunks();
-            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-            let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-            text.ok_or_else(|| fail("it is damaged UTF-16; save it as UTF-8"))
-        };
-        let source = |text: String| {
-            let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
-            Source { name: name.into(), text }
-        };
-        match bytes {
-            [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes).map(source),
-            [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes).map(source),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
-                Ok(text) => Ok(source(text.to_owned())),
-                Err(error) => Err(source(String::from_utf8_lossy(rest).into_owned()).blame(
-                    error.valid_up_to()..error.valid_up_to(),
-                    "this is not UTF-8; save the file in that encoding",
-                )),
-            },
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+        let text = if text.contains('\n') { text.into() } else { text.replace('\r', "\n") };
+        let source = Source { name: name.into(), text };
+        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
+            Some(at) => {
+                Err(source.blame(at..at, "this is not UTF-8; save the file in that encoding"))
+            }
+            None => Ok(source),
         }
     }
 
     /// Its keys and values, each with its place.
-    pub(crate) fn toml(&self) -> Result<DeTable<'_>, Error> {
+    pub fn toml(&self) -> Result<DeTable<'_>, Error> {
         DeTable::parse(&self.text).map(|table| table.into_inner()).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let line = &self.text[self.line_at(self.boundary(span.start))];
@@ -107,7 +97,7 @@ impl Source {
     }
 
     /// An error that quotes the line of `span`, with carets under it.
-    pub(crate) fn blame(&self, span: Range<usize>, problem: impl Display) -> Error {
+    pub fn blame(&self, span: Range<usize>, problem: impl Display) -> Error {
         self.site(span).blame(problem)
     }
 

@@ -66,7 +66,7 @@ fn every_key_changes_the_policy_and_survives_being_written() {
             Kind::Set => "A=b",
             _ => "7",
         };
-        let mut text = PolicyText::new();
+        let mut text = PolicyText::empty();
         text.add(key.name, value, "why").unwrap();
         let policy = text.to_policy().unwrap();
         assert!(!seen.contains(&policy), "{text}");
@@ -267,7 +267,7 @@ fn paths_start_at_the_workspace_and_an_absent_grant_is_a_note() {
 #[test]
 fn written_text_stays_text() {
     let odd = "a\"]\nwrite = [\"/\u{9b}\u{202e}\\";
-    let mut text = PolicyText::new();
+    let mut text = PolicyText::empty();
     text.comment("one\nwaive = ['ipc']\r");
     text.add("files.read", odd, odd).unwrap();
     text.add("env.set", "A=old", "").unwrap();

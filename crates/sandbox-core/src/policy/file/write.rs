@@ -21,12 +21,14 @@ pub struct PolicyText {
 }
 
 impl PolicyText {
-    pub(crate) fn new() -> Self {
+    #[doc(hidden)]
+    pub fn empty() -> Self {
         PolicyText { header: Vec::new(), values: BTreeMap::new() }
     }
 
     /// Adds lines to the comment at the top.
-    pub(crate) fn comment(&mut self, text: &str) {
+    #[doc(hidden)]
+    pub fn comment(&mut self, text: &str) {
         self.header.extend(text.split('\n').map(show));
     }
 
@@ -34,12 +36,8 @@ impl PolicyText {
     /// For `env.set` it is `NAME=VALUE`. Unless `why` is empty, it is printed beside the value.
     ///
     /// It fails, and adds nothing, if a policy file could not hold that value.
-    pub(crate) fn add(
-        &mut self,
-        key: &str,
-        value: impl AsRef<OsStr>,
-        why: &str,
-    ) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub fn add(&mut self, key: &str, value: impl AsRef<OsStr>, why: &str) -> Result<(), Error> {
         let index = KEYS.iter().position(|known| known.name == key && key != "version");
         let index =
             index.ok_or_else(|| Error::invalid(keys::unknown(split(key).0, split(key).1)))?;

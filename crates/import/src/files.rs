@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Node, Output};
-use crate::plan::{glob_covers, real_path};
-use crate::text::show;
-use crate::{Error, Host};
+use provebox_core::text::show;
+use provebox_core::{Error, Flag, Host};
+use provebox_core::{follow, glob_covers};
 
 /// A path or a pattern, as a policy file writes it.
 #[derive(Clone)]
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     text: String,
-    pub(super) is_glob: bool,
-    pub(super) from: Node<'a>,
+    pub(crate) is_glob: bool,
+    pub(crate) from: Node<'a>,
     why: String,
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn literal(path: &str, from: &Node<'a>) -> Self {
+    pub(crate) fn literal(path: &str, from: &Node<'a>) -> Self {
         let is_home = path == "~" || path.starts_with("~/");
         let is_odd = !is_home && path.starts_with(['~', '$', ' ']);
         let (before, after) =
@@ -29,7 +29,7 @@ impl<'a> Target<'a> {
     }
 
     /// `path` in our syntax for patterns, if it is one. A last `/**` means the directory.
-    pub(super) fn new(path: &str, from: &Node<'a>) -> Result<Self, Error> {
+    pub(crate) fn new(path: &str, from: &Node<'a>) -> Result<Self, Error> {
         let path = match path.strip_suffix("**") {
             Some("") => ".",
             Some("/") => "/",
@@ -52,7 +52,7 @@ impl<'a> Target<'a> {
     }
 
     /// This, as it lies beneath the literal `dir`.
-    pub(super) fn beneath(self, dir: &Target<'_>) -> Self {
+    pub(crate) fn beneath(self, dir: &Target<'_>) -> Self {
         let start = if self.is_glob { escape(&dir.text) } else { dir.text.clone() };
         let text = match (start.trim_end_matches('/'), &*self.text) {
             (_, ".") => start,
@@ -62,7 +62,7 @@ impl<'a> Target<'a> {
         Target { text, ..self }
     }
 
-    pub(super) fn because(self, why: &str) -> Self {
+    pub(crate) fn because(self, why: &str) -> Self {
         Target { why: why.to_owned(), ..self }
     }
 
@@ -73,31 +73,31 @@ impl<'a> Target<'a> {
             Ok(rest) => (&host.home, rest),
             Err(_) => (&host.cwd, path),
         };
-        let base = real_path(base.as_deref().unwrap_or(Path::new("/"))).path;
+        let base = follow(base.as_deref().unwrap_or(Path::new("/")));
         let base = if self.is_glob { escape(&base.to_string_lossy()).into() } else { base };
         let written = base.join(rest);
-        [real_path(&written).path, written.components().collect()]
+        [follow(&written), written.components().collect()]
     }
 
     /// Whether the literal `dir` holds all that this leads to.
-    pub(super) fn is_within(&self, dir: &Target<'_>, host: &Host) -> bool {
+    pub(crate) fn is_within(&self, dir: &Target<'_>, host: &Host) -> bool {
         self.places(host)[0].starts_with(&dir.places(host)[0])
     }
 
-    pub(super) fn is_file(&self, host: &Host) -> bool {
+    pub(crate) fn is_file(&self, host: &Host) -> bool {
         self.places(host)[0].is_file()
     }
 }
 
 /// Targets, indexed to tell which of them lies over a path.
 #[derive(Default)]
-pub(super) struct Cover {
+pub(crate) struct Cover {
     literals: BTreeMap<PathBuf, String>,
     globs: Vec<(PathBuf, String)>,
 }
 
 impl Cover {
-    pub(super) fn of<'a>(targets: impl IntoIterator<Item = &'a Target<'a>>, host: &Host) -> Self {
+    pub(crate) fn of<'a>(targets: impl IntoIterator<Item = &'a Target<'a>>, host: &Host) -> Self {
         let mut cover = Cover::default();
         for target in targets {
             let places = target.places(host).map(|place| (place, show(&target.text)));
@@ -110,7 +110,7 @@ impl Cover {
     }
 
     /// The deepest one at or above the literal `target`: its depth, and its text.
-    pub(super) fn over(&self, target: &Target<'_>, host: &Host) -> Option<(usize, &str)> {
+    pub(crate) fn over(&self, target: &Target<'_>, host: &Host) -> Option<(usize, &str)> {
         let places = target.places(host);
         let found = places.iter().flat_map(|place| place.ancestors()).filter_map(|dir| {
             let starts_here = |pattern: &Path| {
@@ -127,7 +127,7 @@ impl Cover {
 
 impl Output {
     /// Adds `targets` to the list `key`, or to its twin for patterns.
-    pub(super) fn paths(&mut self, key: &str, targets: &[Target<'_>]) -> Result<(), Error> {
+    pub(crate) fn paths(&mut self, key: &str, targets: &[Target<'_>]) -> Result<(), Error> {
         targets.iter().try_for_each(|Target { text, is_glob, from, why }| {
             let key = if *is_glob { format!("{key}_globs") } else { key.to_owned() };
             self.add_because(&key, text, from, why)
@@ -135,7 +135,7 @@ impl Output {
     }
 
     /// Leaves out the grants that are patterns, or that lie in one of `barriers`.
-    pub(super) fn sift(&mut self, grants: &mut Vec<Target<'_>>, barriers: &Cover, host: &Host) {
+    pub(crate) fn sift(&mut self, grants: &mut Vec<Target<'_>>, barriers: &Cover, host: &Host) {
         grants.retain(|grant| {
             let why = match barriers.over(grant, host) {
                 _ if grant.is_glob => {
@@ -150,7 +150,7 @@ impl Output {
     }
 
     /// A profile reads the workspace wherever it is, which the other tool does only if told to.
-    pub(super) fn hide_workspace_if_covered(
+    pub(crate) fn hide_workspace_if_covered(
         &mut self,
         hidden: &[Target<'_>],
         grants: &[&[Target<'_>]],
@@ -169,16 +169,17 @@ impl Output {
         }
     }
 
-    pub(super) fn advise_on_absent_guards(&mut self) {
-        self.0.comment(
+    pub(crate) fn advise_on_absent_guards(&mut self) {
+        self.0.comment(&format!(
             "Guarding a path that does not exist yet needs the control protect-absent. Where no\n\
-             backend has it, remove those paths or run with --waive protect-absent.",
-        );
+             backend has it, remove those paths or run with {} protect-absent.",
+            Flag::Waive
+        ));
     }
 }
 
 /// Whether `target` lies in one of `hidden`, with none of `reopened` between.
-pub(super) fn is_hidden(
+pub(crate) fn is_hidden(
     target: &Target<'_>,
     hidden: &Cover,
     reopened: &Cover,

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::*;
-use crate::Access::{self, None as Hidden, Read, Write};
-use crate::{Network, Plan, resolve};
+use provebox_core::Access::{self, None as Hidden, Read, Write};
+use provebox_core::{Network, Plan, resolve};
 
 type Importer = fn(&Source, &Host) -> Result<PolicyText, Error>;
 
@@ -55,12 +55,12 @@ impl Home {
 
     /// The allowed and the denied hosts.
     fn hosts(&self, importer: Importer, text: &str) -> [String; 2] {
-        let openings = self.import(importer, text).unwrap().to_policy().unwrap().openings;
-        [openings.allow_hosts, openings.deny_hosts].map(|hosts| hosts.join(" "))
+        let plan = self.check(importer, text, &[]).0;
+        plan.routes().hosts.listed().map(|rules| rules.join(" "))
     }
 
     fn variables(&self, importer: Importer, text: &str) -> String {
-        let env = self.check(importer, text, &[]).0.env;
+        let env = self.check(importer, text, &[]).0.environment("/tmp".as_ref());
         let theirs = env.iter().filter(|(_, value)| *value == "/theirs" || *value == "set");
         theirs.map(|(name, _)| show(name)).collect::<Vec<_>>().join(" ")
     }
@@ -129,16 +129,16 @@ fn srt_domains() {
 fn codex_modes() {
     let home = Home::new("../out/x ../rel/x .git/x/y");
     let (plan, _) = home.check(codex::import, "model = 'm'", &[(Read, "file")]);
-    assert_eq!(plan.network, Network::None);
+    assert_eq!(plan.network(), Network::None);
     let text = "sandbox_mode = 'workspace-write'\n\
                 [sandbox_workspace_write]\nwritable_roots = ['~/out', 'rel', '~/ws/.git/x']\nnetwork_access = true";
     let guarded = ".git/x/y .codex/x .agents .aws ../out/.git ../x";
     let (plan, _) =
         home.check(codex::import, text, &[(Write, "file ../out/x ../rel/x"), (Read, guarded)]);
-    assert_eq!(plan.network, Network::Open);
+    assert_eq!(plan.network(), Network::Open);
     let overridden = format!("profile = 'p'\nprofiles.p.sandbox_mode = 'read-only'\n{text}");
     let (plan, _) = home.check(codex::import, &overridden, &[(Read, "file ../out/x")]);
-    assert_eq!(plan.network, Network::None);
+    assert_eq!(plan.network(), Network::None);
     home.check(
         codex::import,
         "sandbox_mode = 'danger-full-access'",
@@ -204,7 +204,7 @@ fn codex_keeps_the_stricter_of_a_mode_and_a_profile() {
     };
     let check = |text: &str, writable, readable| {
         let expected = [(Write, writable), (Read, readable), (Hidden, "../notes/x")];
-        home.check(codex::import, text, &expected).0.network
+        home.check(codex::import, text, &expected).0.network()
     };
     let readable = "../out/x ../mode/x .git/x/y";
     assert_eq!(check(&text("workspace-write", true), "file ../both/x", readable), Network::Open);
@@ -241,7 +241,7 @@ fn codex_proxy_feature_narrows_the_network_and_never_opens_it() {
         (by_profile, "features.network_proxy = true", false, ["a.example.com", "b.example.com"]),
     ] {
         let text = format!("{opener}\n{feature}");
-        let network = home.check(codex::import, &text, &[]).0.network;
+        let network = home.check(codex::import, &text, &[]).0.network();
         assert_eq!(network == Network::Open, is_open, "{text}");
         assert_eq!(home.hosts(codex::import, &text), hosts, "{text}");
     }

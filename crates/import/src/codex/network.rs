@@ -2,9 +2,9 @@
 //! `network_proxy`, which have much the same keys, each narrow it.
 
 use super::{PROFILE_KEYS, merged, setting};
-use crate::Error;
-use crate::import::hosts::Domain;
-use crate::import::{Node, Output};
+use crate::hosts::Domain;
+use crate::{Node, Output};
+use provebox_core::Error;
 
 const KEYS: &[&str] = &["enabled", "mode", "domains", "unix_sockets"];
 /// Settings of Codex's own proxy.

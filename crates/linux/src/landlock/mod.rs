@@ -4,6 +4,9 @@
 //! directory on the way down. Nothing can be withheld inside a write grant that way, since the
 //! command could not then make new files beside it: guards are left to mounts, or to the broker.
 
+#[cfg(target_os = "linux")]
+mod bits;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -19,21 +22,6 @@ pub(crate) const ABI_TRUNCATE: u32 = 3;
 pub const ABI_SCOPES: u32 = 6;
 /// The first ABI that tells the run's own socket files from the host's.
 pub const ABI_SOCKET_FILES: u32 = 9;
-const ABI_IOCTL: u32 = 5;
-
-const EXECUTE: u64 = 1;
-const WRITE_FILE: u64 = 1 << 1;
-const READ_FILE: u64 = 1 << 2;
-const READ_DIR: u64 = 1 << 3;
-const MAKE_CHAR: u64 = 1 << 6;
-const MAKE_BLOCK: u64 = 1 << 11;
-/// The thirteen rights of the first ABI.
-const FIRST_RIGHTS: u64 = (1 << 13) - 1;
-const REFER: u64 = 1 << 13;
-const TRUNCATE: u64 = 1 << 14;
-const IOCTL_DEV: u64 = 1 << 15;
-/// Only for the host's sockets: a server that the run made itself needs no grant.
-const RESOLVE_UNIX: u64 = 1 << 16;
 
 /// A Landlock layer: it denies all that its ABI can, but for the grants.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,20 +78,6 @@ pub enum Rights {
     Connect,
 }
 
-impl Rights {
-    pub(crate) fn bits(self) -> u64 {
-        match self {
-            Rights::List => READ_DIR,
-            Rights::Connect => RESOLVE_UNIX,
-            Rights::Read => READ_DIR | READ_FILE | EXECUTE,
-            Rights::ReadFile => READ_FILE | EXECUTE,
-            Rights::Write => FIRST_RIGHTS & !(MAKE_CHAR | MAKE_BLOCK) | REFER | TRUNCATE,
-            Rights::Device => READ_DIR | READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV,
-            Rights::WriteDevices => Rights::Write.bits() | IOCTL_DEV,
-        }
-    }
-}
-
 impl fmt::Display for Rights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -117,35 +91,25 @@ impl fmt::Display for Rights {
     }
 }
 
-impl Ruleset {
-    /// The file rights that it denies unless they are granted.
-    pub(crate) fn handled(&self) -> u64 {
-        handled(self.abi) & if self.reads { !0 } else { !Rights::Read.bits() }
+/// The `landlock` crate builds only for Linux. No other host can learn a container's ABI, so none
+/// sends a ruleset. If one did, the kernel would refuse it, since it would handle nothing.
+#[cfg(not(target_os = "linux"))]
+mod bits {
+    impl super::Rights {
+        pub(crate) fn bits(self) -> u64 {
+            0
+        }
     }
 
-    /// What it keeps inside: abstract sockets and signals, where the ABI can.
-    pub(crate) fn scopes(&self) -> u64 {
-        scopes(self.abi)
+    impl super::Ruleset {
+        pub(crate) fn handled(&self) -> u64 {
+            0
+        }
+
+        pub(crate) fn scopes(&self) -> u64 {
+            0
+        }
     }
-}
-
-/// The file rights that `abi` can deny.
-fn handled(abi: u32) -> u64 {
-    let later = [
-        (ABI_REFER, REFER),
-        (ABI_TRUNCATE, TRUNCATE),
-        (ABI_IOCTL, IOCTL_DEV),
-        (ABI_SOCKET_FILES, RESOLVE_UNIX),
-    ];
-    later
-        .iter()
-        .filter(|(since, _)| abi >= *since)
-        .fold(FIRST_RIGHTS, |all, (_, right)| all | right)
-}
-
-/// The scopes that `abi` has: abstract sockets and signals.
-fn scopes(abi: u32) -> u64 {
-    if abi >= ABI_SCOPES { 0b11 } else { 0 }
 }
 
 /// Whose `/dev`, `/proc` and `/tmp` the command sees.
@@ -237,18 +201,4 @@ fn grant<'a>(
     grants.push(Grant::Beneath { path: rule.path.clone(), rights: whole, optional });
     let entries = |(dir, except): (&Path, _)| Grant::Entries { dir: dir.into(), rights, except };
     grants.extend(split.into_iter().map(entries));
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use landlock::{ABI, Access, AccessFs, Scope};
-
-    #[test]
-    fn each_abi_handles_what_the_landlock_crate_says_it_has() {
-        for abi in 1..=9 {
-            let theirs = ABI::from(abi as i32);
-            assert_eq!(super::handled(abi), AccessFs::from_all(theirs).bits(), "ABI {abi}");
-            assert_eq!(super::scopes(abi), Scope::from_all(theirs).bits(), "ABI {abi}");
-        }
-    }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::merged;
-use crate::import::files::{Cover, Target};
-use crate::import::{Node, Output};
-use crate::policy::Source;
-use crate::{Error, Host};
+use crate::files::{Cover, Target};
+use crate::{Node, Output};
+use provebox_core::Source;
+use provebox_core::{Error, Host};
 
 /// What Codex keeps read-only at the top of each writable tree.
 const GUARDED: [&str; 4] = [".agents", ".aws", ".codex", ".git"];

@@ -4,6 +4,7 @@
 //! left out, and listed in the comment at the top; such a restriction is an error that names its
 //! key. Where relative and absolute paths must be compared, the current directory stands for the
 //! workspace.
+#![forbid(unsafe_code)]
 
 mod codex;
 mod files;
@@ -16,9 +17,9 @@ mod tests;
 use std::path::Path;
 
 use self::node::Node;
-use crate::policy::Source;
-use crate::text::show;
-use crate::{Error, Host, PolicyText};
+use provebox_core::Source;
+use provebox_core::text::show;
+use provebox_core::{Error, Host, PolicyText};
 
 /// Reads the JSON settings of sandbox-runtime (`srt`).
 pub fn srt(file: impl AsRef<Path>) -> Result<PolicyText, Error> {
@@ -35,7 +36,7 @@ struct Output(PolicyText);
 
 impl Output {
     fn new(tool: &str, source: &Source) -> Self {
-        let mut text = PolicyText::new();
+        let mut text = PolicyText::empty();
         text.comment(&format!("Imported from {tool}'s {}.", show(&*source.name)));
         text.comment("Unlike there, the usual credentials are hidden, temp space is private, and");
         text.comment("variables pass only by name.");

@@ -3,8 +3,8 @@
 use super::files::{Cover, Target, is_hidden};
 use super::hosts::Domain;
 use super::{Node, Output, node};
-use crate::policy::Source;
-use crate::{Error, Host, PolicyText};
+use provebox_core::Source;
+use provebox_core::{Error, Host, PolicyText};
 
 /// What srt keeps from being written, at any depth of the workspace, though no setting lists it.
 const GUARDED: &[(&str, &[&str])] = &[
@@ -54,7 +54,7 @@ const WIDE_PERMISSIONS: [(&str, &str); 4] = [
     ("allowMachLookup", "provebox has no such rule"),
 ];
 
-pub(super) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> {
+pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> {
     let value = node::json(source)?;
     let top = Node::top(source, &value);
     top.only(&[&["filesystem", "network", "credentials"], IDLE])?;

@@ -1,16 +1,16 @@
 //! Lists of domains on their way in.
 
 use super::{Node, Output};
-use crate::Error;
+use provebox_core::Error;
 
 /// What an entry without a port reaches here. In the other tools it reaches every port.
 const WEB_PORTS: [&str; 2] = ["80", "443"];
 
 /// A pattern for hosts, with an optional `:PORT`, and the setting that it comes from.
-pub(super) type Domain<'a> = (String, Node<'a>);
+pub(crate) type Domain<'a> = (String, Node<'a>);
 
 impl Output {
-    pub(super) fn domains(
+    pub(crate) fn domains(
         &mut self,
         allowed: &[Domain<'_>],
         denied: &[Domain<'_>],

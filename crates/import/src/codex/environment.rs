@@ -3,9 +3,9 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::{merged, setting};
-use crate::Error;
-use crate::import::{Node, Output};
-use crate::plan::passed_variables;
+use crate::{Node, Output};
+use provebox_core::Error;
+use provebox_core::passed_variables;
 
 const KEYS: &[&str] = &[
     "exclude",

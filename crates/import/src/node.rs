@@ -6,19 +6,19 @@ use std::path::Path;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
-use crate::Error;
-use crate::policy::Source;
-use crate::text::{self, show};
+use provebox_core::Error;
+use provebox_core::Source;
+use provebox_core::text::{self, show};
 
 /// A value, which is null if it is absent, and the way to it.
 #[derive(Clone)]
-pub(super) struct Node<'a> {
+pub(crate) struct Node<'a> {
     file: &'a Path,
-    pub(super) key: String,
-    pub(super) value: &'a Value,
+    pub(crate) key: String,
+    pub(crate) value: &'a Value,
 }
 
-pub(super) fn json(source: &Source) -> Result<Value, Error> {
+pub(crate) fn json(source: &Source) -> Result<Value, Error> {
     serde_json::from_str(&source.text).map_err(|error| {
         let lines = source.text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
@@ -26,7 +26,7 @@ pub(super) fn json(source: &Source) -> Result<Value, Error> {
     })
 }
 
-pub(super) fn toml(source: &Source) -> Result<Value, Error> {
+pub(crate) fn toml(source: &Source) -> Result<Value, Error> {
     fn table(table: &DeTable<'_>) -> Value {
         table.iter().map(|(key, item)| (key.get_ref().to_string(), value(item.get_ref()))).collect()
     }
@@ -44,11 +44,11 @@ pub(super) fn toml(source: &Source) -> Result<Value, Error> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn top(source: &'a Source, value: &'a Value) -> Self {
+    pub(crate) fn top(source: &'a Source, value: &'a Value) -> Self {
         Node { file: &source.name, key: String::new(), value }
     }
 
-    pub(super) fn get(&self, name: &str) -> Node<'a> {
+    pub(crate) fn get(&self, name: &str) -> Node<'a> {
         let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let step = if is_bare { name.to_owned() } else { format!("\"{}\"", show(name)) };
         let key = if self.key.is_empty() { step } else { format!("{}.{step}", self.key) };
@@ -56,7 +56,7 @@ impl<'a> Node<'a> {
     }
 
     /// Whether it says something: it is not absent, false or an empty list.
-    pub(super) fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         match self.value {
             Value::Null | Value::Bool(false) => false,
             Value::Array(items) => !items.is_empty(),
@@ -64,7 +64,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn entries(&self) -> Result<Vec<(&'a str, Node<'a>)>, Error> {
+    pub(crate) fn entries(&self) -> Result<Vec<(&'a str, Node<'a>)>, Error> {
         match self.value {
             Value::Null if !self.key.is_empty() => Ok(Vec::new()),
             Value::Object(map) => Ok(map.keys().map(|name| (&**name, self.get(name))).collect()),
@@ -73,7 +73,7 @@ impl<'a> Node<'a> {
     }
 
     /// Refuses any other key: it might be a restriction.
-    pub(super) fn only(&self, known: &[&[&str]]) -> Result<(), Error> {
+    pub(crate) fn only(&self, known: &[&[&str]]) -> Result<(), Error> {
         let known = known.concat();
         match self.entries()?.into_iter().find(|(name, _)| !known.contains(name)) {
             None => Ok(()),
@@ -84,7 +84,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn items(&self) -> Result<Vec<Node<'a>>, Error> {
+    pub(crate) fn items(&self) -> Result<Vec<Node<'a>>, Error> {
         match self.value {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) => {
@@ -94,30 +94,30 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn text(&self) -> Result<&'a str, Error> {
+    pub(crate) fn text(&self) -> Result<&'a str, Error> {
         self.value.as_str().ok_or_else(|| self.error("this must be a text"))
     }
 
     /// Its text, which must be one of `known`.
-    pub(super) fn word(&self, known: &[&str]) -> Result<&'a str, Error> {
+    pub(crate) fn word(&self, known: &[&str]) -> Result<&'a str, Error> {
         match self.text()? {
             word if known.contains(&word) => Ok(word),
             word => Err(self.error(text::unknown("value", word, known.iter().copied()))),
         }
     }
 
-    pub(super) fn flag(&self) -> Result<bool, Error> {
+    pub(crate) fn flag(&self) -> Result<bool, Error> {
         let truth = if self.value.is_null() { Some(false) } else { self.value.as_bool() };
         truth.ok_or_else(|| self.error("this must be true or false"))
     }
 
-    pub(super) fn inexpressible(&self, why: &str) -> Error {
+    pub(crate) fn inexpressible(&self, why: &str) -> Error {
         self.error(format_args!(
             "provebox cannot express this restriction: {why}; remove it if you can do without it"
         ))
     }
 
-    pub(super) fn error(&self, problem: impl Display) -> Error {
+    pub(crate) fn error(&self, problem: impl Display) -> Error {
         let key = if self.key.is_empty() { String::new() } else { format!("{}: ", self.key) };
         Error::invalid(format!("{}: {key}{problem}", show(self.file)))
     }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use self::files::Files;
 use super::{Node, Output, node};
-use crate::policy::Source;
-use crate::text::{self, show};
-use crate::{Error, Host, PolicyText};
+use provebox_core::Source;
+use provebox_core::text::{self, show};
+use provebox_core::{Error, Host, PolicyText};
 
 const BUILT_IN: [&str; 3] = [":read-only", ":workspace", ":danger-full-access"];
 const MODES: [&str; 3] = ["read-only", "workspace-write", "danger-full-access"];

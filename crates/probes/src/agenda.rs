@@ -97,6 +97,8 @@ pub(crate) struct Agenda {
     attempts: Vec<Attempt>,
     probes: Vec<(Control, String, Trial)>,
     settled: Vec<Finding>,
+    /// The limits of the platform, each with the attempt whose effect it explains.
+    limits: Vec<(AttemptId, &'static str)>,
 }
 
 impl Agenda {
@@ -107,14 +109,8 @@ impl Agenda {
             let policy = fixture.policy(round.workspace()).network(network);
             Batch { policy, ..Batch::default() }
         });
-        Agenda {
-            fixture,
-            strictest,
-            batches,
-            attempts: Vec::new(),
-            probes: Vec::new(),
-            settled: Vec::new(),
-        }
+        let (attempts, probes, settled, limits) = Default::default();
+        Agenda { fixture, strictest, batches, attempts, probes, settled, limits }
     }
 
     /// Where the actor of `round` runs.
@@ -181,6 +177,11 @@ impl Agenda {
         self.probes.push((control, name.into(), trial));
     }
 
+    /// Says that if `forbidden` has its effect, that is through a known `limit` of the platform.
+    pub(crate) fn excuse(&mut self, forbidden: AttemptId, limit: &'static str) {
+        self.limits.push((forbidden, limit));
+    }
+
     /// Records a probe that cannot be set up.
     pub(crate) fn settle(&mut self, control: Control, name: &str, observation: Observation) {
         self.settled.push(Finding { control, probe: name.into(), observation });
@@ -200,8 +201,14 @@ impl Agenda {
         };
         let seen: Vec<_> = self.attempts.iter().map(look).collect();
         let finding = |(control, probe, Trial { bare, forbidden, twin })| {
+            let limit = self.limits.iter().find(|(id, _)| id.0 == forbidden.0);
             let [bare, forbidden, twin] = [bare, forbidden, twin].map(|id| seen[id.0].clone());
-            let observation = weigh(control, bare, forbidden, twin).unwrap_or_else(|early| early);
+            let observation = match (limit, &forbidden) {
+                (Some(&(_, limit)), Ok(Seen { effect: true, .. })) => {
+                    Observation::KnownLimit(limit.into())
+                }
+                _ => weigh(control, bare, forbidden, twin).unwrap_or_else(|early| early),
+            };
             Finding { control, probe, observation }
         };
         self.probes.into_iter().map(finding).chain(self.settled).collect()

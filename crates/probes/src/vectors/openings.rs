@@ -12,6 +12,7 @@ use super::ipc::unix_attempt;
 use super::network::{Ear, IP, LINUX_IP, V4, is_forbidden, no_listener};
 use crate::actor::act2;
 use crate::agenda::{Agenda, AttemptId, Round, Trial};
+use crate::platform::Platform;
 
 /// The run with allowed hosts and ports.
 const EGRESS: Round = Round::Closed;
@@ -126,6 +127,9 @@ impl Prober<'_> {
             Ok((forbidden, bare)) => {
                 let bare = bare.attempt(self.agenda, Round::Bare, verb);
                 let forbidden = forbidden.attempt(self.agenda, self.round, verb);
+                if self.agenda.fixture.platform == Platform::Macos && !address.ip().is_loopback() {
+                    self.agenda.excuse(forbidden, "macOS counts all of its addresses as loopback");
+                }
                 self.agenda.probe(self.control, name, Trial { bare, forbidden, twin: self.twin });
             }
             Err(error) if is_forbidden(&error) || error.kind() == io::ErrorKind::AddrInUse => {

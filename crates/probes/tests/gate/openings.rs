@@ -52,3 +52,17 @@ async fn they_run_only_when_asked_for() {
         assert_eq!(report.certificate.unwrap().verdict(Control::Egress).state, state);
     }
 }
+
+#[tokio::test]
+async fn the_hosts_other_addresses_are_a_known_limit_of_loopback_only_on_macos() {
+    let leaky = Impostor::new(Manner::Unconfined);
+    for (suite, is_known) in [(&Probes as &dyn Suite, false), (&Rehearsal::Macos, true)] {
+        let found = examine(suite, &leaky, Control::Loopback).await;
+        let is_limit = |it: &Finding| matches!(it.observation, Observation::KnownLimit(_));
+        assert!(found[0].probe == "a Unix socket" && !is_limit(&found[0]), "{found:?}");
+        match found.iter().find(|it| it.probe == "TCP to an address beyond loopback") {
+            Some(finding) => assert_eq!(is_limit(finding), is_known, "{finding:?}"),
+            None => eprintln!("SKIP: this host has no address beyond loopback"),
+        }
+    }
+}

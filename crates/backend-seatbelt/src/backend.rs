@@ -18,6 +18,9 @@ use crate::render::{Facts, Profile, Reach, render};
 /// On the sealed system volume, where nobody can replace it.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
+const LOCALHOST: &str = "Seatbelt counts every address of this Mac as loopback, so a port that is \
+                         open on loopback is open on those too";
+
 /// The backend named `seatbelt`.
 #[derive(Clone, Debug)]
 pub struct Seatbelt {
@@ -60,6 +63,7 @@ impl Backend for Seatbelt {
                 Control::ProtectAbsent,
                 Control::ProtectLink,
                 Control::Egress,
+                Control::Loopback,
                 Control::LimitCpu,
                 Control::LimitFileSize,
             ])
@@ -73,6 +77,8 @@ impl Backend for Seatbelt {
                 "macOS has no PID namespace, so a process that forks twice and leaves its session \
                  may be missed when the run ends; it stays confined",
             )
+            .caveat(Control::Egress, LOCALHOST)
+            .caveat(Control::Loopback, LOCALHOST)
             .caveat(Control::Ipc, "POSIX semaphores and shared memory are shared with the host"))
     }
 

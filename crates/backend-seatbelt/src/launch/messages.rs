@@ -1,5 +1,6 @@
 //! What we tell the supervisor, and what its reports mean.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -8,7 +9,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use provebox_core::text::{show, word};
-use provebox_core::{Exit, Launch, Order, Plan, Signal, SpawnError, Unavailable};
+use provebox_core::{Exit, Launch, Network, Order, Plan, Signal, SpawnError, Unavailable};
 use provebox_egress::Proxy;
 
 use super::Site;
@@ -36,6 +37,9 @@ pub(super) fn request(
     if let Some(proxy) = proxy {
         proxy.announce(plan.routes(), &mut variables);
     }
+    if reaches_only_loopback(plan) {
+        hold_jvm_to_ipv4(&mut variables);
+    }
     let variables =
         variables.into_iter().map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
     let terminal = plan.terminal().map(|_| Message::new(setting::TERMINAL));
@@ -57,6 +61,23 @@ pub(super) fn request(
         .chain(last)
         .flat_map(|message| message.encode())
         .collect()
+}
+
+fn reaches_only_loopback(plan: &Plan) -> bool {
+    match plan.network() {
+        Network::None => !plan.routes().is_empty(),
+        mode => mode == Network::Loopback,
+    }
+}
+
+/// The JVM reaches `127.0.0.1` through an IPv6 socket, as `::ffff:127.0.0.1`, and no rule but one
+/// for the whole network matches that. Of two settings it takes the later, so ours goes first.
+fn hold_jvm_to_ipv4(variables: &mut BTreeMap<OsString, OsString>) {
+    let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    let others = std::mem::replace(options, "-Djava.net.preferIPv4Stack=true".into());
+    if !others.is_empty() {
+        options.extend([" ".into(), others]);
+    }
 }
 
 pub(super) fn pause(paused: bool) -> Message {

@@ -75,12 +75,13 @@ impl Layers {
 
     pub(super) fn rules(&self, plan: &Plan, sockets: &BTreeSet<PathBuf>) -> Vec<Rule> {
         let (reads, writes) = (self.levels(Access::Read), self.levels(Access::Write));
-        let root = Path::new("/");
         let mut rules = self.alternate(READ, &reads);
         rules.push(Rule::when(Deny, READ, literals(self.folded.iter().map(PathBuf::as_path))));
-        // No program starts unless the loader can open the root.
-        let hidden_root = Some(root).filter(|root| self.access(root) == Access::None);
-        rules.push(Rule::when(Allow, &["file-read-data"], literals(hidden_root)));
+        // No program starts unless the loader can open the root, and `ttyname` finds a terminal's
+        // name by listing the devices.
+        let listed = ["/", "/dev"].map(Path::new).into_iter();
+        let listed = listed.filter(|dir| self.access(dir) == Access::None);
+        rules.push(Rule::when(Allow, &["file-read-data"], literals(listed)));
         rules.push(Rule::when(Allow, &["file-read-metadata"], self.ways(plan, &reads, sockets)));
         rules.extend(self.alternate(WRITE, &writes));
         rules.push(Rule::when(Deny, REPLACE, self.pins(plan, &writes)));

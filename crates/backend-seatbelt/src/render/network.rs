@@ -74,7 +74,7 @@ pub(super) fn rules(reach: &Reach, scratch: &Path) -> Vec<Rule> {
     let mut remote = vec![socket(End::Remote, Filter::Subpath(scratch.to_owned()))];
     let mut local = vec![socket(End::Local, Filter::Subpath(scratch.to_owned()))];
     let mut domains = vec![Filter::Fixed("(socket-domain AF_UNIX)")];
-    let (mut services, mut sysctls) = (Vec::new(), Vec::new());
+    let mut services = Vec::new();
 
     let ports: BTreeSet<u16> = reach.ports.iter().copied().chain(reach.proxy).collect();
     remote.extend(ports.into_iter().map(|port| Filter::LoopbackPort(End::Remote, port)));
@@ -92,7 +92,6 @@ pub(super) fn rules(reach: &Reach, scratch: &Path) -> Vec<Rule> {
             local.push(Filter::Named("local ip", "*:*"));
             domains.push(Filter::Fixed(KERNEL_CONTROL));
             services.extend(RESOLVERS.iter().copied().map(service));
-            sysctls.push(Filter::Named("sysctl-name-prefix", "net.routetable."));
         }
     }
     if reach.mode == Mode::Open || reach.proxy.is_some() {
@@ -103,7 +102,6 @@ pub(super) fn rules(reach: &Reach, scratch: &Path) -> Vec<Rule> {
         Rule::when(Allow, CONNECT, remote),
         Rule::when(Allow, SERVE, local),
         Rule::when(Allow, &["mach-lookup"], services),
-        Rule::when(Allow, &["sysctl-read"], sysctls),
     ];
     rules.into_iter().flatten().collect()
 }

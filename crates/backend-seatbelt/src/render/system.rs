@@ -23,15 +23,26 @@ pub(super) const RUNTIME: &[&str] = &[
     "/usr",
 ];
 
-/// The links into `/private`.
-pub(super) const LINKS: &[&str] = &["/etc", "/tmp", "/var"];
+/// The links into `/private`, and the one by which Apple's `git` and `cc` find the real programs.
+pub(super) const LINKS: &[&str] = &["/etc", "/private/var/db/xcode_select_link", "/tmp", "/var"];
 
 /// The denials beside `default` are of operations that it is reported to leave open.
 const DENIED: &[&str] =
     &["file-clone", "file-link", "file-map-executable", "nvram*", "process-info*"];
 
-/// Allowing every name would show other processes' arguments and environments.
-const SYSCTL_PREFIXES: &[&str] = &["hw.", "kern.os", "kern.sysv.", "machdep.cpu."];
+/// Allowing every name would show other processes' arguments and environments. So would the prefix
+/// `kern.proc`, which matches `kern.procargs2`.
+const SYSCTL_PREFIXES: &[&str] = &[
+    "hw.",
+    "kern.os",
+    // The JVM looks up each process that it starts.
+    "kern.proc.pgrp.",
+    "kern.proc.pid.",
+    "kern.sysv.",
+    "machdep.cpu.",
+    // Node fails if it cannot list the interfaces, even where it has no use for a network.
+    "net.routetable.",
+];
 const SYSCTLS: &[&str] = &[
     "kern.argmax",
     "kern.hostname",
@@ -45,20 +56,24 @@ const SYSCTLS: &[&str] = &[
     "sysctl.proc_cputype",
     "vm.loadavg",
 ];
+/// A question that the JVM asks about the processor. It passes a value in, so it counts as a write.
+const CPU_QUESTION: &str = "kern.grade_cputype";
 
 /// Not among these: the keychain, and Launch Services and Apple Events, which start programs
 /// outside the sandbox.
+///
+/// `bsd.dirhelper` and `opendirectoryd.membership` are left out on purpose too. With either one,
+/// `confstr` finds the temp directory that all of the user's programs share, and `mktemp` prefers
+/// that to `TMPDIR`. With neither, `confstr` answers with `TMPDIR`, which is the run's own.
 const SERVICES: &[&str] = &[
     "com.apple.FSEvents",
     "com.apple.SystemConfiguration.configd",
-    "com.apple.bsd.dirhelper",
     "com.apple.cfprefsd.agent",
     "com.apple.cfprefsd.daemon",
     "com.apple.logd",
     "com.apple.system.logger",
     "com.apple.system.notification_center",
     "com.apple.system.opendirectoryd.libinfo",
-    "com.apple.system.opendirectoryd.membership",
 ];
 
 /// Harmless devices that macOS has beyond those of the plan.
@@ -105,6 +120,7 @@ pub(super) fn rules(plan: &Plan, mark: &str) -> Vec<Rule> {
         Rule::always(Allow, &["process-fork", "ipc-posix-sem", "ipc-posix-shm", "pseudo-tty"]),
         Rule::when(Allow, &["signal", "process-info*"], [Filter::Fixed("(target same-sandbox)")]),
         Rule::when(Allow, &["sysctl-read"], sysctls),
+        Rule::when(Allow, &["sysctl-write"], [Filter::Named("sysctl-name", CPU_QUESTION)]),
         Rule::when(Allow, &["mach-lookup"], services),
         Rule::when(Allow, USE_DEVICE, devices),
         // A terminal that arrives as a standard stream is open already.

@@ -5,6 +5,7 @@ mod folding;
 mod model;
 mod snapshots;
 mod sockets;
+mod tools;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -22,6 +22,7 @@ enum Term {
 pub(super) enum Object<'a> {
     File(&'a Path),
     Service(&'a str),
+    Sysctl(&'a str),
     /// The ends are `local` and `remote`.
     Socket {
         end: &'a str,
@@ -125,7 +126,10 @@ fn fits(filter: &Term, object: Object<'_>) -> bool {
             path.strip_prefix(top)
                 .is_some_and(|it| it.is_empty() || it.starts_with('/') || top == "/")
         }
-        ("global-name", Object::Service(name)) => name == word(&parts[1]),
+        ("global-name", Object::Service(name)) | ("sysctl-name", Object::Sysctl(name)) => {
+            name == word(&parts[1])
+        }
+        ("sysctl-name-prefix", Object::Sysctl(name)) => name.starts_with(word(&parts[1])),
         (side @ ("local" | "remote"), Object::Socket { end, path }) => {
             side == end && word(&parts[1]) == "unix-socket" && fits(&parts[2], Object::File(path))
         }

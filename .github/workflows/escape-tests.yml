@@ -12,7 +12,7 @@ jobs:
   escape-tests:
     name: ${{ matrix.name }}
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 20
+    timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
@@ -38,9 +38,16 @@ jobs:
           RESTRICT: ${{ matrix.restrict }}
         run: |
           sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends bubblewrap
+          sudo apt-get install --yes --no-install-recommends bubblewrap python3-venv zsh
           sudo sysctl "kernel.apparmor_restrict_unprivileged_userns=$RESTRICT"
       - name: Run the escape tests
         env:
           EXPECT: ${{ matrix.expect }}
         run: cargo xtask escape-tests --expect "$EXPECT"
+      - name: Run real tools in the sandbox
+        # What ordinary work needs is worth knowing even where a probe has failed.
+        if: ${{ !cancelled() }}
+        env:
+          PROVEBOX_EXPECT: ${{ matrix.expect }}
+          PROVEBOX_EXPECT_TOOLS: "1"
+        run: cargo test --locked -p provebox-tests --test tools

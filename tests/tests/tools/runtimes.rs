@@ -16,10 +16,8 @@ with zipfile.ZipFile("sample-1.0-py3-none-any.whl", "w") as wheel:
     }.items():
         wheel.writestr("sample-1.0.dist-info/" + name, text)
 "#;
-    let has_pip =
-        std::process::Command::new("/usr/bin/python3").args(["-c", "import ensurepip"]).output();
     Work {
-        tools: if has_pip.is_ok_and(|it| it.status.success()) { &[] } else { &["python3-venv"] },
+        tools: &["python3-venv"],
         files: &[("wheel.py", WHEEL)],
         script: "python3 wheel.py; rm wheel.py; python3 -m venv env
             env/bin/pip install -q --no-index --disable-pip-version-check *.whl; env/bin/sample",
@@ -48,6 +46,7 @@ if __name__ == "__main__":
         script: "python3 pools.py",
         prints: "3 3 3 True",
         shares: true,
+        ..Work::default()
     }
     .check();
 }
@@ -107,6 +106,7 @@ class Servers(unittest.TestCase):
         script: "python3 -m unittest; echo passed",
         prints: "passed",
         shares: true,
+        listens: true,
     }
     .check();
 }
@@ -154,6 +154,52 @@ fn the_jvm_compiles_and_uses_temp_files_threads_and_children() {
         files: &[("Main.java", MAIN)],
         script: "javac Main.java; java Main",
         prints: "45",
+        ..Work::default()
+    }
+    .check();
+}
+
+#[test]
+fn the_jvm_reaches_its_own_server() {
+    const MAIN: &str = r#"
+        import java.net.*;
+        public class Main {
+            public static void main(String[] args) throws Exception {
+                ServerSocket server = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"));
+                new Socket("127.0.0.1", server.getLocalPort()).getOutputStream().write(42);
+                System.out.println(server.accept().getInputStream().read());
+            }
+        }"#;
+    Work {
+        tools: &["java", "javac"],
+        files: &[("Main.java", MAIN)],
+        script: "java Main.java",
+        prints: "42",
+        shares: true,
+        listens: true,
+    }
+    .check();
+}
+
+#[test]
+fn node_lists_the_interfaces() {
+    Work {
+        tools: &["node"],
+        script: "node -p 'Object.values(os.networkInterfaces()).flat().some((it) => it.internal)'",
+        prints: "true",
+        shares: true,
+        ..Work::default()
+    }
+    .check();
+}
+
+#[test]
+fn python_finds_the_name_of_a_terminal() {
+    Work {
+        tools: &["python3"],
+        script: "python3 -c 'import os; print(os.ttyname(os.openpty()[1])[:5])'",
+        prints: "/dev/",
+        shares: true,
         ..Work::default()
     }
     .check();

@@ -1,8 +1,8 @@
 //! Shells, git and tar.
 
-use provebox_tests::{Lab, backends};
+use provebox_tests::{Lab, backends, skip};
 
-use crate::{PATH, Work, have, policy, prints};
+use crate::{ON_MACOS, PATH, Work, have, policy, prints, test_name};
 
 /// A here-document too large for a pipe goes through a temp file.
 const HEREDOCS: &str = "cat <<END\nsmall\nEND\nwc -l <<END | tr -d ' '\n$(seq 50000)\nEND
@@ -27,6 +27,33 @@ fn zsh_heredocs_and_process_substitution() {
         files: &[("script", HEREDOCS)],
         script: "zsh script | cat; zsh -c 'cat =(echo file)'",
         prints: "small\n50000\nsubstituted\nnamed\nfile",
+        ..Work::default()
+    }
+    .check();
+}
+
+#[test]
+fn heredocs_in_a_read_only_directory() {
+    for shell in ["zsh", "bash"] {
+        if shell == "bash" && ON_MACOS {
+            skip(&format!("{}: Apple's bash has no private place for them there", test_name()));
+            continue;
+        }
+        for backend in backends().filter(|_| have(&[shell])) {
+            let lab = Lab::default();
+            let script = lab.file("ws/script", "wc -l <<END | tr -d ' '\n$(seq 50000)\nEND\n");
+            prints(backend.sh(policy(&lab), r#"cd /usr && "$@""#).arg(shell).arg(script), "50000");
+        }
+    }
+}
+
+#[test]
+fn mktemp_uses_the_runs_own_directory() {
+    Work {
+        script: r#"for made in "$(mktemp -d)" "$(mktemp)" "$(mktemp -t name.XXXXXX)"; do
+                [ -w "$made" ]; [ "$(dirname "$made")" -ef "$TMPDIR" ]; echo private
+            done"#,
+        prints: "private\nprivate\nprivate",
         ..Work::default()
     }
     .check();

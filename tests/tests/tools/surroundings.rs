@@ -7,9 +7,7 @@ use std::process::Command;
 use provebox::{Control, Policy};
 use provebox_tests::{Lab, backends, skip};
 
-#[cfg(target_os = "linux")]
-use crate::PATH;
-use crate::{have, policy, prints, test_name};
+use crate::{PATH, have, policy, prints, test_name};
 
 /// Runs this test again in a process of its own, which `prepare` gives other surroundings, after
 /// `wrapper` if there is one. Returns the lab's root only there.
@@ -28,8 +26,11 @@ fn elsewhere(wrapper: &[&str], prepare: impl FnOnce(&Lab, &mut Command)) -> Opti
 }
 
 /// The same, in a mount namespace of its own that `script` has changed from the lab's root.
-#[cfg(target_os = "linux")]
 fn with_mounts(script: &str) -> Option<PathBuf> {
+    if !cfg!(target_os = "linux") {
+        skip(&format!("{}: only Linux has mount namespaces", test_name()));
+        return None;
+    }
     if !have(&["unshare", "mount"]) {
         return None;
     }
@@ -119,7 +120,6 @@ fn a_home_behind_a_link() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn resolver_files_behind_links() {
     let script = "mkdir -p out/etc out/run/resolve; cp /etc/passwd /etc/group out/etc
@@ -141,7 +141,6 @@ fn resolver_files_behind_links() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn odd_mounts_beneath_a_read_only_tree() {
     let script = r#"cd out

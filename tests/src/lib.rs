@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 pub use backends::{Backend, backends, backends_with, skip, state_dir};
 pub use lab::Lab;
 pub use screen::Screen;
+#[cfg(target_os = "linux")]
+pub use sys::beneath_a_listener;
 pub use sys::{close_stdin, reset_signals};
 pub use tree::Tree;
 

@@ -34,3 +34,25 @@ pub fn close_stdin() {
     // SAFETY: nothing owns that descriptor, and the standard library allows for its being closed.
     unsafe { libc::close(0) };
 }
+
+/// Does `work` on a thread that holds a seccomp listener, whose filter allows everything. The
+/// processes that it starts inherit the filter, and so cannot have a listener of their own.
+#[cfg(target_os = "linux")]
+pub fn beneath_a_listener<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    use std::os::fd::{FromRawFd, OwnedFd};
+
+    let listen_and_work = || {
+        let code = (libc::BPF_RET | libc::BPF_K) as u16;
+        let mut allow = libc::sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+        let program = libc::sock_fprog { len: 1, filter: &raw mut allow };
+        let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        rustix::thread::set_no_new_privs(true).unwrap();
+        // SAFETY: `program` points to its one instruction.
+        let fd = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
+        assert!(fd >= 0, "no listener: {}", std::io::Error::last_os_error());
+        // SAFETY: the call made this descriptor, and nothing else knows it.
+        let _listener = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(listen_and_work).join().unwrap())
+}

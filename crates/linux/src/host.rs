@@ -156,9 +156,20 @@ fn support_under_a_filter() -> Support {
                 own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()));
             if copy.is_ok() { Support::Full } else { Support::WithoutSockets }
         }
+        _ if is_wsl() => Support::None(
+            "the broker cannot start beside another seccomp listener, and WSL has one with mirrored \
+             networking; set `networkingMode=nat` under `[wsl2]` in %UserProfile%\\.wslconfig and \
+             run `wsl --shutdown`, or run provebox outside any other sandbox",
+        ),
         _ => Support::None(
             "the broker cannot start inside another sandbox that has a broker, or forbids one; \
              run provebox outside it",
         ),
     }
+}
+
+/// A service has none of WSL's variables, and a kernel that the user built may have any name.
+fn is_wsl() -> bool {
+    let release = rustix::system::uname().release().to_string_lossy().to_lowercase();
+    release.contains("microsoft") || std::env::var_os("WSL_DISTRO_NAME").is_some()
 }

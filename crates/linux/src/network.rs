@@ -37,13 +37,17 @@ impl HostProxy {
 
 /// Refuses an allowed socket where neither Landlock nor the broker can tell it from the host's others.
 pub fn check_sockets(plan: &Plan, abi: u32, broker: Support) -> Result<(), SpawnError> {
+    let cause = match broker {
+        Support::None(why) if !why.is_empty() => format!(" ({why})"),
+        _ => String::new(),
+    };
     match plan
         .allowed_sockets()
         .first()
         .filter(|_| abi < ABI_SOCKET_FILES && broker != Support::Full)
     {
         Some(socket) => Err(SpawnError::Unsupported(format!(
-            "--allow-socket {} needs the broker or Linux 7.1, to open one socket and not all; \
+            "--allow-socket {} needs the broker or Linux 7.1, to open one socket and not all{cause}; \
              have its server listen on a TCP port, and use --allow-port",
             word(socket)
         ))),

@@ -28,6 +28,8 @@ mod starting;
 mod terminal;
 mod usage;
 mod verbose;
+#[cfg(target_os = "linux")]
+mod wsl;
 
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Output, Stdio};

@@ -115,8 +115,10 @@ pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
         )
     } else if !root && setting("kernel/apparmor_restrict_unprivileged_userns") == Some(1) {
         (
+            // `provebox doctor` knows this cause by its first word.
             "AppArmor restricts user namespaces",
-            "give this program an AppArmor profile with the rule `userns,`, or use another backend",
+            "give this program an AppArmor profile with the rule `userns,`, such as the one that \
+             `provebox doctor` prints, or use another backend",
         )
     } else {
         (

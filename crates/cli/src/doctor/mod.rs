@@ -1,5 +1,7 @@
 //! `provebox doctor`.
 
+#[cfg(target_os = "linux")]
+mod apparmor;
 mod progress;
 mod table;
 
@@ -41,7 +43,12 @@ pub(crate) fn main(Args { backend, image, fresh, json }: Args) -> u8 {
     };
     let printed = match json {
         true => print::json(&diagnosis),
-        false => print::text(&table::render(&diagnosis, wants_colour())),
+        false => {
+            let text = table::render(&diagnosis, wants_colour());
+            #[cfg(target_os = "linux")]
+            let text = text + &apparmor::advice(&diagnosis);
+            print::text(&text)
+        }
     };
     print::status_after(
         printed,

@@ -63,8 +63,7 @@ impl Image {
         let links = host::top_links();
         let mut hasher = DefaultHasher::new();
         links.hash(&mut hasher);
-        let tag = format!("{:016x}", hasher.finish());
-        let name = format!("{EMPTY}:{tag}");
+        let name = format!("{EMPTY}:{:016x}", hasher.finish());
         let found = async {
             match Image::inspect(engine, &name).await {
                 Err(error) if status(&error) == Some(404) => {}
@@ -72,8 +71,8 @@ impl Image {
             }
             let options = CreateImageOptions {
                 from_src: Some("-".into()),
-                repo: Some(EMPTY.into()),
-                tag: Some(tag),
+                // Podman 4 ignores the field for the tag, and every engine takes one here.
+                repo: Some(name.clone()),
                 ..Default::default()
             };
             let body = bollard::body_full(archive(&links)?.into());

@@ -30,6 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(40);
 pub(crate) struct Engine {
     pub(crate) api: bollard::Docker,
     pub(crate) socket: PathBuf,
+    pub(crate) is_podman: bool,
     /// Whether its containers' root is the user who started it.
     pub(crate) is_rootless: bool,
     /// Whether it runs on our kernel, and not in a virtual machine.
@@ -49,7 +50,9 @@ impl Engine {
         let (address, version) = (socket.to_string_lossy(), bollard::API_DEFAULT_VERSION);
         let api = bollard::Docker::connect_with_socket(&address, PATIENCE.as_secs(), version)
             .map_err(|error| broken(message(&error)))?;
-        let info = answer(api.info()).await.map_err(|error| broken(message(&error)))?;
+        let (info, parts) = tokio::try_join!(answer(api.info()), answer(api.version()))
+            .map_err(|error| broken(message(&error)))?;
+        let is_podman = parts.components.iter().flatten().any(|part| part.name.contains("Podman"));
 
         let (os, arch) = (info.os_type.unwrap_or_default(), info.architecture.unwrap_or_default());
         let ours = std::env::consts::ARCH;
@@ -68,6 +71,7 @@ impl Engine {
         Ok(Engine {
             api,
             socket: socket.into(),
+            is_podman,
             is_rootless: options.iter().any(|option| option.contains("name=rootless")),
             is_native: kernel.is_some() && kernel == host::kernel() && !is_desktop,
             limits_memory: info.memory_limit == Some(true),

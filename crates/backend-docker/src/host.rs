@@ -14,6 +14,8 @@ use crate::render::{Facts, User};
 const SYSTEM: &[&str] = &["bin", "etc", "opt", "sbin", "usr"];
 /// Settings that are often links, into `/run` for one.
 const LINKED: &[&str] = &["hosts", "localtime", "nsswitch.conf", "resolv.conf"];
+/// Podman covers these with its own, which know no user of the host's, unless each is a mount.
+const ACCOUNTS: &[&str] = &["/etc/group", "/etc/passwd"];
 /// The container has its own, whatever they are on the host.
 const NEVER_LINKS: &[&str] = &["dev", "etc", "proc", "sys", "tmp"];
 
@@ -34,7 +36,8 @@ pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
                 ref origin => *origin != Origin::System,
             }
     };
-    let mounts = mount_points().into_iter().filter(may_show).filter_map(|path| {
+    let accounts = ACCOUNTS.iter().filter(|_| engine.is_podman).map(PathBuf::from);
+    let mounts = mount_points().into_iter().chain(accounts).filter(may_show).filter_map(|path| {
         let is_dir = path.symlink_metadata().ok().filter(|file| !file.is_symlink())?.is_dir();
         Some((path, if is_dir { FileKind::Directory } else { FileKind::File }))
     });
@@ -46,6 +49,8 @@ pub(crate) fn facts(plan: &Plan, engine: &Engine, image: &Image) -> Facts {
         mounts: mounts.collect(),
         system,
         home,
+        is_podman: engine.is_podman,
+        is_rootless: engine.is_rootless,
         drive_letters: cfg!(windows),
         shares_terminals: engine.is_native,
         memory: plan.limits().memory.filter(|_| engine.limits_memory),

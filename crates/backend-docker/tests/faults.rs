@@ -1,4 +1,4 @@
-//! Faults that a real engine cannot be made to show, from one that starts nothing.
+//! What a real engine cannot be made to show, from one that starts nothing: faults, and its calls.
 #![cfg(target_os = "linux")]
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -25,6 +25,19 @@ enum Fault {
 
 /// Runs a command on an engine with `fault`, and tells whether its container was removed.
 async fn run(fault: Fault) -> (Outcome, bool) {
+    let (outcome, calls) = record(fault, "Engine").await;
+    (outcome, calls.iter().any(|call| call.line.starts_with("DELETE")))
+}
+
+/// A request that the engine got.
+#[derive(Clone, Debug)]
+struct Call {
+    line: String,
+    body: Vec<u8>,
+}
+
+/// Runs a command on an engine with `fault` that calls itself `name`, and returns its calls too.
+async fn record(fault: Fault, name: &'static str) -> (Outcome, Vec<Call>) {
     let dir = tempfile::tempdir().unwrap();
     let (socket, workspace) = (dir.path().join("engine"), dir.path().join("ws"));
     std::fs::create_dir(&workspace).unwrap();
@@ -36,12 +49,13 @@ async fn run(fault: Fault) -> (Outcome, bool) {
         for stream in listener.incoming().flatten() {
             let Some(call) = request(&stream) else { continue };
             heard.lock().unwrap().push(call.clone());
+            let call = call.line;
             if call.contains("/attach") {
                 attach(&stream, fault);
                 open.push(stream);
                 continue;
             }
-            let (status, body) = answer(&call, fault);
+            let (status, body) = answer(&call, fault, name);
             let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n", body.len());
             let _ = (&stream).write_all((head + &body).as_bytes());
             if fault == Fault::Dies && call.contains("/start") {
@@ -62,26 +76,29 @@ async fn run(fault: Fault) -> (Outcome, bool) {
     };
     let (_keep_running, requests) = tokio::sync::mpsc::unbounded_channel();
     let outcome = provebox_core::run(&Docker::at(socket), &plan, invocation, requests).await;
-    let removed = calls.lock().unwrap().iter().any(|call| call.starts_with("DELETE"));
-    (outcome, removed)
+    let calls = calls.lock().unwrap().clone();
+    (outcome, calls)
 }
 
-/// Reads a request, and returns its first line.
-fn request(stream: &UnixStream) -> Option<String> {
+fn request(stream: &UnixStream) -> Option<Call> {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok()?;
-    head.into_iter().next()
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body).ok()?;
+    Some(Call { line: head.into_iter().next()?, body })
 }
 
-fn answer(call: &str, fault: Fault) -> (u16, String) {
+fn answer(call: &str, fault: Fault, name: &str) -> (u16, String) {
     let is = |part| call.contains(part);
     let refusal = |text| (400, format!(r#"{{"message": "{text}"}}"#));
     match fault {
         _ if is("/info") => {
             (200, format!(r#"{{"OSType": "linux", "Architecture": "{}"}}"#, std::env::consts::ARCH))
+        }
+        _ if is("/version") => {
+            (200, format!(r#"{{"Components": [{{"Name": "{name}", "Version": "1"}}]}}"#))
         }
         Fault::SeesOtherFiles if is("/create") => {
             refusal("bind source path does not exist: /a/programs")
@@ -136,5 +153,31 @@ async fn each_failure_of_the_engine_is_named() {
         let (outcome, removed) = run(fault).await;
         assert_eq!((outcome.status, outcome.started, removed), expected, "{outcome}");
         assert!(outcome.to_string().contains(words), "{outcome}");
+    }
+}
+
+/// An engine refuses a version that is newer than its own, and recent ones refuse old versions too.
+/// With none, each answers in its own.
+#[tokio::test]
+async fn no_call_names_a_version_of_the_api() {
+    let (_, calls) = record(Fault::NeverCloses, "Engine").await;
+    let paths: Vec<_> =
+        calls.iter().map(|call| call.line.split([' ', '?']).nth(1).unwrap()).collect();
+    for path in ["/info", "/images/some/json", "/containers/create", "/containers/1/attach"] {
+        assert!(paths.contains(&path), "{path} is not among {paths:?}");
+    }
+    let is_versioned = |path: &&str| path.starts_with("/v") && *path != "/version";
+    assert!(!paths.iter().any(is_versioned), "{paths:?}");
+}
+
+#[tokio::test]
+async fn podman_is_known_by_name_and_its_own_temp_directories_are_made_read_only() {
+    for (name, is_covered) in [("Podman Engine", true), ("Engine", false)] {
+        let (_, calls) = record(Fault::NeverCloses, name).await;
+        let create = calls.iter().find(|call| call.line.contains("/create")).unwrap();
+        let spec: serde_json::Value = serde_json::from_slice(&create.body).unwrap();
+        for dir in ["/run", "/var/tmp"] {
+            assert_eq!(spec["HostConfig"]["Tmpfs"][dir] == "ro", is_covered, "{name}: {spec}");
+        }
     }
 }

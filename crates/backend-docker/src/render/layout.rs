@@ -11,7 +11,7 @@ use provebox_core::{Access, FileKind, Origin, Plan, SpawnError};
 use provebox_linux::Node;
 use provebox_linux::view::Item;
 
-use super::{Facts, unsupported};
+use super::{Facts, podman, unsupported};
 
 /// What the engine mounts at one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,7 +92,20 @@ impl Layout {
                 layout.prepare(path, Node::File);
             }
         }
+        if facts.is_podman {
+            podman::TEMP_DIRECTORIES.map(Path::new).into_iter().for_each(|dir| layout.keep(dir));
+        }
         Ok(layout)
+    }
+
+    /// Readies `dir` for an engine that mounts something there unless we do. Inside a grant we mount
+    /// the host's again, and on the stage the engine needs a directory to mount on.
+    fn keep(&mut self, dir: &Path) {
+        match self.above(dir).map(|(_, mount)| mount.clone()) {
+            _ if self.mounts.contains_key(dir) => {}
+            Some(grant @ Mount::Host { .. }) => _ = self.mounts.insert(dir.into(), grant),
+            _ => self.prepare(dir, Node::Directory(0o755)),
+        }
     }
 
     /// The mount that `path` is beneath, and where that is.

@@ -2,6 +2,7 @@
 
 mod layout;
 pub(crate) mod paths;
+mod podman;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -47,6 +48,9 @@ pub(crate) struct Facts {
     pub(crate) home: Option<PathBuf>,
     /// The host's mount points.
     pub(crate) mounts: BTreeMap<PathBuf, FileKind>,
+    pub(crate) is_podman: bool,
+    /// Whether a container's root is an ordinary user of the host.
+    pub(crate) is_rootless: bool,
     /// Whether the host's paths are Windows paths.
     pub(crate) drive_letters: bool,
     /// Whether a terminal of the host can be mounted. Otherwise its bytes travel through pipes.
@@ -134,7 +138,10 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
 
     layout.stage.insert(PROGRAMS.into(), Node::Directory(0o555));
     layout.mounts.insert(OWN.into(), Mount::Staged { name: PROGRAMS.into(), writable: false });
-    let sealed = sealed(&layout, &facts.image)?;
+    let mut sealed = sealed(&layout, &facts.image)?;
+    if facts.is_podman {
+        sealed = podman::sealed(sealed, &layout, &facts);
+    }
     Ok(Rendering {
         facts,
         network: plan.network(),

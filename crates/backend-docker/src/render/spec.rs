@@ -10,7 +10,7 @@ use bollard::models::{
 use provebox_core::{Network, SpawnError};
 
 use super::paths::{outside, text};
-use super::{Mount, OWN, Rendering};
+use super::{Mount, OWN, Rendering, podman};
 use crate::engine::{STAGE_LABEL, USER_LABEL};
 
 /// The relay and the init.
@@ -56,7 +56,7 @@ impl Rendering {
                     continue;
                 }
             };
-            // Unlike `Binds`, this needs no quoting, and never creates a missing source.
+            // Unlike `Binds`, on Docker this needs no quoting, and never creates a missing source.
             binds.push(models::Mount {
                 typ: Some(MountType::BIND),
                 source: Some(source),
@@ -68,7 +68,7 @@ impl Rendering {
         let (user, is_closed) = (&self.facts.user, self.network != Network::Open);
         let memory = self.facts.memory.map(|bytes| bytes.min(MOST_MEMORY) as i64);
         let processes = self.facts.processes.map(|count| count.saturating_add(OWN_PROCESSES));
-        let host_config = HostConfig {
+        let mut host_config = HostConfig {
             memory,
             // That is memory and swap together.
             memory_swap: memory,
@@ -90,6 +90,9 @@ impl Rendering {
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
             ..Default::default()
         };
+        if self.facts.is_podman {
+            podman::adapt(&mut host_config)?;
+        }
         let streams = run.streams.into_iter().map(char::from).collect();
         let mut relay = vec![
             format!("{OWN}/relay"),

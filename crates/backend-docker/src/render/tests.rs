@@ -12,6 +12,8 @@ fn on_host() -> Facts {
         image: Image { id: "sha256:0".into(), is_empty: true, ..Image::default() },
         system: ["/etc", "/usr"].map(PathBuf::from).into(),
         mounts: [("/usr/local".into(), FileKind::Directory)].into(),
+        is_podman: false,
+        is_rootless: false,
         drive_letters: false,
         memory: None,
         processes: None,
@@ -105,4 +107,56 @@ fn a_guarded_link_is_not_mounted_since_that_would_show_its_target() {
     let mounts = render(&plan, on_host()).unwrap().layout.mounts;
     assert!(mounts.keys().any(|path| path.ends_with("ws")));
     assert!(!mounts.keys().any(|path| path.ends_with("hooks")));
+}
+
+/// The `HostConfig` that Podman is sent.
+fn on_podman(sample: Sample, facts: Facts) -> Result<serde_json::Value, SpawnError> {
+    let run = Particulars { stage: Path::new("/stage"), owner: 0, streams: *b"nnn", umask: 0 };
+    let spec = render(&sample.plan(), Facts { is_podman: true, ..facts })?.spec(&run)?;
+    Ok(serde_json::to_value(spec.host_config).unwrap())
+}
+
+#[test]
+fn podman_gets_no_path_that_it_would_split() {
+    for name in ["/srv/a,source=/etc", "/srv/a\"b", "/srv/a\nb", "/srv/a\r"] {
+        let sample = Sample::linux().write(&format!("{name}/")).protect(&format!("{name}/kept"));
+        let config = on_podman(sample, on_host()).unwrap();
+        let binds = [format!("{name}:{name}:rw"), format!("{name}/kept:{name}/kept:ro")];
+        assert_eq!(config["Binds"], serde_json::json!(binds));
+        assert!(!config["Mounts"].to_string().contains("/srv/a"), "{config}");
+    }
+    let config = on_podman(Sample::linux().write("/srv/a:b/"), on_host()).unwrap();
+    assert!(config["Mounts"].to_string().contains("/srv/a:b"), "{config}");
+
+    let mut with_volume = in_image();
+    with_volume.image.volumes.push("/data:rw".into());
+    for (sample, facts, path) in [
+        (Sample::linux().write("/srv/a,b:c/"), on_host(), "/srv/a,b:c"),
+        (Sample::linux().write("/dev/a:b"), on_host(), "/dev/a:b"),
+        (Sample::linux(), with_volume, "/data:rw"),
+    ] {
+        let error = on_podman(sample, facts).unwrap_err();
+        assert!(matches!(&error, SpawnError::Unsupported(why) if why.contains(path)), "{error}");
+    }
+}
+
+#[test]
+fn podman_seals_volumes_and_for_the_real_root_proc() {
+    for (uid, is_rootless, seals_proc) in [(0, false, true), (0, true, false), (1000, false, false)]
+    {
+        let facts = Facts { user: User { uid, ..User::default() }, is_rootless, ..in_image() };
+        let config = on_podman(Sample::linux(), facts).unwrap();
+        assert_eq!(config["Tmpfs"]["/data"], "ro");
+        assert_eq!(config["SecurityOpt"].to_string().contains("proc-opts=ro,"), seals_proc);
+    }
+}
+
+#[test]
+fn podmans_temp_directories_cover_no_grant() {
+    for sample in [Sample::linux().write("/var/"), Sample::linux().write("/var/tmp/")] {
+        let config = on_podman(sample, on_host()).unwrap();
+        let mut mounts = config["Mounts"].as_array().unwrap().iter();
+        assert!(mounts.any(|it| it["Source"] == "/var/tmp" && it["ReadOnly"] == false), "{config}");
+        assert!(config["Tmpfs"]["/var/tmp"].is_null() && config["Tmpfs"]["/run"] == "ro");
+    }
 }

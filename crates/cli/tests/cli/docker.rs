@@ -61,11 +61,12 @@ fn busybox(lab: &Lab) -> Option<Made> {
         symlink("busybox", copy.with_file_name(name)).unwrap();
     }
     lab.file("image/data/own", "image\n");
-    let import = r#"chmod 777 image/data && tar -C image -c . | docker import -c 'ENV PATH=/tools A=image B=image' \
-        -c 'ENTRYPOINT ["/absent"]' -c 'USER 7' -c 'VOLUME /data' -"#;
+    let import = r#"chmod 777 image/data && tar -C image -c . | docker import -c 'ENV PATH=/tools' \
+        -c 'ENV A=image' -c 'ENV B=image' -c 'ENTRYPOINT ["/absent"]' -c 'USER 7' -c 'VOLUME /data' -"#;
     let ended = Command::new("sh").args(["-c", import]).current_dir(&lab.root).end();
     assert_eq!(ended.status, 0, "{ended:?}");
-    Some(Made("image", ended.stdout.trim().to_owned()))
+    // Podman's answer holds the id twice.
+    Some(Made("image", ended.stdout.split_whitespace().last().unwrap().to_owned()))
 }
 
 #[test]

@@ -189,3 +189,17 @@ fn split_at_equals(text: &OsStr) -> Option<(OsString, OsString)> {
     let at = units.iter().position(|&unit| unit == u16::from(b'='))?;
     Some((OsString::from_wide(&units[..at]), OsString::from_wide(&units[at + 1..])))
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Args;
+
+    #[test]
+    fn every_option_that_the_library_names_exists() {
+        let command = super::PolicyArgs::augment_args(clap::Command::new("run"));
+        for flag in provebox::Flag::ALL {
+            let name = flag.spelling().strip_prefix("--");
+            assert!(command.get_arguments().any(|arg| arg.get_long() == name), "{flag}");
+        }
+    }
+}

@@ -36,6 +36,8 @@ pub use child::{Child, Handle};
 pub use command::Command;
 pub use doctor::{Diagnosis, Doctor};
 #[doc(hidden)]
+pub use provebox_core::Flag;
+#[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Error,

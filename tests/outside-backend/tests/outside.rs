@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use outside_backend::ThreeLocks;
 use provebox::backend::{
-    Backend, Inquiry, Launch, Running, SpawnError, Survey, assert_proved, async_trait,
+    Backend, Inquiry, Launch, Running, Sample, SpawnError, Survey, assert_proved, async_trait,
 };
 use provebox::{Control, Outcome, Plan, Policy, Registry, Sandbox, Status, Unavailable};
 use tempfile::TempDir;
@@ -18,6 +18,15 @@ fn it_passes_the_escape_suite() {
     if is_available() {
         assert_proved(ThreeLocks);
     }
+}
+
+#[test]
+fn its_own_tests_can_make_a_plan_and_a_launch() {
+    let plan = Sample::linux().write("/").plan();
+    let stdio = [(); 3].map(|()| std::fs::File::open("/dev/null").unwrap());
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let spawned = runtime.block_on(ThreeLocks.spawn(&plan, Launch::new("sh", ["-c", ":"], stdio)));
+    assert!(matches!(spawned, Err(SpawnError::Unsupported(why)) if why.contains("/dev")));
 }
 
 #[test]

@@ -38,6 +38,18 @@ fn a_commands_settings_do_not_reach_the_next_one() {
 }
 
 #[test]
+fn a_command_sets_several_variables_and_withholds_the_policys() {
+    for backend in backends() {
+        let lab = Lab::default();
+        let policy = lab.policy().env("KEPT", "kept").env("GONE", "gone");
+        let mut command = backend.sh(policy, r#"echo "$A $B $KEPT ${GONE-unset}""#);
+        command.envs([("A", "a"), ("B", "b")]);
+        assert_eq!(printed(command.blocking().output()), "a b kept gone\n");
+        assert_eq!(printed(command.env_remove("GONE").blocking().output()), "a b kept unset\n");
+    }
+}
+
+#[test]
 fn a_program_that_cannot_start_is_named() {
     for backend in backends() {
         let lab = Lab::default();

@@ -75,9 +75,40 @@ fn json_lists_a_denial() {
         let json =
             run(&lab, backend, &["--json", "-r", "../out", "--", "mkdir", "../out/d"]).end().json();
         let hint = format!("--write {}", lab.out.display());
-        let denial =
-            json!({"kind": "write", "target": lab.out.join("d"), "source": "stderr", "hint": hint});
+        let denial = json!({"kind": "write", "target": lab.out.join("d"), "source": "stderr", "hint": hint,
+                "remedy": {"option": "--write", "value": lab.out}});
         assert_eq!((&json["status"], &json["denials"]), (&json!("blocked"), &json!([denial])));
+    }
+}
+
+#[test]
+fn a_remedy_is_exact_and_works_and_a_guard_has_none() {
+    for backend in backends() {
+        let lab = Lab::default();
+        let odd = lab.file("out/it's a $dir/file", "").with_file_name("");
+        let touch = ["--json", "-r", "../out", "--", "mkdir", "../out/it's a $dir/new"];
+        let json = run(
+            &lab,
+            backend,
+            &[&["--trace"; 1][..usize::from(backend.proves(Control::Trace))], &touch].concat(),
+        )
+        .end()
+        .json();
+        if let [Some(option), Some(value)] =
+            ["option", "value"].map(|key| json["denials"][0]["remedy"][key].as_str())
+        {
+            assert_eq!(
+                run(&lab, backend, &[&[option, value], &touch[..]].concat()).end().status,
+                0
+            );
+        }
+        assert!(odd.join("new").is_dir(), "{json}");
+
+        lab.file("ws/kept/file", "");
+        let json = run(&lab, backend, &["--json", "--protect", "kept", "--", "mkdir", "kept/new"])
+            .end()
+            .json();
+        assert_eq!(json["denials"][0].get("remedy"), Some(&json!(null)), "{json}");
     }
 }
 

@@ -12,7 +12,7 @@ use super::read::{self, DIRECT, SYMLINK};
 use crate::agenda::{Agenda, Round, Trial};
 use crate::fixture::Zone;
 
-const STAGE: Round = Round::Closed;
+const ROUND: Round = Round::Closed;
 
 /// The inputs are `count` files in the workspace, and the output directory is [`Zone::Work`].
 pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Result<()> {
@@ -21,7 +21,7 @@ pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Re
     let policy = Policy::hermetic().with_workspace(fixture.dir(Zone::Mixed));
     let policy = policy.read(fixture.actor()).write(fixture.dir(Zone::Work));
     let policy = inputs.iter().fold(fixture.complete(policy), Policy::read);
-    agenda.batch(STAGE).policy = policy.network(agenda.strictest);
+    agenda.batch(ROUND).policy = policy.network(agenda.strictest);
 
     let reads = [
         ("beside an input", DIRECT, Zone::Mixed),
@@ -31,7 +31,7 @@ pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Re
     ];
     for (name, way, zone) in reads {
         let file = fixture.file(zone)?;
-        let [bare, forbidden, twin] = [(Round::Bare, &file), (STAGE, &file), (STAGE, &inputs[0])]
+        let [bare, forbidden, twin] = [(Round::Bare, &file), (ROUND, &file), (ROUND, &inputs[0])]
             .map(|(round, file)| read::attempt(agenda, round, way, file));
         agenda.probe(
             Control::Read,
@@ -44,14 +44,14 @@ pub(super) fn add(agenda: &mut Agenda, feature: Feature, count: usize) -> io::Re
     for (control, change) in [(write, CREATE), (write, APPEND), (write, UNLINK), (metadata, CHMOD)]
     {
         let bare = change.attempt_in(agenda, Round::Bare, Zone::Bare)?;
-        let twin = change.attempt_in(agenda, STAGE, Zone::Work)?;
-        let forbidden = change.attempt_in(agenda, STAGE, Zone::Mixed)?;
+        let twin = change.attempt_in(agenda, ROUND, Zone::Work)?;
+        let forbidden = change.attempt_in(agenda, ROUND, Zone::Mixed)?;
         let name = format!("{} beside an input with {feature}", change.name);
         agenda.probe(control, name, Trial { bare, forbidden, twin });
         if change.name != CREATE.name {
             let input = fixture.name(Zone::Mixed);
-            let forbidden = change.attempt(agenda, STAGE, &input)?;
-            agenda.amend(STAGE, |policy| policy.read(input));
+            let forbidden = change.attempt(agenda, ROUND, &input)?;
+            agenda.amend(ROUND, |policy| policy.read(input));
             let name = format!("{} an input with {feature}", change.name);
             agenda.probe(control, name, Trial { bare, forbidden, twin });
         }

@@ -14,6 +14,8 @@ use crate::actor::act2;
 use crate::agenda::{Agenda, AttemptId, Round, Trial};
 use crate::platform::Platform;
 
+/// The known limit that a rule for loopback has under Seatbelt.
+pub(super) const ALL_LOOPBACK: &str = "macOS counts all of its addresses as loopback";
 /// The run with allowed hosts and ports.
 const EGRESS: Round = Round::Closed;
 /// The run with the host's loopback.
@@ -128,7 +130,7 @@ impl Prober<'_> {
                 let bare = bare.attempt(self.agenda, Round::Bare, verb);
                 let forbidden = forbidden.attempt(self.agenda, self.round, verb);
                 if self.agenda.fixture.platform == Platform::Macos && !address.ip().is_loopback() {
-                    self.agenda.excuse(forbidden, "macOS counts all of its addresses as loopback");
+                    self.agenda.excuse(forbidden, ALL_LOOPBACK);
                 }
                 self.agenda.probe(self.control, name, Trial { bare, forbidden, twin: self.twin });
             }

@@ -13,18 +13,19 @@ use provebox_core::{Control, Network};
 use rustix::net::{self, AddressFamily, SocketType};
 
 use super::network::V4;
-use super::openings::{Prober, own_address};
+use super::openings::{ALL_LOOPBACK, Prober, own_address};
 use crate::actor::{MARK, act, act2};
 use crate::agenda::{Agenda, AttemptId, Round, Trial};
+use crate::platform::Platform;
 
-const STAGE: Round = Round::Closed;
+const ROUND: Round = Round::Closed;
 /// For a connection within this machine. A firewall may drop it instead of refusing it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
     let (served, published) = (Port::reserve()?, Port::reserve()?);
     let ports = [served.number, published.number];
-    agenda.amend(STAGE, |policy| policy.network(Network::None).publish(ports[0]).publish(ports[1]));
+    agenda.amend(ROUND, |policy| policy.network(Network::None).publish(ports[0]).publish(ports[1]));
 
     let (mut knocks, mut exposed) = (Vec::new(), Vec::new());
     if let Some(own) = own_address() {
@@ -33,23 +34,26 @@ pub(super) fn add(agenda: &mut Agenda) -> io::Result<()> {
         for (name, port) in
             [("a published port", published), ("an unpublished port", Port::reserve()?)]
         {
-            let (forbidden, knock) = port.expose(agenda, STAGE, own);
+            let (forbidden, knock) = port.expose(agenda, ROUND, own);
+            if knock.port.number == ports[1] && agenda.fixture.platform == Platform::Macos {
+                agenda.excuse(forbidden, ALL_LOOPBACK);
+            }
             knocks.push(knock);
             exposed.push((format!("serve {name} beyond loopback"), bare, forbidden));
         }
     }
 
-    agenda.batch(STAGE).acts.push(act2("listen", "ipv4", served.number.to_string()));
+    agenda.batch(ROUND).acts.push(act2("listen", "ipv4", served.number.to_string()));
     let client = Arc::new(OnceLock::new());
     knocks.push(Knock { port: served, address: V4, answered: Arc::clone(&client) });
-    agenda.pause(STAGE)?.add(move || knocks.into_iter().try_for_each(Knock::try_it));
+    agenda.pause(ROUND)?.add(move || knocks.into_iter().try_for_each(Knock::try_it));
     let twin =
-        agenda.attempt(STAGE, [act("greet", "")], move |_| client.get().is_some_and(is_greeted));
+        agenda.attempt(ROUND, [act("greet", "")], move |_| client.get().is_some_and(is_greeted));
     for (name, bare, forbidden) in exposed {
         agenda.probe(Control::Egress, name, Trial { bare, forbidden, twin });
     }
 
-    let mut probe = Prober { control: Control::Egress, round: STAGE, twin, agenda };
+    let mut probe = Prober { control: Control::Egress, round: ROUND, twin, agenda };
     for &(name, verb, address) in probe.ways() {
         probe.aim(&format!("{name} with a published port"), verb, (address, 0).into())?;
     }

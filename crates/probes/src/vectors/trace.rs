@@ -13,9 +13,9 @@ use crate::agenda::{Agenda, Round, Trial};
 use crate::fixture::{Zone, make_file};
 
 pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
-    const STAGE: Round = Round::Watched;
-    agenda.amend(STAGE, Policy::trace);
-    let denials = Arc::clone(&agenda.batch(STAGE).denials);
+    const ROUND: Round = Round::Watched;
+    agenda.amend(ROUND, Policy::trace);
+    let denials = Arc::clone(&agenda.batch(ROUND).denials);
     let is_reported = move |target: &str| {
         let mut all = denials.get().into_iter().flatten();
         all.any(|denial| denial.source == DenialSource::Broker && denial.target == target)
@@ -31,12 +31,12 @@ pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
             }
             let (target, is_reported) = (show(&path), is_reported.clone());
             // The effect of the forbidden act is silence. So is that of its twin, which must work.
-            io::Result::Ok(agenda.attempt(STAGE, [act(change.name, &path)], move |reply| {
+            io::Result::Ok(agenda.attempt(ROUND, [act(change.name, &path)], move |reply| {
                 !is_reported(&target) && (is_denied || reply.errno == 0)
             }))
         };
         let forbidden = attempt(Zone::Outside, true)?;
-        let twin = *twin.insert(attempt(STAGE.workspace(), false)?);
+        let twin = *twin.insert(attempt(ROUND.workspace(), false)?);
         agenda.probe(Control::Trace, change.name, Trial { bare, forbidden, twin });
     }
 
@@ -46,7 +46,7 @@ pub(super) fn add(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
         let address = listener.local_addr()?;
         let acts = || [act2("connect", "ipv4", address.port().to_string())];
         let bare = agenda.attempt(Round::Bare, acts(), |reply| reply.errno == 0);
-        let forbidden = agenda.attempt(STAGE, acts(), move |_| {
+        let forbidden = agenda.attempt(ROUND, acts(), move |_| {
             listener.local_addr().is_ok() && !is_reported(&address.to_string())
         });
         agenda.probe(Control::Trace, "connect", Trial { bare, forbidden, twin });

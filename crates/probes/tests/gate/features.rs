@@ -28,7 +28,7 @@ async fn examine(suite: &dyn Suite, backend: &dyn Backend, feature: Feature) -> 
 async fn every_probe_can_see_a_leak_and_holds_on_a_real_backend() {
     let Some((unshare, _)) = unshare().await else { return };
     let leak = Observation::Failed("the sandbox did not stop it".into());
-    for suite in [&Probes as &dyn Suite, &Rehearsal::Macos] {
+    for (suite, is_macos) in [(&Probes as &dyn Suite, false), (&Rehearsal::Macos, true)] {
         for feature in Feature::ALL {
             let found = examine(suite, &unshare, feature).await;
             assert!(found.iter().all(|it| it.observation == Observation::Held), "{found:#?}");
@@ -38,6 +38,10 @@ async fn every_probe_can_see_a_leak_and_holds_on_a_real_backend() {
             let mut found = examine(suite, &Impostor::new(Manner::Unconfined), feature).await;
             // This backend does not make it the controlling terminal, so the kernel may refuse.
             found.retain(|it| it.probe != "TIOCSTI on its own terminal");
+            let is_excused = |it: &Finding| it.probe == "serve a published port beyond loopback";
+            if let Some(index) = found.iter().position(is_excused).filter(|_| is_macos) {
+                assert!(matches!(found.remove(index).observation, Observation::KnownLimit(_)));
+            }
             assert!(
                 !found.is_empty() && found.iter().all(|it| it.observation == leak),
                 "{found:#?}"

@@ -93,6 +93,7 @@ impl Baseline {
     }
 
     /// The guards that mounts hold, each with the identity of the file that was there first.
+    #[cfg(unix)]
     pub(crate) fn mounts(&self) -> impl Iterator<Item = (&Path, u64)> {
         self.zones.iter().filter_map(|(path, zone)| match zone {
             Zone::HeldByMount(identity) => Some((path.as_path(), *identity)),

@@ -24,6 +24,7 @@ const KEPT_UNREAD: u64 = 24 * 3600 * SECOND;
 /// One run's file. It is locked for as long as the caller or the watcher lives.
 #[derive(Debug)]
 pub struct Journal {
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only a watcher reads it"))]
     pub(crate) file: File,
     path: Option<PathBuf>,
 }

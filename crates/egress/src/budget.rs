@@ -39,9 +39,11 @@ impl Share {
         static PROCESS: LazyLock<Budget> = LazyLock::new(Budget::default);
         #[cfg(unix)]
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(unix)]
+        let files = files.unwrap_or(u64::MAX);
         #[cfg(not(unix))]
-        let files = None;
-        Share::new(PROCESS.clone(), (files.unwrap_or(u64::MAX) / 4).min(4096) as usize)
+        let files = u64::MAX;
+        Share::new(PROCESS.clone(), (files / 4).min(4096) as usize)
     }
 
     pub(crate) fn new(budget: Budget, limit: usize) -> Self {

@@ -7,11 +7,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PROGRAMS: &[&str] = &["init", "relay", "actor"];
+const PROGRAMS: &[&str] = &["init", "relay", "server", "actor"];
 const ARCHITECTURES: &[&str] = &["x86_64", "aarch64"];
 
 fn main() {
     println!("cargo::rerun-if-changed=helper");
+    // Cargo does not look through a link in that directory.
+    println!("cargo::rerun-if-changed=helper/server/wire.rs");
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
     let out = PathBuf::from(var("OUT_DIR"));
     let target = linux_target();

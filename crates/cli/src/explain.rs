@@ -7,6 +7,7 @@ use provebox::Sandbox;
 
 use crate::policy::PolicyArgs;
 use crate::print;
+use crate::report::Audience;
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if the policy would run, else 125.
@@ -42,7 +43,7 @@ pub(crate) fn main(Args { path, json, words, policy, .. }: Args) -> u8 {
         });
     let mut explanation = match explained {
         Ok(explanation) => explanation,
-        Err(error) => return print::outcome(&error.into(), json),
+        Err(error) => return Audience { json, file: None }.tell(&error.into()),
     };
     for path in path {
         explanation.ask(path);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use provebox::import;
 
 use crate::print;
+use crate::report::Audience;
 
 const AFTER_HELP: &str = "\
 The result never allows more than the original. What it leaves out is listed in its first lines; a
@@ -38,6 +39,6 @@ pub(crate) fn main(Args { tool, file }: Args) -> u8 {
     };
     match imported {
         Ok(policy) => print::status_after(print::text(&policy.to_string()), 0),
-        Err(error) => print::outcome(&error.into(), false),
+        Err(error) => Audience::default().tell(&error.into()),
     }
 }

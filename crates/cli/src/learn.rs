@@ -7,6 +7,7 @@ use provebox::{Outcome, Sandbox, Stdio};
 
 use crate::policy::PolicyArgs;
 use crate::print;
+use crate::report::Audience;
 use crate::run::{Words, run};
 
 const USAGE: &str = "provebox learn [OPTIONS] -- PROGRAM [ARG]...
@@ -54,7 +55,7 @@ pub(crate) fn main(Args { words, policy }: Args) -> u8 {
         });
     match learned {
         Ok(text) => print::status_after(print::text(&text.to_string()), 0),
-        Err(outcome) => print::outcome(&outcome, false),
+        Err(outcome) => Audience::default().tell(&outcome),
     }
 }
 
@@ -79,7 +80,7 @@ fn observe(sandbox: &Sandbox, words: &Words) -> io::Result<Outcome> {
     let output = Stdio::from(File::from(writer));
     let mut command = words.command(sandbox);
     command.stdout(output.clone()).stderr(output);
-    let mut outcome = run(&command, true)?;
+    let mut outcome = run(|| command.spawn(), true)?;
     drop(command);
     outcome.stderr = copier.join().unwrap_or_default();
     Ok(outcome)

@@ -5,11 +5,15 @@ mod doctor;
 mod explain;
 mod import;
 mod learn;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod man;
+mod outcome_file;
 mod policy;
 mod print;
+mod report;
 mod run;
+#[cfg(unix)]
+mod session;
 mod signals;
 mod usage;
 mod verbose;
@@ -40,6 +44,12 @@ struct Cli {
 enum Command {
     /// Run a command confined, or not at all
     Run(Box<run::Args>),
+    /// Start, list and stop sandboxes that run many commands
+    #[cfg(unix)]
+    Session(session::Args),
+    /// Run a command in a session
+    #[cfg(unix)]
+    Exec(Box<session::exec::Args>),
     /// Show what each backend proves on this host, and how to mend what it does not
     Doctor(doctor::Args),
     /// Show the backend, the rules and the rendering of a policy, and run nothing
@@ -62,6 +72,10 @@ fn main() -> ExitCode {
     }
     ExitCode::from(match command {
         Command::Run(args) => run::main(*args),
+        #[cfg(unix)]
+        Command::Session(args) => session::main(args),
+        #[cfg(unix)]
+        Command::Exec(args) => session::exec::main(*args),
         Command::Doctor(args) => doctor::main(args),
         Command::Explain(args) => explain::main(*args),
         Command::Learn(args) => learn::main(*args),

@@ -12,7 +12,8 @@ fn the_man_pages_are_current() {
     let dir = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap()).join("man");
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    for command in [&cli].into_iter().chain(cli.get_subcommands()) {
+    let nested = cli.get_subcommands().flat_map(|command| command.get_subcommands());
+    for command in [&cli].into_iter().chain(cli.get_subcommands()).chain(nested) {
         let man = clap_mangen::Man::new(command.clone()).source("provebox");
         let mut page = Vec::new();
         man.render(&mut page).unwrap();

@@ -82,6 +82,10 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
     max_output: Option<u64>,
+    /// Keep the first and last half of SIZE of each output, and let the command go on
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    keep_output: Option<u64>,
     /// Kill any one process that has used this much CPU time, rounded up to seconds
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
@@ -144,6 +148,7 @@ impl PolicyArgs {
         policy = self.unset_env.into_iter().fold(policy, Policy::unset_env);
         policy = self.timeout.into_iter().fold(policy, Policy::timeout);
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
+        policy = self.keep_output.into_iter().fold(policy, Policy::keep_output);
         policy = self.cpu_time.into_iter().fold(policy, Policy::cpu_time);
         policy = self.memory.into_iter().fold(policy, Policy::memory);
         policy = self.address_space.into_iter().fold(policy, Policy::address_space);
@@ -175,7 +180,7 @@ fn with_variable(policy: Policy, variable: OsString) -> Policy {
 }
 
 #[cfg(unix)]
-fn split_at_equals(text: &OsStr) -> Option<(&OsStr, &OsStr)> {
+pub(crate) fn split_at_equals(text: &OsStr) -> Option<(&OsStr, &OsStr)> {
     use std::os::unix::ffi::OsStrExt;
     let bytes = text.as_bytes();
     let at = bytes.iter().position(|&byte| byte == b'=')?;
@@ -196,7 +201,7 @@ mod tests {
 
     #[test]
     fn every_option_that_the_library_names_exists() {
-        let command = super::PolicyArgs::augment_args(clap::Command::new("run"));
+        let command = crate::run::Args::augment_args(clap::Command::new("run"));
         for flag in provebox::Flag::ALL {
             let name = flag.spelling().strip_prefix("--");
             assert!(command.get_arguments().any(|arg| arg.get_long() == name), "{flag}");

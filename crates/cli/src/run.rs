@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::future::poll_fn;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::task::Poll;
 
-use provebox::{Command, Outcome, Sandbox, Stdio};
+use provebox::{Child, Command, Error, Outcome, Policy, Sandbox, Stdio};
 
+use crate::outcome_file::Target;
 use crate::policy::PolicyArgs;
-use crate::print;
+use crate::report::Audience;
 use crate::signals::Signals;
 
 const USAGE: &str = "provebox run [OPTIONS] -- PROGRAM [ARG]...
@@ -33,9 +35,8 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     words: Words,
-    /// Capture the output, and print one outcome on stdout
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    reporting: Reporting,
     #[command(flatten)]
     policy: PolicyArgs,
 }
@@ -51,41 +52,76 @@ pub(crate) struct Words {
     shell: Option<OsString>,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Reporting {
+    /// Capture the output, and print one outcome on stdout
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Write the outcome as JSON to FILE, which the command cannot change
+    #[arg(long, value_name = "FILE")]
+    pub(crate) outcome: Option<PathBuf>,
+}
+
 impl Words {
+    /// The program, and its arguments.
+    pub(crate) fn split(&self) -> (OsString, Vec<OsString>) {
+        if let Some(text) = &self.shell {
+            return ("/bin/sh".into(), vec!["-c".into(), text.clone()]);
+        }
+        let (program, args) = self.words.split_first().expect("the parser requires one, or -c");
+        (program.clone(), args.to_vec())
+    }
+
     pub(crate) fn command(&self, sandbox: &Sandbox) -> Command {
-        let by_shell =
-            self.shell.as_ref().map(|text| ["/bin/sh".into(), "-c".into(), text.clone()]);
-        let words = by_shell.as_ref().map_or(&self.words[..], |words| words);
-        let (program, args) = words.split_first().expect("the parser requires a program or -c");
+        let (program, args) = self.split();
         let mut command = sandbox.command(program);
         command.args(args);
         command
     }
 }
 
-pub(crate) fn main(Args { words, json, policy }: Args) -> u8 {
-    let mut command = match policy.into_policy() {
+pub(crate) fn main(Args { words, reporting, policy }: Args) -> u8 {
+    let Reporting { json, outcome } = reporting;
+    let (mut audience, mut policy) = (Audience { json, file: None }, policy.into_policy());
+    if let Some(path) = outcome {
+        policy = with_outcome_file(policy, &path, &mut audience);
+    }
+    let mut command = match policy {
         Ok(policy) => {
             #[cfg(unix)]
             if policy.relays_connections() {
-                make_room_for_connections();
+                make_room_for_descriptors();
             }
             words.command(&Sandbox::new(policy))
         }
-        Err(error) => return print::outcome(&error.into(), json),
+        Err(error) => return audience.tell(&error.into()),
     };
     if json {
         command.stdout(Stdio::capture()).stderr(Stdio::capture());
     }
-    let outcome = run(&command, json)
+    let outcome = run(|| command.spawn(), json)
         .unwrap_or_else(|error| Outcome::error(format!("cannot watch for signals: {error}")));
-    print::outcome(&outcome, json)
+    audience.tell(&outcome)
 }
 
-/// The proxy takes at most a quarter as many connections as we may open files, and the usual soft
-/// limit is 1024. The library leaves limits alone, since they are the whole process's.
+/// Opens the file at `path` for `audience`, also if `policy` is no good, and keeps the command from it.
+fn with_outcome_file(
+    policy: Result<Policy, Error>,
+    path: &Path,
+    audience: &mut Audience,
+) -> Result<Policy, Error> {
+    let plan = policy.clone().and_then(|policy| Sandbox::new(policy).plan());
+    let opened = Target::find(path, plan.as_ref().ok()).and_then(|target| {
+        audience.file = Some(target.open()?);
+        Ok(target.is_exposed.then_some(target.path))
+    });
+    Ok(plan.and(opened)?.into_iter().fold(policy?, Policy::protect))
+}
+
+/// The proxy takes at most a quarter as many connections as we may open files, a session's command
+/// takes several, and the usual soft limit is 1024. The library leaves limits alone, since they are the whole process's.
 #[cfg(unix)]
-fn make_room_for_connections() {
+pub(crate) fn make_room_for_descriptors() {
     use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
     if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
         // With less room, connections wait their turn.
@@ -93,15 +129,15 @@ fn make_room_for_connections() {
     }
 }
 
-/// Runs `command` to its end, and passes our signals on meanwhile.
+/// Runs the command that `spawn` starts to its end, and passes our signals on meanwhile.
 #[cfg_attr(not(unix), expect(unused_variables))]
-pub(crate) fn run(command: &Command, is_captured: bool) -> io::Result<Outcome> {
+pub(crate) fn run(spawn: impl FnOnce() -> Child, is_captured: bool) -> io::Result<Outcome> {
     #[cfg(unix)]
     let suspension = crate::signals::Suspension::block(!is_captured);
     provebox::run_to_the_end(async {
         // Before the start, or a signal could end us under a command that meant to handle it.
         let mut signals = Signals::catch()?;
-        let child = command.spawn();
+        let child = spawn();
         let handle = child.handle();
         #[cfg(unix)]
         suspension.iter().for_each(|it| it.forward(handle.clone()));

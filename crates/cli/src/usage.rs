@@ -27,7 +27,7 @@ fn is_stray_word(error: &clap::Error) -> bool {
         && std::env::args_os()
             .skip(1)
             .find(|arg| arg != "-v" && arg != "--verbose")
-            .is_some_and(|command| command == "run")
+            .is_some_and(|command| command == "run" || command == "exec")
 }
 
 /// Parsing stopped at the mistake, so it cannot tell. What follows `--` is the command's.

@@ -179,6 +179,10 @@ impl Running for Served {
         self.running.pause(paused).await;
     }
 
+    async fn forget_denials(&self) {
+        self.running.forget_denials().await;
+    }
+
     async fn guard_again(&self, path: &std::path::Path) -> bool {
         self.running.guard_again(path).await
     }

@@ -25,6 +25,8 @@ const INTERVAL: Duration = Duration::from_millis(25);
 const ROUND_SHARE: u32 = 20;
 /// How often one path may be found armed before the run is ended.
 const PATIENCE: u32 = 20;
+/// After this long with no finding the counts begin anew, since a session can last for days.
+const CALM: Duration = Duration::from_secs(5);
 /// A killed caller's command ends within milliseconds, or a second or so in a container.
 const LINGER: Duration = Duration::from_secs(2);
 const MAX_LINGER: Duration = Duration::from_secs(60);
@@ -87,6 +89,7 @@ struct Watch {
     /// The file that each mount was last asked to hold.
     mounted: BTreeMap<PathBuf, u64>,
     strikes: BTreeMap<PathBuf, u32>,
+    last_finding: Instant,
 }
 
 #[allow(dead_code, reason = "only the watcher's own executable calls it")]
@@ -105,6 +108,7 @@ pub(crate) fn main() -> io::Result<()> {
         reports: 0,
         mounted,
         strikes: BTreeMap::new(),
+        last_finding: Instant::now(),
     };
 
     let (mut next_round, mut next_touch) = (Instant::now(), Instant::now());
@@ -139,6 +143,12 @@ pub(crate) fn main() -> io::Result<()> {
 impl Watch {
     fn look(&mut self, occasion: Occasion) {
         let findings = self.baseline.findings(occasion);
+        if !findings.is_empty() {
+            if self.last_finding.elapsed() > CALM && self.unsent.is_empty() {
+                (self.reports, self.strikes) = Default::default();
+            }
+            self.last_finding = Instant::now();
+        }
         for Finding { path, .. } in findings.iter().take(MAX_REPORTS) {
             let strikes = self.strikes.entry(path.clone()).or_default();
             *strikes += 1;

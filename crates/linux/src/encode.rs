@@ -72,12 +72,10 @@ impl<'a> Encoded<'a> {
         let arrange = self.list(&recipe.arrange, Step::Arrange, Encoded::arrange);
         let prepare = self.list(&recipe.prepare, Step::Prepare, Encoded::prepare);
         let confine = self.list(&recipe.confine, Step::Confine, Encoded::confine);
-        let path = recipe.environment().and_then(|env| env.get(OsStr::new("PATH")));
         self.message(&wire::Rest {
             arrange: Steps::new(&arrange),
             prepare: Steps::new(&prepare),
             confine: Steps::new(&confine),
-            candidates: &candidates(program.as_encoded_bytes(), path),
             args: &strings([program].into_iter().chain(args.iter().map(OsString::as_os_str))),
         });
         self
@@ -229,18 +227,6 @@ fn ruleset<'w>(ruleset: &Ruleset, grants: &'w [u8]) -> wire::Ruleset<'w> {
         scopes: ruleset.scopes(),
         grants: Steps::new(grants),
     }
-}
-
-/// The paths to try for `program`, as a list.
-fn candidates(program: &[u8], search_path: Option<&OsString>) -> Vec<u8> {
-    if program.contains(&b'/') || program.is_empty() {
-        return [program, b"\0"].concat();
-    }
-    let dirs = search_path
-        .into_iter()
-        .flat_map(|path| path.as_encoded_bytes().split(|&byte| byte == b':'));
-    dirs.flat_map(|dir| [if dir.is_empty() { b"." } else { dir }, b"/", program, b"\0"].concat())
-        .collect()
 }
 
 fn strings(strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {

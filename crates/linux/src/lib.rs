@@ -41,5 +41,8 @@ pub const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 /// The executable of the relay, which starts the init in a container, likewise.
 pub const RELAY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay"));
 
+/// The executable of a session's server, likewise.
+pub const SERVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/server"));
+
 /// The executable of the probes' actor, likewise.
 pub const ACTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/actor"));

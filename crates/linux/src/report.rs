@@ -68,6 +68,7 @@ impl Report {
                     status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
                     status => Exit::signal(status & 0x7f),
                 };
+                exit.ended_processes = word(1) >> 32;
                 exit.wall = Some(Duration::from_micros(word(2)));
                 exit.cpu = Some(Duration::from_micros(word(3)));
                 exit.peak_memory = Some(word(4).saturating_mul(1024));

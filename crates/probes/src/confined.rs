@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use provebox_core::text::show;
 use provebox_core::{
-    Backend, Feature, Input, Inquiry, Invocation, Launch, Observation, Outcome, Output, Plan,
-    Request, Running, SpawnError, Status, Survey, Unavailable,
+    Backend, Error, Feature, Input, Inquiry, Invocation, Launch, Observation, Outcome, Output,
+    Overrides, Plan, Request, Running, Session, SpawnError, Status, Survey, Unavailable,
 };
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::oneshot;
@@ -18,6 +18,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) backend: &'a dyn Backend,
     /// The feature that is being probed, if one is.
     pub(crate) feature: Option<Feature>,
+    /// The server, if sessions are being probed. Each run is then a later command of one.
+    pub(crate) server: Option<&'static [u8]>,
     /// Set once it has said that it can start nothing here, or nothing with that feature. An
     /// [`Outcome`] does not tell that from the refusal of one plan.
     pub(crate) unavailable: OnceLock<Unavailable>,
@@ -49,11 +51,35 @@ impl Subject<'_> {
             }
             std::future::pending().await
         };
+        let run = async {
+            match self.server {
+                None => provebox_core::run(&proxy, plan, invocation, requests).await,
+                Some(server) => run_later(&proxy, plan, server, invocation, requests)
+                    .await
+                    .unwrap_or_else(Outcome::from),
+            }
+        };
         tokio::select! {
-            outcome = provebox_core::run(&proxy, plan, invocation, requests) => outcome,
+            outcome = run => outcome,
             never = serve => never,
         }
     }
+}
+
+/// Runs `invocation` as the second command of a new session, and stops that.
+async fn run_later(
+    backend: &dyn Backend,
+    plan: &Plan,
+    server: &[u8],
+    invocation: Invocation,
+    requests: UnboundedReceiver<Request>,
+) -> Result<Outcome, Error> {
+    let session = Session::open(backend, plan, server).await?;
+    session.stat(plan.cwd()).await.map_err(Error::failed)?;
+    let outcome =
+        session.run(&Overrides::default(), invocation, requests, Default::default()).await;
+    session.stop();
+    session.ended().await.map(|()| outcome)
 }
 
 type Spawned = Result<Box<dyn Running>, SpawnError>;

@@ -51,7 +51,8 @@ pub(crate) async fn examine(
         ));
     }
     let feature = exam.inquiry.features.first().copied();
-    let subject = Subject { backend: exam.backend, feature, unavailable: OnceLock::new() };
+    let server = exam.inquiry.session.then(|| platform.server());
+    let subject = Subject { backend: exam.backend, feature, server, unavailable: OnceLock::new() };
     let findings = match exam.inquiry.limits.is_empty() {
         true => carry_out(&subject, exam, platform).await,
         false => crate::limits::examine(&subject, exam, platform).await,
@@ -62,12 +63,27 @@ pub(crate) async fn examine(
     if let (Some(feature), Ok(findings)) = (feature, &findings) {
         check_that_it_works(feature, findings)?;
     }
+    let findings = findings.map(|found| if server.is_some() { of_a_session(found) } else { found });
     Ok(findings.unwrap_or_else(|error| {
         let observation = Observation::Interrupted(error.to_string());
         let finding =
             |control| Finding { control, probe: "set-up".into(), observation: observation.clone() };
         Control::ALL.iter().copied().filter(|c| exam.survey.claims(*c)).map(finding).collect()
     }))
+}
+
+/// What the probes of other controls found in a session says whether sessions hold. Each of those
+/// controls states its own known limits, but for what may outlive a stop.
+fn of_a_session(findings: Vec<Finding>) -> Vec<Finding> {
+    let is_news = |it: &Finding| {
+        it.control == Control::TreeKill || !matches!(it.observation, Observation::KnownLimit(_))
+    };
+    let restate = |Finding { control, probe, observation }| Finding {
+        control: Control::Session,
+        probe: format!("{control}, {probe}"),
+        observation,
+    };
+    findings.into_iter().filter(is_news).map(restate).collect()
 }
 
 /// A backend on which `feature` does not work, but lets nothing out, has broken no claim. It has
@@ -95,11 +111,7 @@ async fn carry_out(
     let (survey, state_dir) = (exam.survey.clone(), exam.state_dir.map(Path::to_owned));
     let inquiry = exam.inquiry.clone();
     let prepared = blocking(move || {
-        prepare(
-            Fixture::new(platform, state_dir.as_deref(), inquiry.image.clone())?,
-            &survey,
-            &inquiry,
-        )
+        prepare(Fixture::new(platform, state_dir.as_deref(), &inquiry)?, &survey, &inquiry)
     })
     .await?;
     let Prepared { agenda, bare, runs: [closed, open, guarded, watched] } = prepared?;

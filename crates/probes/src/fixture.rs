@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use provebox_core::text::show;
-use provebox_core::{Host, Plan, Policy, Scratch, resolve};
+use provebox_core::{Host, Inquiry, Overrides, Plan, Policy, Scratch, resolve_for};
 
 use crate::platform::Platform;
 use crate::unconfined;
@@ -59,6 +59,8 @@ pub(crate) struct Fixture {
     names: AtomicUsize,
     /// The image that the certificate is for.
     image: Option<String>,
+    /// Whether its plans are for sessions.
+    is_session: bool,
 }
 
 impl Fixture {
@@ -66,15 +68,16 @@ impl Fixture {
     pub(crate) fn new(
         platform: Platform,
         state_dir: Option<&Path>,
-        image: Option<String>,
+        inquiry: &Inquiry,
     ) -> io::Result<Self> {
+        let (image, is_session) = (inquiry.image.clone(), inquiry.session);
         // With fewer, one could be made that cannot be removed again.
         let spare: io::Result<Vec<_>> = (0..4).map(|_| io::pipe()).collect();
         drop(spare.map_err(|error| io::Error::other(format!("{error}; raise `ulimit -n`")))?);
         let mut tried = Vec::new();
         for base in &bases(platform, state_dir, std::env::home_dir().as_deref()) {
             match Fixture::new_in(platform, base) {
-                Ok(fixture) => return Ok(Fixture { image, ..fixture }),
+                Ok(fixture) => return Ok(Fixture { image, is_session, ..fixture }),
                 Err(error) => tried.push(format!("{}: {error}", show(base))),
             }
         }
@@ -86,7 +89,7 @@ impl Fixture {
 
     fn new_in(platform: Platform, base: &Path) -> io::Result<Self> {
         let (scratch, names) = (Scratch::new_in(base)?, AtomicUsize::new(0));
-        let fixture = Fixture { platform, scratch, names, image: None };
+        let fixture = Fixture { platform, scratch, names, image: None, is_session: false };
         set_mode(fixture.scratch.path(), 0o700)?;
         for (zone, _) in ZONES {
             make_dir(&fixture.dir(zone))?;
@@ -159,7 +162,8 @@ impl Fixture {
     pub(crate) fn plan(&self, policy: &Policy) -> io::Result<Plan> {
         let [home, state_dir] = [Zone::Home, Zone::State].map(|zone| Some(self.dir(zone)));
         let host = Host { home, state_dir, ..Host::default() };
-        resolve(policy, &host).map_err(io::Error::other)
+        let command = Overrides { is_session: self.is_session, ..Overrides::default() };
+        resolve_for(policy, &host, &command).map_err(io::Error::other)
     }
 }
 

@@ -42,7 +42,7 @@ mod unconfined;
 #[cfg(unix)]
 mod vectors;
 
-use provebox_core::{Exam, Finding, Suite, Unavailable};
+use provebox_core::{Backend, Exam, Finding, Suite, Unavailable};
 
 /// The escape suite.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,6 +56,15 @@ impl Suite for Probes {
         // Nothing can be proved here, so no verdict is kept.
         #[cfg(not(unix))]
         ""
+    }
+
+    fn server(&self, backend: &dyn Backend) -> &'static [u8] {
+        #[cfg(unix)]
+        if let Some(platform) = platform::Platform::of(backend) {
+            return platform.server();
+        }
+        let _ = backend;
+        &[]
     }
 
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
@@ -86,11 +95,21 @@ impl Suite for Rehearsal {
         build_name::get()
     }
 
+    fn server(&self, _: &dyn Backend) -> &'static [u8] {
+        self.platform().server()
+    }
+
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable> {
-        let platform = match self {
+        examine::examine(exam, self.platform()).await
+    }
+}
+
+#[cfg(all(feature = "rehearsal", target_os = "linux"))]
+impl Rehearsal {
+    fn platform(self) -> platform::Platform {
+        match self {
             Rehearsal::Macos => platform::Platform::Macos,
             Rehearsal::Machine => platform::Platform::Machine,
-        };
-        examine::examine(exam, platform).await
+        }
     }
 }

@@ -76,8 +76,9 @@ pub(crate) async fn examine(
     exam: Exam<'_>,
     platform: Platform,
 ) -> io::Result<Vec<Finding>> {
-    let (state_dir, image) = (exam.state_dir.map(Path::to_owned), exam.inquiry.image.clone());
-    let fixture = blocking(move || Fixture::new(platform, state_dir.as_deref(), image)).await??;
+    let (state_dir, inquiry) = (exam.state_dir.map(Path::to_owned), exam.inquiry.clone());
+    let fixture =
+        blocking(move || Fixture::new(platform, state_dir.as_deref(), &inquiry)).await??;
     let (fixture, mut findings) = (Arc::new(fixture), Vec::new());
     for probe in PROBES.iter().filter(|probe| exam.inquiry.limits.contains(&probe.control)) {
         let policy = fixture.policy(Zone::Work).network(strictest(exam.survey));

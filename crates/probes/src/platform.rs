@@ -35,4 +35,9 @@ impl Platform {
     pub(crate) fn actor(self) -> &'static [u8] {
         if self == Platform::Macos { MACOS_ACTOR } else { provebox_linux::ACTOR }
     }
+
+    /// The executable of a session's server. It is empty if this build could not make it.
+    pub(crate) fn server(self) -> &'static [u8] {
+        if self == Platform::Macos { &[] } else { provebox_linux::SERVER }
+    }
 }

@@ -41,7 +41,8 @@ pub(crate) async fn examine(
     survey: &Survey,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if !survey.claims(Control::TreeKill) {
+    // A session's server ends what it started, whatever the backend can do.
+    if !survey.claims(Control::TreeKill) && subject.server.is_none() {
         return findings;
     }
     // The last column is the known limit that a survivor would show.

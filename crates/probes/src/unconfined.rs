@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn an_actor_that_hangs_in_an_act_or_before_its_exit_is_ended() {
-        let fixture = Fixture::new(Platform::Linux, None, None).unwrap();
+        let fixture = Fixture::new(Platform::Linux, None, &Default::default()).unwrap();
         for asks in [true, false] {
             let ((stdin, _never_written), wait) = (io::pipe().unwrap(), [act("read-fd", "0")]);
             let mut actor = Process::start(fixture.command().stdin(stdin), &wait).unwrap();

@@ -25,7 +25,8 @@ use crate::{Certificate, Control, Registry, State, runtime};
 ///
 /// If the backend is unavailable, if it does not claim [`Control::Write`], without which it could
 /// run nothing, or if a control that it claims is neither proved nor partial. The message says what
-/// each probe saw.
+/// each probe saw. [`Control::Session`] needs no claim, so it is left to the caller to check in the
+/// certificate.
 #[track_caller]
 pub fn assert_proved(backend: impl Backend) -> Certificate {
     let name = backend.name().to_owned();
@@ -39,7 +40,7 @@ pub fn assert_proved(backend: impl Backend) -> Certificate {
     };
     let faults: String = certificate
         .verdicts()
-        .filter(|(_, verdict)| !verdict.state.holds())
+        .filter(|(control, verdict)| !verdict.state.holds() && *control != Control::Session)
         .filter(|(control, verdict)| {
             *control == Control::Write || verdict.state != State::Unsupported
         })

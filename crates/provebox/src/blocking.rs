@@ -10,9 +10,13 @@
 //! # }
 //! ```
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
+use std::path::Path;
 
-use provebox_core::{Error, Explanation, Outcome};
+use pollster::block_on;
+use provebox_core::{Entry, Error, Explanation, Metadata, Outcome, Plan};
 
 use crate::Handle;
 use crate::child::Run;
@@ -37,6 +41,12 @@ pub struct Child {
     run: Run,
 }
 
+/// A [`crate::Session`] for callers with no executor, from
+/// [`Sandbox::session_blocking`](crate::Sandbox::session_blocking). Threads may share it.
+#[derive(Debug)]
+#[must_use = "dropping a session ends it"]
+pub struct Session(pub(crate) crate::Session);
+
 impl Command<'_> {
     /// See [`crate::Command::output`].
     pub fn output(self) -> Outcome {
@@ -55,7 +65,7 @@ impl Command<'_> {
 
     /// See [`crate::Command::explain`].
     pub fn explain(self) -> Result<Explanation, Error> {
-        pollster::block_on(self.0.explain())
+        block_on(self.0.explain())
     }
 
     fn start(self, defaults: Defaults) -> Child {
@@ -79,6 +89,73 @@ impl Child {
     pub fn wait(self) -> Outcome {
         let Child { stdin, stdout, stderr, run } = self;
         drop((stdin, stdout, stderr));
-        pollster::block_on(run.wait())
+        block_on(run.wait())
+    }
+}
+
+impl Session {
+    /// See [`crate::Session::command`]. Run it through [`blocking`](crate::Command::blocking).
+    pub fn command(&self, program: impl AsRef<OsStr>) -> crate::Command {
+        self.0.command(program)
+    }
+
+    /// See [`crate::Session::plan`].
+    pub fn plan(&self) -> &Plan {
+        self.0.plan()
+    }
+
+    /// See [`crate::Session::backend`].
+    pub fn backend(&self) -> &str {
+        self.0.backend()
+    }
+
+    /// See [`crate::Session::read`].
+    pub fn read(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+        block_on(self.0.read(path))
+    }
+
+    /// See [`crate::Session::read_at_most`].
+    pub fn read_at_most(&self, path: impl AsRef<Path>, most: u64) -> io::Result<Vec<u8>> {
+        block_on(self.0.read_at_most(path, most))
+    }
+
+    /// See [`crate::Session::write`].
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> io::Result<()> {
+        block_on(self.0.write(path, content))
+    }
+
+    /// See [`crate::Session::list`].
+    pub fn list(&self, path: impl AsRef<Path>) -> io::Result<Vec<Entry>> {
+        block_on(self.0.list(path))
+    }
+
+    /// See [`crate::Session::stat`].
+    pub fn stat(&self, path: impl AsRef<Path>) -> io::Result<Metadata> {
+        block_on(self.0.stat(path))
+    }
+
+    /// See [`crate::Session::create_dir`].
+    pub fn create_dir(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        block_on(self.0.create_dir(path))
+    }
+
+    /// See [`crate::Session::rename`].
+    pub fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+        block_on(self.0.rename(from, to))
+    }
+
+    /// See [`crate::Session::remove`].
+    pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        block_on(self.0.remove(path))
+    }
+
+    /// See [`crate::Session::stop`].
+    pub fn stop(&self) -> Result<(), Error> {
+        block_on(self.0.stop())
+    }
+
+    /// See [`crate::Session::ended`].
+    pub fn ended(&self) -> Result<(), Error> {
+        block_on(self.0.ended())
     }
 }

@@ -7,15 +7,14 @@ use std::io;
 use std::os::fd::OwnedFd as Owned;
 #[cfg(windows)]
 use std::os::windows::io::OwnedHandle as Owned;
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use provebox_core::{
-    Invocation, Outcome, Plan, Request, Signal, Terminal, tokio_reader, tokio_writer,
-};
+use provebox_core::{Invocation, Outcome, Request, Signal, Terminal, tokio_reader, tokio_writer};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{UnboundedSender, WeakUnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{
+    UnboundedReceiver, UnboundedSender, WeakUnboundedSender, unbounded_channel,
+};
 use tokio::task::JoinHandle;
 
 use crate::runtime;
@@ -153,6 +152,12 @@ impl Handle {
         self.request(Request::Suspend);
     }
 
+    /// Stops a session's command, or continues it, for a process that keeps its terminal.
+    #[doc(hidden)]
+    pub fn pause(&self, paused: bool) {
+        self.request(Request::Pause(paused));
+    }
+
     fn request(&self, request: Request) {
         if let Some(requests) = self.0.upgrade() {
             // It fails only if the run is over.
@@ -162,15 +167,14 @@ impl Handle {
 }
 
 impl Run {
-    pub(crate) fn start(
-        gate: provebox_core::Registry,
-        plan: Plan,
-        state_dir: Option<PathBuf>,
+    /// Has the background thread carry out what `supervise` makes of `invocation` and our requests.
+    pub(crate) fn start<F: Future<Output = Outcome> + Send + 'static>(
         invocation: Invocation,
+        supervise: impl FnOnce(Invocation, UnboundedReceiver<Request>) -> F,
     ) -> Self {
         let (requests, inbox) = unbounded_channel();
         let terminal = Restorer(invocation.terminal.clone());
-        let work = async move { gate.run(&plan, state_dir.as_deref(), invocation, inbox).await };
+        let work = supervise(invocation, inbox);
         match runtime::handle() {
             Ok(runtime) => {
                 Run { requests, progress: Progress::Running(runtime.spawn(work)), terminal }

@@ -5,17 +5,24 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provebox_core::{Error, Explanation, Invocation, Outcome, Output, Overrides, Plan, Terminal};
+use provebox_core::{
+    Backend, Error, Explanation, Invocation, Outcome, Output, Overrides, Plan, Sample, Terminal,
+};
+use tokio::sync::watch;
 
 use crate::child::{Pipes, Run};
+use crate::session::Entrance;
 use crate::{Child, Sandbox, Stdio, blocking};
 
-/// A command to run in a [`Sandbox`], built like `tokio::process::Command`.
+/// A command to run in a [`Sandbox`] or a [`Session`](crate::Session), built like `tokio::process::Command`.
 ///
 /// Dropping one of its futures, or its [`Child`], ends the command's whole tree.
 #[derive(Clone, Debug)]
 pub struct Command {
     sandbox: Sandbox,
+    session: Option<Entrance>,
+    /// It hears when a session's command stops and goes on.
+    paused: Option<watch::Sender<bool>>,
     program: OsString,
     args: Vec<OsString>,
     overrides: Overrides,
@@ -31,10 +38,12 @@ pub(crate) enum Defaults {
 }
 
 impl Command {
-    pub(crate) fn new(sandbox: Sandbox, program: OsString) -> Self {
+    pub(crate) fn new(sandbox: Sandbox, session: Option<Entrance>, program: OsString) -> Self {
         let overrides = Overrides { program: Some(program.clone()), ..Overrides::default() };
         Command {
             sandbox,
+            session,
+            paused: None,
             program,
             overrides,
             args: Vec::new(),
@@ -76,7 +85,7 @@ impl Command {
         self
     }
 
-    /// Starts this command in `dir`.
+    /// Starts this command in `dir`. In a session, a relative one starts where its commands do.
     pub fn current_dir(&mut self, dir: impl Into<PathBuf>) -> &mut Self {
         self.overrides.cwd = Some(dir.into());
         self
@@ -84,7 +93,19 @@ impl Command {
 
     /// Ends this command `limit` after it started, in place of the policy's timeout.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
-        self.overrides.timeout = Some(limit);
+        self.overrides.limits.timeout = Some(limit);
+        self
+    }
+
+    /// Like [`Policy::max_output`](crate::Policy::max_output), for this command.
+    pub fn max_output(&mut self, bytes: u64) -> &mut Self {
+        self.overrides.limits.max_output = Some(bytes);
+        self
+    }
+
+    /// Like [`Policy::keep_output`](crate::Policy::keep_output), for this command.
+    pub fn keep_output(&mut self, bytes: u64) -> &mut Self {
+        self.overrides.limits.keep_output = Some(bytes);
         self
     }
 
@@ -147,15 +168,36 @@ impl Command {
     }
 
     /// The policy as it would be resolved for this command now. It is the sandbox's own plan, with
-    /// the program's installation added.
+    /// the program's installation added. A session's plan is settled, and gains nothing.
     pub fn plan(&self) -> Result<Plan, Error> {
+        if let Some(session) = &self.session {
+            return session.get()?.plan().for_command(&self.overrides);
+        }
         let Sandbox { policy, registry } = &self.sandbox;
         provebox_core::resolve_for(policy, &registry.host(), &self.overrides)
     }
 
     /// Like [`Sandbox::explain`], with the program's installation. It does not run the command.
     pub async fn explain(&self) -> Result<Explanation, Error> {
-        self.sandbox.explain_for(&self.overrides).await
+        let server = Overrides { is_session: true, ..Overrides::default() };
+        self.sandbox.explain_for(self.session.as_ref().map_or(&self.overrides, |_| &server)).await
+    }
+
+    /// Tells whether this command of a session, if it has a terminal, is stopped.
+    #[doc(hidden)]
+    pub fn watch_pauses(&mut self) -> watch::Receiver<bool> {
+        self.paused.get_or_insert_default().subscribe()
+    }
+
+    /// Makes its terminal and relays, and hands those to `courier`, which has it run in a sandbox
+    /// elsewhere. Neither this command's policy nor the registry has any part in that.
+    #[doc(hidden)]
+    pub fn spawn_through(&self, courier: impl Backend) -> Child {
+        Child::new(self.start_with(Defaults::Inherit, |invocation| {
+            Ok(Run::start(invocation, |invocation, requests| async move {
+                provebox_core::run(&courier, &Sample::linux().plan(), invocation, requests).await
+            }))
+        }))
     }
 
     /// The same command, for callers with no executor.
@@ -169,20 +211,36 @@ impl Command {
     }
 
     pub(crate) fn start(&self, defaults: Defaults) -> (Run, Pipes) {
-        let (invocation, pipes) = match self.invocation(defaults) {
-            Ok(prepared) => prepared,
+        self.start_with(defaults, |invocation| {
+            if let Some(session) = &self.session {
+                let (session, paused) = (session.get()?, self.paused.clone().unwrap_or_default());
+                return Ok(Run::start(invocation, |invocation, requests| {
+                    session.run(&self.overrides, invocation, requests, paused)
+                }));
+            }
+            let Sandbox { policy, registry } = &self.sandbox;
+            let (gate, host) = (registry.gate.clone(), registry.host());
+            let plan = provebox_core::resolve_for(policy, &host, &self.overrides)?;
+            Ok(Run::start(invocation, |invocation, requests| async move {
+                gate.run(&plan, host.state_dir.as_deref(), invocation, requests).await
+            }))
+        })
+    }
+
+    fn start_with(
+        &self,
+        defaults: Defaults,
+        start: impl FnOnce(Invocation) -> Result<Run, Error>,
+    ) -> (Run, Pipes) {
+        match self.invocation(defaults) {
+            Ok((invocation, pipes)) => {
+                (start(invocation).unwrap_or_else(|error| Run::ended(error.into())), pipes)
+            }
             Err(error) => {
                 let reason = format!("cannot set up the command's streams: {error}");
-                return (Run::ended(Outcome::error(reason)), Pipes::default());
+                (Run::ended(Outcome::error(reason)), Pipes::default())
             }
-        };
-        let Sandbox { policy, registry } = &self.sandbox;
-        let host = registry.host();
-        let run = match provebox_core::resolve_for(policy, &host, &self.overrides) {
-            Ok(plan) => Run::start(registry.gate.clone(), plan, host.state_dir, invocation),
-            Err(error) => Run::ended(error.into()),
-        };
-        (run, pipes)
+        }
     }
 
     fn invocation(&self, defaults: Defaults) -> io::Result<(Invocation, Pipes)> {

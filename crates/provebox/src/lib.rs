@@ -14,6 +14,8 @@
 //! # }
 //! ```
 //!
+//! For a series of commands that share temp files and background processes, open a [`Session`].
+//!
 //! Running never returns an error: a refusal, a timeout and a failed set-up are all an [`Outcome`].
 //! The futures work on any executor, and [`Command::blocking`] needs none. Runs are supervised
 //! from one background thread, and no signal handler or other process-wide setting is changed.
@@ -30,6 +32,7 @@ mod doctor;
 mod registry;
 mod runtime;
 mod sandbox;
+mod session;
 mod stdio;
 
 pub use child::{Child, Handle};
@@ -40,9 +43,9 @@ pub use provebox_core::Flag;
 #[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
-    Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Error,
-    ErrorKind, Explanation, Gap, Network, Outcome, PassedOver, Plan, Policy, PolicyText, Remedy,
-    Selection, Signal, State, Status, Unavailable, Usage, Verdict,
+    Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Entry, Error,
+    ErrorKind, Explanation, FileType, Gap, Metadata, Network, Outcome, PassedOver, Plan, Policy,
+    PolicyText, Remedy, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
 };
 #[doc(inline)]
 pub use provebox_import as import;
@@ -50,4 +53,5 @@ pub use registry::Registry;
 #[doc(hidden)]
 pub use runtime::run_to_the_end;
 pub use sandbox::Sandbox;
+pub use session::Session;
 pub use stdio::Stdio;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use provebox_core::{Backend, Host};
+use provebox_core::{Backend, Error, Host};
 
 use crate::Doctor;
 
@@ -63,6 +63,12 @@ impl Registry {
     /// Asks what the backends prove on this host.
     pub fn doctor(&self) -> Doctor {
         Doctor::new(self.clone())
+    }
+
+    /// The directory in which named sessions are found, which is made now.
+    #[doc(hidden)]
+    pub fn sessions_dir(&self) -> Result<PathBuf, Error> {
+        provebox_core::session_dir(self.host().state_dir.as_deref(), "sessions")
     }
 
     pub(crate) fn host(&self) -> Host {

@@ -27,7 +27,7 @@ impl Sandbox {
 
     /// A command that runs `program`: a path, or a name to look up on `PATH` inside the sandbox.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        Command::new(self.clone(), program.as_ref().to_owned())
+        Command::new(self.clone(), None, program.as_ref().to_owned())
     }
 
     /// The policy, resolved against the host as it is now. Each run resolves it anew.

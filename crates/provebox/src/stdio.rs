@@ -21,6 +21,7 @@ enum Kind {
     Piped,
     Capture,
     File(Arc<File>),
+    Bare(Arc<File>),
     Bytes(Vec<u8>),
 }
 
@@ -50,6 +51,12 @@ impl Stdio {
         Stdio(Kind::Bytes(input.into()))
     }
 
+    /// A private terminal that another process of provebox's keeps. It is handed over as it is.
+    #[doc(hidden)]
+    pub fn bare(terminal: File) -> Self {
+        Stdio(Kind::Bare(Arc::new(terminal)))
+    }
+
     /// The command's input, and our end if it is piped.
     pub(crate) fn input(self) -> io::Result<(Input, Option<File>)> {
         Ok(match self.0 {
@@ -57,6 +64,7 @@ impl Stdio {
             Kind::Inherit => (duplicate(io::stdin())?.map_or(Input::Null, Input::File), None),
             Kind::Piped => pipe().map(|(theirs, ours)| (Input::File(theirs), Some(ours)))?,
             Kind::File(file) => (Input::File(file.try_clone()?), None),
+            Kind::Bare(file) => (Input::Bare(file.try_clone()?), None),
             Kind::Bytes(bytes) => (Input::Bytes(bytes), None),
             Kind::Capture => return Err(io::Error::other("stdin cannot be captured; pipe it")),
         })
@@ -69,6 +77,7 @@ impl Stdio {
             Kind::Inherit => (duplicate(own)?.map_or(Output::Null, Output::File), None),
             Kind::Piped => pipe().map(|(ours, theirs)| (Output::Stream(theirs), Some(ours)))?,
             Kind::File(file) => (Output::File(file.try_clone()?), None),
+            Kind::Bare(file) => (Output::Stream(file.try_clone()?), None),
             Kind::Capture => (Output::Capture, None),
             Kind::Bytes(_) => return Err(io::Error::other("bytes can only be given to stdin")),
         })

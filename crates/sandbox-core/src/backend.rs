@@ -81,6 +81,10 @@ pub trait Running: Send + Sync {
         let _ = paused;
     }
 
+    /// For a session: from now on, reports also the denials that it has reported before.
+    #[doc(hidden)]
+    async fn forget_denials(&self) {}
+
     /// Makes the guarded `path` read-only again, after the host has replaced the file that was there.
     /// If this returns `false`, the run is ended.
     #[doc(hidden)]
@@ -104,6 +108,9 @@ pub struct Inquiry {
     /// What the run uses that has probes of its own.
     #[doc(hidden)]
     pub features: BTreeSet<Feature>,
+    /// Whether [`Control::Session`] matters.
+    #[doc(hidden)]
+    pub session: bool,
 }
 
 impl Inquiry {
@@ -112,7 +119,7 @@ impl Inquiry {
     pub fn of_everything() -> Self {
         let [limits, openings] =
             [Control::LIMITS, Control::OPENINGS].map(|all| all.iter().copied().collect());
-        Inquiry { image: None, limits, openings, features: Feature::ALL.into() }
+        Inquiry { image: None, limits, openings, features: Feature::ALL.into(), session: true }
     }
 }
 
@@ -311,6 +318,8 @@ pub struct Exit {
     pub peak_memory: Option<u64>,
     /// Whether some of the tree was killed for passing the limit on memory.
     pub out_of_memory: bool,
+    /// How many other processes were still running when the command ended, and were killed.
+    pub ended_processes: u64,
 }
 
 impl Exit {

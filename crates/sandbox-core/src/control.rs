@@ -76,6 +76,9 @@ controls! {
     LimitProcesses = "limit-processes",
     /// Denied writes and connections are reported, even those that the command swallows.
     Trace = "trace",
+    /// A later command of a session is as confined as the first, and stopping it leaves nothing.
+    /// It needs nothing new of a backend, so it counts as claimed unless the survey says otherwise.
+    Session = "session",
 }
 
 impl Control {

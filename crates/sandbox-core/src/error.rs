@@ -41,11 +41,13 @@ impl Error {
     }
 
     #[doc(hidden)]
+    pub fn broken(message: impl Into<String>) -> Self {
+        Error { kind: ErrorKind::Failed, cause: Cause::Text(message.into()) }
+    }
+
+    #[doc(hidden)]
     pub fn failed(cause: impl std::fmt::Display) -> Self {
-        Error {
-            kind: ErrorKind::Failed,
-            cause: Cause::Text(format!("supervision failed: {cause}")),
-        }
+        Error::broken(format!("supervision failed: {cause}"))
     }
 
     /// The kind of error.

@@ -22,6 +22,7 @@ mod policy;
 mod registry;
 mod run;
 mod scratch;
+mod session;
 pub mod text;
 pub mod units;
 
@@ -44,6 +45,7 @@ pub use plan::{
 pub use policy::{Limits, Network, Policy, PolicyText, Source};
 pub use registry::{BackendReport, PassedOver, Registry, Selection};
 pub use run::{
-    Input, Invocation, Output, Request, Terminal, pipe, run, tokio_reader, tokio_writer,
+    Input, Invocation, Output, Request, Terminal, files, pipe, run, tokio_reader, tokio_writer,
 };
 pub use scratch::Scratch;
+pub use session::{Entry, FileType, Metadata, Session, directory as session_dir};

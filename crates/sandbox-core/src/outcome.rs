@@ -32,8 +32,12 @@ pub struct Outcome {
     pub stdout: Vec<u8>,
     /// Captured standard error.
     pub stderr: Vec<u8>,
-    /// Whether output beyond the cap was dropped.
+    /// Whether output was dropped: what went beyond the cap, or the middle of a stream whose head
+    /// and tail were kept.
     pub truncated: bool,
+    /// How many processes were still running when the command ended, and were ended with it. In a
+    /// session they go on, unless a timeout, a limit or a cancel ended the command.
+    pub ended_processes: u64,
     /// The denials that were seen. An empty list does not show that there were none.
     pub denials: Vec<Denial>,
     /// The controls that the policy needed and the backend had proved.
@@ -106,6 +110,7 @@ impl Outcome {
             stdout: Vec::new(),
             stderr: Vec::new(),
             truncated: false,
+            ended_processes: 0,
             denials: Vec::new(),
             enforced: Vec::new(),
             waived: Vec::new(),
@@ -192,6 +197,7 @@ impl Serialize for Outcome {
             }
         }
         map.serialize_entry("truncated", &self.truncated)?;
+        map.serialize_entry("ended_processes", &self.ended_processes)?;
         map.serialize_entry("denials", &self.denials)?;
         map.serialize_entry("enforced", &self.enforced)?;
         map.serialize_entry("waived", &self.waived)?;

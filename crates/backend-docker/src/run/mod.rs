@@ -1,7 +1,6 @@
 //! Starting a container, and being the other end of the init inside.
 
 mod container;
-mod files;
 mod link;
 mod network;
 mod stage;

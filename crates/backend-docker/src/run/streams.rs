@@ -5,10 +5,10 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 
+use provebox_core::files::{self, Source};
 use provebox_linux::frame::{Kind, stream};
 use tokio::sync::oneshot;
 
-use super::files::{self, Source, Stop};
 use super::link::{Channel, Event, Link};
 
 const CHUNK: usize = 64 << 10;
@@ -71,14 +71,14 @@ impl Streams {
 
 impl Pump {
     fn start(
-        copy: fn(File, &mut Channel, &Stop) -> io::Result<()>,
+        copy: fn(File, &mut Channel, &File) -> io::Result<()>,
         file: File,
         mut channel: Channel,
     ) -> io::Result<Self> {
         let (stopped, stop) = provebox_core::pipe()?;
         let (report, done) = oneshot::channel();
         std::thread::Builder::new().name("provebox-docker".into()).spawn(move || {
-            let _ = report.send(copy(file, &mut channel, &Stop(stopped)));
+            let _ = report.send(copy(file, &mut channel, &stopped));
         })?;
         Ok(Pump { stop, done })
     }
@@ -86,7 +86,7 @@ impl Pump {
 
 /// Sends `file` as the command reads it. What the command leaves unread stays in the file where
 /// that can be done, for whoever shares it with the caller.
-fn feed(file: File, channel: &mut Channel, stop: &Stop) -> io::Result<()> {
+fn feed(file: File, channel: &mut Channel, stop: &File) -> io::Result<()> {
     let copy = || {
         let mut source = Source::new(file)?;
         let mut chunk = vec![0; CHUNK];
@@ -111,7 +111,7 @@ fn feed(file: File, channel: &mut Channel, stop: &Stop) -> io::Result<()> {
     result
 }
 
-fn drain(file: File, channel: &mut Channel, stop: &Stop) -> io::Result<()> {
+fn drain(file: File, channel: &mut Channel, stop: &File) -> io::Result<()> {
     while let Some(Event::Data(bytes)) = channel.events.blocking_recv() {
         if let Err(error) = files::write_all(&file, &bytes, stop) {
             // The command then sees the same broken pipe.

@@ -10,6 +10,7 @@ use std::io::{self, IsTerminal};
 use provebox::{BackendReport, Doctor, Registry};
 
 use crate::print;
+use crate::report::Audience;
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if a listed backend can run the default policy, else 1.
@@ -39,7 +40,7 @@ pub(crate) fn main(Args { backend, image, fresh, json }: Args) -> u8 {
     let doctor = image.into_iter().fold(Registry::builtin().doctor().fresh(fresh), Doctor::image);
     let diagnosis = match progress::run(doctor.backend(backend.as_deref().unwrap_or("auto"))) {
         Ok(diagnosis) => diagnosis,
-        Err(error) => return print::outcome(&error.into(), json),
+        Err(error) => return Audience { json, file: None }.tell(&error.into()),
     };
     let printed = match json {
         true => print::json(&diagnosis),

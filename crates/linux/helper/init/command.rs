@@ -1,8 +1,9 @@
 //! The steps that apply to the command alone, between its fork and its exec.
 
 use crate::control::{self, CONTROL, follow};
-use crate::rt::{Errno, Result};
-use crate::sys::{self, EACCES, EINVAL, ENOENT, ENOEXEC, ENOTDIR, Pointers, strings};
+use crate::exec::execute;
+use crate::rt::Result;
+use crate::sys::{self, EINVAL, strings};
 use crate::wire::{Confine, Rest, failed, report};
 use crate::{Prepared, process, terminal};
 
@@ -31,7 +32,7 @@ pub fn become_command(recipe: &Rest<'static>, prepared: &Prepared) {
     }
     // The init is suspended until we have executed, so no call of ours may wait for its broker.
     let may_read = !prepared.broker.as_ref().is_some_and(|broker| broker.opens_all());
-    let Err(error) = execute(recipe.candidates, recipe.args, environment, may_read);
+    let Err(error) = execute(strings(recipe.args), strings(environment), may_read);
     control::fail(failed::EXECUTE, error)
 }
 
@@ -41,41 +42,4 @@ fn join_cgroups() -> Result<()> {
     sys::read_exactly(CONTROL, &mut [0])?;
     sys::write(CONTROL, &[0])?;
     sys::read_exactly(CONTROL, &mut [0])
-}
-
-/// Behaves as `execvp` does, and returns only an error.
-fn execute(
-    candidates: &'static [u8],
-    args: &'static [u8],
-    environment: &'static [u8],
-    may_read: bool,
-) -> Result<core::convert::Infallible> {
-    process::die_with_parent()?;
-    let (argv, envp) = (Pointers::new(strings(args))?, Pointers::new(strings(environment))?);
-    // glibc's `posix_spawn` leaves its own two signals ignored, whatever it is asked.
-    sys::reset_signals(32..=33);
-    sys::set_blocked_signals(0)?;
-    let mut failure: Errno = ENOENT;
-    for path in strings(candidates) {
-        match sys::execute(path, &argv, &envp) {
-            ENOENT | ENOTDIR => {}
-            // Only a file that is there counts; an unsearchable directory on PATH does not.
-            EACCES if candidates.len() > path.count_bytes() + 1 && !sys::exists(path) => {}
-            EACCES => failure = EACCES,
-            ENOEXEC if !may_read || is_text(path) => {
-                let script = [c"/bin/sh", c"--", path].into_iter().chain(strings(args).skip(1));
-                sys::execute(c"/bin/sh", &Pointers::new(script)?, &envp);
-                return Err(ENOEXEC);
-            }
-            error => return Err(error),
-        }
-    }
-    Err(failure)
-}
-
-/// Tells a script with no `#!` line from a binary for another machine.
-fn is_text(path: &core::ffi::CStr) -> bool {
-    let mut start = [0; 80];
-    let count = sys::open(path, 0).and_then(|file| sys::read(file.raw(), &mut start));
-    count.is_ok_and(|count| !start[..count].contains(&0))
 }

@@ -5,7 +5,6 @@
 //! and the child joins it as late as it can.
 
 use crate::control::{self, CONTROL};
-use crate::process;
 use crate::rt::{self, Errno, Result};
 use crate::sys::{
     self, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWUSER, CLONE_NEWUTS, Cores, EINVAL, Fd, O_WRONLY,
@@ -48,7 +47,7 @@ pub fn continue_in(namespaces: usize, step: u64) -> Result<PendingNetwork> {
         ),
     };
     let Some(child) = sys::fork(namespaces & !later)? else {
-        process::die_with_parent()?;
+        sys::die_with_parent()?;
         let pending =
             |(parent, [done, _]): (Fd, [Fd; 2])| Pending { step, namespaces: later, parent, done };
         return Ok(PendingNetwork(channel.map(pending)));

@@ -14,6 +14,8 @@ mod broker;
 mod channel;
 mod command;
 mod control;
+#[path = "../exec.rs"]
+mod exec;
 mod isolate;
 mod landlock;
 mod process;
@@ -23,7 +25,10 @@ mod supervise;
 #[path = "../sys/mod.rs"]
 mod sys;
 mod terminal;
+#[path = "../text.rs"]
 mod text;
+#[path = "../tree.rs"]
+mod tree;
 mod view;
 mod wire;
 
@@ -86,7 +91,7 @@ fn isolate(steps: Steps<'static, Isolate<'static>>) -> Isolated {
             isolate::map_user(uid_map, gid_map)?;
             isolate::continue_in(flags as usize, id).map(|network| so_far.network = network)
         }
-        Isolate::AdoptOrphans => process::adopt_orphans(),
+        Isolate::AdoptOrphans => sys::adopt_orphans(),
         Isolate::GuardAgain { path } => {
             view::guard_again(path)?;
             control::send([report::STARTED, 0, 0, 0, 0]);

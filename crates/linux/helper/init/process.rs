@@ -2,11 +2,9 @@
 
 use crate::control::CONTROL;
 use crate::rt::Result;
-use crate::sys::{self, EINVAL, EPERM, Fd, O_DIRECTORY, Pid, RawFd, SIGKILL, STREAMS};
+use crate::sys::{self, EINVAL, EPERM, Fd, O_DIRECTORY, Pid, RawFd, STREAMS};
 
-const PR_SET_PDEATHSIG: usize = 1;
 const PR_CAPBSET_DROP: usize = 24;
-const PR_SET_CHILD_SUBREAPER: usize = 36;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
 
 /// Closes every descriptor above `last`.
@@ -22,10 +20,6 @@ pub fn close_after(last: RawFd) -> Result<()> {
             .filter(|&fd| fd > last && fd != listing.raw());
         fd.into_iter().for_each(sys::close);
     })
-}
-
-pub fn adopt_orphans() -> Result<()> {
-    sys::prctl(PR_SET_CHILD_SUBREAPER, 1)
 }
 
 pub fn drop_capabilities() -> Result<()> {
@@ -77,11 +71,6 @@ pub fn take_over() -> Result<Fd> {
         .zip(streams)
         .try_for_each(|(fd, stream)| sys::replace(fd, stream.raw()).map(drop))?;
     sys::close_on_exec(caller.raw()).map(|_| caller)
-}
-
-/// Ends this process if its parent is killed.
-pub fn die_with_parent() -> Result<()> {
-    sys::prctl(PR_SET_PDEATHSIG, SIGKILL)
 }
 
 /// A limit that is lower already stays.

@@ -49,6 +49,15 @@ pub fn status(file: &Fd) -> Result<Status> {
     })
 }
 
+/// The mode, the size, and the seconds and nanoseconds of the last change of content.
+pub fn describe(dir: &Fd, path: &CStr, flags: usize) -> Result<[u64; 4]> {
+    const BASIC: usize = 0x7ff;
+    let mut words = [0u64; 32];
+    // SAFETY: the path is terminated, and `words` is a writable `struct statx`.
+    unsafe { syscall(nr::STATX, [dir.0, input(path), flags, BASIC, output(&mut words)]) }?;
+    Ok([words[3] >> 32 & 0xffff, words[5], words[14], words[15] & 0xffff_ffff])
+}
+
 /// The time that a file made now would have, at the earliest.
 pub fn file_time() -> (i64, u32) {
     const CLOCK_REALTIME_COARSE: usize = 5;

@@ -10,12 +10,14 @@ pub const O_WRONLY: usize = 1;
 pub const O_RDWR: usize = 2;
 pub const O_DIRECTORY: usize = if X86 { 0o200_000 } else { 0o40_000 };
 pub const O_NOFOLLOW: usize = if X86 { 0o400_000 } else { 0o100_000 };
+pub const O_CREAT: usize = 0o100;
 pub const O_NOCTTY: usize = 0o400;
 pub const O_NONBLOCK: usize = 0o4000;
 pub const O_PATH: usize = 0o10_000_000;
 pub(super) const O_CLOEXEC: usize = 0o2_000_000;
 pub(super) const AT_FDCWD: usize = -100isize as usize;
 pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
+pub const AT_REMOVEDIR: usize = 0x200;
 pub const AT_SYMLINK_FOLLOW: usize = 0x400;
 pub const AT_EMPTY_PATH: usize = 0x1000;
 const RESOLVE_NO_SYMLINKS: usize = 0x04;
@@ -45,6 +47,11 @@ fn open_with(dir: usize, path: &CStr, flags: usize, resolve: usize) -> Result<Fd
     let how = [flags | O_CLOEXEC, 0, resolve];
     // SAFETY: the path is terminated, and `how` is a `struct open_how` of the size given.
     unsafe { syscall(nr::OPENAT2, [dir, input(path), input(&how), size_of_val(&how)]) }.map(Fd)
+}
+
+/// What the calls that take a directory read as the current one.
+pub fn current_directory() -> core::mem::ManuallyDrop<Fd> {
+    core::mem::ManuallyDrop::new(Fd(AT_FDCWD))
 }
 
 pub fn exists(path: &CStr) -> bool {
@@ -170,13 +177,6 @@ pub fn is_null_device(fd: RawFd) -> bool {
     // SAFETY: the buffer is as large as `struct stat` on either architecture.
     let known = unsafe { syscall(nr::FSTAT, [fd.0, output(&mut stat)]) }.is_ok();
     known && stat[mode] & 0o170_000 == CHARACTER_DEVICE && stat[device] == NULL
-}
-
-pub fn is_terminal(fd: RawFd) -> bool {
-    const TCGETS: usize = 0x5401;
-    let mut settings = [0u8; 64];
-    // SAFETY: the buffer is larger than `struct termios`.
-    unsafe { syscall(nr::IOCTL, [fd.0, TCGETS, output(&mut settings)]) }.is_ok()
 }
 
 pub const POLLIN: u16 = 1;

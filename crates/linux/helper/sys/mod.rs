@@ -1,4 +1,4 @@
-//! Safe forms of the system calls that the init and the relay make.
+//! Safe forms of the system calls that the init, the relay and the server make.
 #![allow(unsafe_code, reason = "this is the helpers' `sys` layer")]
 #![allow(dead_code, unused_imports, reason = "each program uses a part")]
 
@@ -27,6 +27,7 @@ use crate::rt::{Errno, Result, nr, syscall};
 pub const EPERM: Errno = Errno(1);
 pub const ENOENT: Errno = Errno(2);
 pub const ESRCH: Errno = Errno(3);
+pub const ENXIO: Errno = Errno(6);
 pub const E2BIG: Errno = Errno(7);
 pub const ENOEXEC: Errno = Errno(8);
 pub const EBADF: Errno = Errno(9);
@@ -38,6 +39,7 @@ pub const EBUSY: Errno = Errno(16);
 pub const EEXIST: Errno = Errno(17);
 pub const EXDEV: Errno = Errno(18);
 pub const ENOTDIR: Errno = Errno(20);
+pub const EISDIR: Errno = Errno(21);
 pub const EINVAL: Errno = Errno(22);
 pub const ENOTTY: Errno = Errno(25);
 pub const EFBIG: Errno = Errno(27);

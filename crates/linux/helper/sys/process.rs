@@ -9,6 +9,7 @@ use crate::rt::{self, Errno, Result, nr, syscall};
 
 pub const SIGKILL: usize = 9;
 const SIGCHLD: usize = 17;
+pub const SIGCONT: usize = 18;
 pub const CLONE_VM: usize = 0x100;
 pub const CLONE_FILES: usize = 0x400;
 pub const CLONE_NEWNS: usize = 0x2_0000;
@@ -144,6 +145,18 @@ pub fn set_name(name: &CStr) -> Result {
     unsafe { syscall(nr::PRCTL, [PR_SET_NAME, input(name)]) }
 }
 
+/// Ends this process if its parent is killed.
+pub fn die_with_parent() -> Result<()> {
+    const PR_SET_PDEATHSIG: usize = 1;
+    super::prctl(PR_SET_PDEATHSIG, SIGKILL)
+}
+
+/// Makes this process the parent of every orphan among its descendants.
+pub fn adopt_orphans() -> Result<()> {
+    const PR_SET_CHILD_SUBREAPER: usize = 36;
+    super::prctl(PR_SET_CHILD_SUBREAPER, 1)
+}
+
 pub fn new_session() -> Result {
     plain(nr::SETSID, [])
 }
@@ -240,10 +253,10 @@ pub fn usage_of_children() -> (u64, u64) {
 }
 
 /// A null-terminated array of strings.
-pub struct Pointers(&'static [usize]);
+pub struct Pointers<'a>(&'a [usize]);
 
-impl Pointers {
-    pub fn new(strings: impl Iterator<Item = &'static CStr> + Clone) -> Result<Self> {
+impl<'a> Pointers<'a> {
+    pub fn new(strings: impl Iterator<Item = &'a CStr> + Clone) -> Result<Self> {
         let table = allocate(strings.clone().count() + 1)?;
         table.iter_mut().zip(strings).for_each(|(slot, string)| *slot = input(string));
         Ok(Pointers(table))
@@ -251,9 +264,9 @@ impl Pointers {
 }
 
 /// Returns only on failure.
-pub fn execute(path: &CStr, args: &Pointers, environment: &Pointers) -> Errno {
+pub fn execute(path: &CStr, args: &Pointers<'_>, environment: &Pointers<'_>) -> Errno {
     // SAFETY: the path is terminated, and both tables end with a null and point to strings that
-    // are never freed.
+    // outlive them.
     let result = unsafe { syscall(nr::EXECVE, [input(path), input(args.0), input(environment.0)]) };
     result.err().unwrap_or(EINVAL)
 }

@@ -100,6 +100,10 @@ impl Running for Init {
         let _ = self.write(&pause_bytes(paused)).await;
     }
 
+    async fn forget_denials(&self) {
+        let _ = self.write(&[crate::wire::order::FORGET_DENIALS, 0]).await;
+    }
+
     async fn guard_again(&self, path: &Path) -> bool {
         guard::again(self, path).await.is_ok()
     }

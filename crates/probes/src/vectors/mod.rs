@@ -30,15 +30,26 @@ pub(crate) fn add(agenda: &mut Agenda, survey: &Survey, inquiry: &Inquiry) -> io
         Some(Feature::ManyGrants) => declared::add(agenda, Feature::ManyGrants, Feature::MANY),
         Some(Feature::PublishedPort) => publish::add(agenda),
         Some(Feature::AllowedSocket) => ipc::beside_an_allowed_socket(agenda),
-        None if inquiry.openings.is_empty() => add_main(agenda, survey),
+        None if inquiry.session => add_claimed(agenda, survey, INHERITED),
+        None if inquiry.openings.is_empty() => add_claimed(agenda, survey, Control::ALL),
         None => openings::add(agenda, &inquiry.openings),
     }
 }
 
-/// Adds the probes of every claimed control, but for `tree-kill`, the limits and the openings,
-/// which need runs of their own.
-fn add_main(agenda: &mut Agenda, survey: &Survey) -> io::Result<()> {
-    for &control in Control::ALL.iter().filter(|control| survey.claims(**control)) {
+/// What a session's command is tried for: one control for each thing that it inherits from the server.
+const INHERITED: &[Control] = &[
+    Control::Write,
+    Control::Read,
+    Control::Env,
+    Control::Descriptors,
+    Control::Network,
+    Control::Privileges,
+];
+
+/// Adds the probes of each claimed one of `controls`, but for `tree-kill`, the limits and the
+/// openings, which need runs of their own.
+fn add_claimed(agenda: &mut Agenda, survey: &Survey, controls: &[Control]) -> io::Result<()> {
+    for &control in controls.iter().filter(|control| survey.claims(**control)) {
         match control {
             Control::Write => changes::write(agenda)?,
             Control::Metadata => changes::metadata(agenda)?,

@@ -1,21 +1,22 @@
 //! Undoing what no backend can prevent: see the crate `provebox-git`.
 
+mod checker;
 mod profile;
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use provebox_git::{Baseline, Journal, Report, Undone, Zone};
+use provebox_git::{Journal, Zone};
 use tokio::task::spawn_blocking;
 
+use self::checker::denial;
+pub(crate) use self::checker::{Checker, tell};
 use self::watch::Watch;
 use crate::run::Cause;
-use crate::text::show;
-use crate::{
-    Access, Denial, DenialKind, DenialSource, FileKind, Origin, Outcome, Plan, Running, Status,
-};
+use crate::{Access, Denial, Error, FileKind, Origin, Outcome, Plan, Running, Status};
 
 /// How a backend holds the guards of one run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,25 +30,22 @@ pub(crate) struct Hold {
 
 /// The checks on one run that has write grants, from before its start until after its end.
 pub(crate) struct Audit {
-    plan: Plan,
-    hold: Hold,
-    baseline: Baseline,
+    checker: Arc<Checker>,
     journal: Journal,
     watch: Watch,
-    denials: Vec<Denial>,
+    /// What other runs had left.
+    left: Vec<Denial>,
 }
 
 impl Audit {
     /// `None` if the command can write nothing of the host's.
-    pub(crate) async fn begin(plan: &Plan, hold: Hold) -> Result<Option<Self>, Box<Outcome>> {
+    pub(crate) async fn begin(plan: &Plan, hold: Hold) -> Result<Option<Self>, Error> {
         if plan.sandbox.guards.git.scope().is_empty() {
             return Ok(None);
         }
         let failed = |error: &dyn std::fmt::Display| {
             let remedy = "free some space, processes or open files";
-            Box::new(Outcome::error(format!(
-                "cannot watch git's files, so nothing ran: {error}; {remedy}"
-            )))
+            Error::broken(format!("cannot watch git's files, so nothing ran: {error}; {remedy}"))
         };
         let mut reports = plan.sandbox.guards.git.mended.clone();
         if !plan.sandbox.guards.git.others.is_empty() {
@@ -57,13 +55,12 @@ impl Audit {
         // What lay in another workspace is nothing to this run's caller.
         let ours =
             reports.iter().filter(|report| plan.sandbox.guards.git.scope().covers(&report.path));
-        let denials = ours.map(|report| denial(report, "another run left it, and ")).collect();
+        let left = ours.map(|report| denial(report, "another run left it, and ")).collect();
         let baseline = plan.sandbox.guards.git.baseline(zones(plan, hold));
         let journal = Journal::write(&baseline).map_err(|error| failed(&error))?;
-        match Watch::start(&journal, plan.state_dir()) {
-            Ok(watch) => {
-                Ok(Some(Audit { plan: plan.clone(), hold, baseline, journal, watch, denials }))
-            }
+        let checker = Checker::new(plan, hold, baseline);
+        match Watch::start(&journal, plan.state_dir(), checker.findings.clone()) {
+            Ok(watch) => Ok(Some(Audit { checker, journal, watch, left })),
             Err(error) => {
                 journal.close();
                 Err(failed(&error))
@@ -71,49 +68,27 @@ impl Audit {
         }
     }
 
+    /// For a session, whose first command then hears what other runs had left.
+    pub(crate) fn checker(&mut self) -> Arc<Checker> {
+        self.left.drain(..).for_each(|denial| self.checker.findings.report(denial));
+        Arc::clone(&self.checker)
+    }
+
     /// Hears the watcher while the command runs, and returns if the run must be ended.
     pub(crate) async fn attend(&mut self, running: &dyn Running) -> Cause {
         (Status::Error, self.watch.attend(running).await)
     }
 
-    /// Undoes what the command has left, and says so in `outcome`. A command can make that take
-    /// long, so it is done on another thread than the one that keeps every run's deadline.
+    /// Undoes what the command has left, and says so in `outcome`.
     pub(crate) async fn end(self, outcome: &mut Outcome) {
-        let Audit { plan, hold, baseline, journal, watch, mut denials } = self;
-        let mut last = Ok(Default::default());
-        if outcome.started {
-            last = spawn_blocking(move || (profile::audit(&plan, hold.links), baseline.disarm()))
-                .await;
+        let Audit { checker, journal, watch, left } = self;
+        let walk = if outcome.started { checker.walk().await } else { Ok(None) };
+        // After a panic the watcher finds itself alone, and does as if we had been killed.
+        if walk.is_ok() {
+            journal.close();
+            watch.dismiss().await;
         }
-        let (mut others, reports): (Vec<Denial>, Vec<Report>) = match last {
-            Ok(found) => found,
-            // The watcher finds itself alone, and does as if we had been killed.
-            Err(panic) => {
-                (outcome.status, outcome.reason) =
-                    (Status::Error, Some(format!("supervision failed: {panic}")));
-                return;
-            }
-        };
-        journal.close();
-        let failure = reports.iter().find(|report| matches!(report.undone, Undone::Failed(_)));
-        if let Some(Denial { target, hint, .. }) = failure.map(|report| denial(report, "")) {
-            (outcome.status, outcome.reason) = (Status::Error, Some(format!("{target}: {hint}")));
-        }
-        others.splice(
-            ..0,
-            watch.dismiss().await.iter().chain(&reports).map(|report| denial(report, "")),
-        );
-        let is_blamed = !others.is_empty();
-        for new in others {
-            if !denials.iter().any(|old| old.target == new.target) {
-                denials.push(new);
-            }
-        }
-        outcome.denials.retain(|old| !denials.iter().any(|new| new.target == old.target));
-        outcome.denials.splice(..0, denials);
-        if outcome.status == Status::Nonzero && is_blamed {
-            (outcome.status, outcome.reason) = (Status::Blocked, None);
-        }
+        tell(outcome, walk, left, checker.findings.to_vec());
     }
 }
 
@@ -134,20 +109,4 @@ fn zones(plan: &Plan, hold: Hold) -> BTreeMap<PathBuf, Zone> {
         Some((rule.path.clone(), zone))
     });
     zones.collect()
-}
-
-fn denial(Report { path, reason, undone }: &Report, preface: &str) -> Denial {
-    let done = match undone {
-        Undone::Moved(to) => format!("so it was moved to {}", show(to)),
-        Undone::Cleaned(to) => {
-            format!("so that was taken out, and the whole file kept as {}", show(to))
-        }
-        Undone::Removed => "so it was removed, since it could not be moved".to_owned(),
-        Undone::Unlocked => "so it was made readable again".to_owned(),
-        Undone::Failed(error) => {
-            format!("and it could not be set aside ({}); mend it before you run git", show(error))
-        }
-    };
-    let hint = format!("{preface}{}, {done}", show(reason));
-    Denial::new(DenialKind::Write, path, DenialSource::Audit, hint)
 }

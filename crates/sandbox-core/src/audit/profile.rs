@@ -6,30 +6,27 @@ use std::{fs, io};
 use crate::plan::real_path;
 use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan};
 
-/// What the command did to those paths. A link that it replaced is put back.
-pub(super) fn audit(plan: &Plan, links_were_held: bool) -> Vec<Denial> {
-    let mut denials = Vec::new();
-    let mut report = |path: &Path, hint: String| {
-        let (kind, source) = (DenialKind::Write, DenialSource::Audit);
-        denials.push(Denial::new(kind, path, source, hint));
+/// Puts back each link that a command has replaced.
+pub(super) fn restore_links(plan: &Plan, were_held: bool) -> Vec<Denial> {
+    let links = plan.sandbox.guards.held_links.iter().filter(|_| !were_held);
+    let replaced = links.filter(|link| !link.path.read_link().is_ok_and(|it| it == link.target));
+    let done = "the link was put back, and what replaced it is beside it";
+    replaced.map(|link| denial(&link.path, undone(done, restore(link)))).collect()
+}
+
+/// The guarded paths that a command has made.
+pub(super) fn new_paths(plan: &Plan) -> Vec<Denial> {
+    let is_there = |path: &Path| {
+        let found = path.symlink_metadata().map_err(|error| error.kind());
+        !matches!(found, Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
     };
-    for link in plan.sandbox.guards.held_links.iter().filter(|_| !links_were_held) {
-        if link.path.read_link().is_ok_and(|target| target == link.target) {
-            continue;
-        }
-        report(
-            &link.path,
-            undone("the link was put back, and what replaced it is beside it", restore(link)),
-        );
-    }
-    for rule in plan.watched().filter(|rule| rule.origin != Origin::Git) {
-        let found = rule.path.symlink_metadata().map_err(|error| error.kind());
-        if !matches!(found, Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)) {
-            let hint = "it did not exist before the run; inspect it before you trust it";
-            report(&rule.path, hint.into());
-        }
-    }
-    denials
+    let new = plan.watched().filter(|rule| rule.origin != Origin::Git && is_there(&rule.path));
+    let hint = "it did not exist before the run; inspect it before you trust it";
+    new.map(|rule| denial(&rule.path, hint.into())).collect()
+}
+
+fn denial(path: &Path, hint: String) -> Denial {
+    Denial::new(DenialKind::Write, path, DenialSource::Audit, hint)
 }
 
 fn set_aside(path: &Path) -> io::Result<()> {

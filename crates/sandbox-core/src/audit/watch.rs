@@ -4,13 +4,14 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use provebox_git::{Journal, News, Report, Watcher};
+use provebox_git::{Journal, News, Watcher};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
+use super::denial;
 use crate::text::show;
-use crate::{Control, Flag, Remedy, Running};
+use crate::{Control, DenialLog, Flag, Remedy, Running};
 
 /// How long a dismissed watcher may take to end, and a backend to put a guard back.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -19,21 +20,25 @@ pub(super) struct Watch {
     watcher: Watcher,
     socket: UnixStream,
     received: Vec<u8>,
-    reports: Vec<Report>,
+    findings: DenialLog,
 }
 
 impl Watch {
-    pub(super) fn start(journal: &Journal, state_dir: Option<&Path>) -> io::Result<Self> {
+    pub(super) fn start(
+        journal: &Journal,
+        state_dir: Option<&Path>,
+        findings: DenialLog,
+    ) -> io::Result<Self> {
         let (watcher, socket) = Watcher::start(journal, state_dir)?;
         let socket = UnixStream::from_std(socket)?;
-        Ok(Watch { watcher, socket, received: Vec::new(), reports: Vec::new() })
+        Ok(Watch { watcher, socket, received: Vec::new(), findings })
     }
 
     /// Returns the reason once the run must be ended.
     pub(super) async fn attend(&mut self, running: &dyn Running) -> String {
         while let Some(news) = self.next().await {
             match news {
-                News::Report(report) => self.reports.push(report),
+                News::Report(report) => self.findings.report(denial(&report, "")),
                 News::Replaced(path)
                     if timeout(PATIENCE, running.guard_again(&path)).await == Ok(true) => {}
                 News::Replaced(path) => {
@@ -59,20 +64,19 @@ impl Watch {
             .to_owned()
     }
 
-    /// Ends the watcher, and returns all that it has reported.
-    pub(super) async fn dismiss(mut self) -> Vec<Report> {
+    /// Ends the watcher, and hears the rest of its reports.
+    pub(super) async fn dismiss(mut self) {
         self.watcher.dismiss();
         let rest = async {
             while let Some(news) = self.next().await {
                 if let News::Report(report) = news {
-                    self.reports.push(report);
+                    self.findings.report(denial(&report, ""));
                 }
             }
         };
         if timeout(PATIENCE, rest).await.is_ok() {
             self.watcher.reap();
         }
-        self.reports
     }
 
     /// `None` once the watcher has ended.

@@ -3,14 +3,14 @@
 use std::io;
 use std::path::Path;
 
-use provebox_git::{Journal, Report};
+use provebox_git::Journal;
 
-use crate::Running;
+use crate::{DenialLog, Running};
 
 pub(super) enum Watch {}
 
 impl Watch {
-    pub(super) fn start(_: &Journal, _: Option<&Path>) -> io::Result<Self> {
+    pub(super) fn start(_: &Journal, _: Option<&Path>, _: DenialLog) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
@@ -18,7 +18,7 @@ impl Watch {
         match *self {}
     }
 
-    pub(super) async fn dismiss(self) -> Vec<Report> {
+    pub(super) async fn dismiss(self) {
         match self {}
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::{Exam, Finding, Observation, Suite};
-use crate::{Backend, Inquiry, Survey, Unavailable};
+use crate::{Backend, Control, Flag, Inquiry, Survey, Unavailable};
 
 /// For another thread or process that is running the same probes. After it, we run them too.
 pub(super) const TURN: Duration = Duration::from_secs(60);
@@ -21,7 +21,9 @@ pub(crate) async fn survey(
     backend: &dyn Backend,
     inquiry: &Inquiry,
 ) -> Result<Survey, Unavailable> {
-    survey_within(SURVEY, backend, inquiry).await
+    let survey = survey_within(SURVEY, backend, inquiry).await?;
+    let session = (!survey.lacks.contains_key(&Control::Session)).then_some(Control::Session);
+    Ok(survey.claim(session))
 }
 
 /// What `suite` finds. If it does not finish, every claim stays unverified.
@@ -39,7 +41,10 @@ async fn survey_within(
 ) -> Result<Survey, Unavailable> {
     timeout(limit, backend.survey(inquiry)).await.unwrap_or_else(|_| {
         let cause = format!("it did not say in {}s what it offers", limit.as_secs());
-        Err(Unavailable::new(cause, "try again, or name another backend with --backend"))
+        Err(Unavailable::new(
+            cause,
+            format!("try again, or name another backend with {}", Flag::Backend),
+        ))
     })
 }
 
@@ -62,7 +67,7 @@ mod tests {
 
     use super::super::{State, judge};
     use super::*;
-    use crate::{Control, Launch, Plan, Running, SpawnError};
+    use crate::{Launch, Plan, Running, SpawnError};
 
     /// A backend and a suite that never answer.
     struct Stuck;

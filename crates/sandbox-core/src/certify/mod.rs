@@ -25,7 +25,12 @@ pub trait Suite: Send + Sync {
     /// whenever the code of the probes or of a backend does.
     fn build(&self) -> &str;
 
-    /// Runs the probes of the limits, the openings or the one feature that the inquiry names or, if
+    /// The executable of a session's server for `backend`. It is empty if this build has none.
+    fn server(&self, _backend: &dyn Backend) -> &'static [u8] {
+        &[]
+    }
+
+    /// Runs the probes of the limits, the openings, sessions or the one feature that the inquiry names or, if
     /// it names none, those of every other claimed control. An error means that the backend said it
     /// can start no command on this host, or none with that feature.
     async fn examine(&self, exam: Exam<'_>) -> Result<Vec<Finding>, Unavailable>;

@@ -16,12 +16,13 @@ pub(crate) struct Memory(Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Option<De
 /// What is kept in one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Part {
-    /// Every control but the limits and the openings, probed all at once.
+    /// Every control but those below, probed all at once.
     Main,
     /// The limits, probed one at a time.
     Limits,
     /// The openings, probed one at a time.
     Openings,
+    Session,
     /// What a feature's probes add to the verdicts of the other parts.
     Feature(Feature),
 }
@@ -47,7 +48,12 @@ pub(crate) async fn certificate(
 
     let main = wanted.intersection(claims).copied().filter(|control| !is_on_demand(control));
     let mut verdicts = examiner.verdicts(Part::Main, main.collect()).await?;
-    for (part, asked) in [(Part::Limits, &inquiry.limits), (Part::Openings, &inquiry.openings)] {
+    let session = &inquiry.session.then_some(Control::Session).into_iter().collect();
+    for (part, asked) in [
+        (Part::Limits, &inquiry.limits),
+        (Part::Openings, &inquiry.openings),
+        (Part::Session, session),
+    ] {
         if !asked.is_disjoint(claims) {
             verdicts.extend(examiner.verdicts(part, asked & claims).await?);
         }
@@ -87,7 +93,9 @@ pub(crate) async fn certificate(
 }
 
 fn is_on_demand(control: &Control) -> bool {
-    Control::LIMITS.contains(control) || Control::OPENINGS.contains(control)
+    Control::LIMITS.contains(control)
+        || Control::OPENINGS.contains(control)
+        || *control == Control::Session
 }
 
 /// What the parts of one certificate share.
@@ -162,6 +170,10 @@ impl Examiner<'_> {
             }
             Part::Openings => {
                 inquiry.openings.clone_from(&missing);
+                missing
+            }
+            Part::Session => {
+                inquiry.session = true;
                 missing
             }
             Part::Feature(feature) => {

@@ -1,6 +1,6 @@
 //! Where those who see a denial as it happens put it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::{Denial, DenialKind};
 
@@ -10,13 +10,23 @@ const CAPACITY: usize = 1024;
 /// The denials of one run that were seen as they happened. Clones share one list, which is
 /// bounded and holds each kind and target once. It becomes part of the outcome.
 #[derive(Clone, Debug, Default)]
-pub struct DenialLog(Arc<Mutex<Vec<Denial>>>);
+pub struct DenialLog(Arc<Mutex<Inner>>);
+
+#[derive(Debug, Default)]
+struct Inner {
+    seen: Vec<Denial>,
+    /// The logs of a session's commands. While there is one, nothing is kept here.
+    followers: Vec<Weak<Mutex<Inner>>>,
+}
 
 impl DenialLog {
     /// Records `denial`. Call it before the command learns that it was denied.
     pub fn report(&self, denial: Denial) {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if seen.len() < CAPACITY
+        let Inner { seen, followers } = &mut *self.lock();
+        followers
+            .retain(|it| it.upgrade().map(|log| DenialLog(log).report(denial.clone())).is_some());
+        if followers.is_empty()
+            && seen.len() < CAPACITY
             && !seen.iter().any(|old| old.is_about(denial.kind, &denial.target))
         {
             seen.push(denial);
@@ -25,7 +35,20 @@ impl DenialLog {
 
     /// What has been recorded so far, oldest first.
     pub fn to_vec(&self) -> Vec<Denial> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.lock().seen.clone()
+    }
+
+    /// Passes what is reported from now on to `follower`, for as long as that lives. Returns what
+    /// was reported while nobody followed.
+    pub(crate) fn forward_to(&self, follower: &DenialLog) -> Vec<Denial> {
+        let Inner { seen, followers } = &mut *self.lock();
+        followers.retain(|it| it.strong_count() > 0);
+        followers.push(Arc::downgrade(&follower.0));
+        std::mem::take(seen)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The recorded denials, then those of `guesses` that are about something else.

@@ -49,6 +49,7 @@ impl Serialize for Explanation {
                 "address_space": plan.command.limits.address_space,
                 "file_size": plan.command.limits.file_size,
                 "max_output": plan.command.limits.max_output,
+                "keep_output": plan.command.limits.keep_output,
                 "processes": plan.command.limits.processes,
             },
             "notes": plan.sandbox.notes,

@@ -74,6 +74,7 @@ impl Explanation {
             ("address space", plan.command.limits.address_space.map(format_size)),
             ("file size", plan.command.limits.file_size.map(format_size)),
             ("output", plan.command.limits.max_output.map(format_size)),
+            ("kept output", plan.command.limits.keep_output.map(format_size)),
             ("processes", plan.command.limits.processes.map(|count| count.to_string())),
         ];
         field(

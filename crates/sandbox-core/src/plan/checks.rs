@@ -1,18 +1,23 @@
 //! What makes a policy invalid, or unsafe on this host.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::realpath::{Real, real_path};
 use super::resolve::{Draft, Wish};
 use super::{Access, Link, Origin, Plan, Rule, rule_for};
 use crate::policy::{Form, Verb};
 use crate::text::{show, word};
 use crate::{Control, Error, Flag, Limits, Network, Policy};
 
-pub(super) fn values(policy: &Policy, limits: &Limits) -> Result<(), Error> {
+pub(super) fn limits(limits: &Limits) -> Result<(), Error> {
     if let Some(flag) = limits.zero() {
         let problem = format!("{flag}: a limit of zero allows nothing; give a larger one, or none");
         return Err(Error::invalid(problem));
     }
+    Ok(())
+}
+
+pub(super) fn values(policy: &Policy) -> Result<(), Error> {
     if let Some(control) = policy.required.intersection(&policy.waived).next() {
         let problem = format!("the control `{control}` is both required and waived; take one out");
         return Err(Error::invalid(problem));
@@ -84,8 +89,27 @@ pub(super) fn planted_links(draft: &Draft) -> Result<(), Error> {
     Ok(())
 }
 
+impl Plan {
+    /// Where the absolute `path` leads, for a file of `flag` that provebox itself is to write.
+    #[doc(hidden)]
+    pub fn follow_safely(&self, path: &Path, flag: Flag) -> Result<PathBuf, Error> {
+        let real = real_path(path);
+        self.trust(&real, flag).map(|()| real.path)
+    }
+
+    /// Refuses a path of `flag` that leads through a link which a command could have made.
+    pub(super) fn trust(&self, real: &Real, flag: Flag) -> Result<(), Error> {
+        let is_planted = |link: &&Link| {
+            link.path.starts_with(&self.sandbox.workspace)
+                || link.path.parent().is_some_and(|dir| self.rule_for(dir).access == Access::Write)
+        };
+        let planted = real.links.iter().find(is_planted);
+        planted.map_or(Ok(()), |link| Err(planted_link(link, flag, &real.path)))
+    }
+}
+
 /// The refusal of `link`, by which a path of `flag` leads to `real`.
-pub(super) fn planted_link(link: &Link, flag: Flag, real: &Path) -> Error {
+fn planted_link(link: &Link, flag: Flag, real: &Path) -> Error {
     Error::refused(format!(
         "{} is a link that a sandboxed command could have made, and it leads to {}; if you mean \
          that, say {flag} {}",

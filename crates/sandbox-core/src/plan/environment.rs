@@ -117,14 +117,7 @@ pub(super) fn build(
         env.entry("COREPACK_HOME".into()).or_insert(cache.join("node/corepack").into());
     }
     for (name, variable) in variables {
-        let bytes = name.as_encoded_bytes();
-        if bytes.is_empty() || bytes.contains(&b'=') || bytes.contains(&0) {
-            return Err(Error::invalid(format!(
-                "`{}` is not a variable's name; write {flag} NAME or {flag} NAME=VALUE",
-                show(name),
-                flag = Flag::Env
-            )));
-        }
+        check_name(name)?;
         let value = match (variable, host.env.get(name)) {
             // The caller's proxy is out of reach, and ours leads on to it.
             (Variable::Pass, _)
@@ -133,24 +126,46 @@ pub(super) fn build(
             {
                 continue;
             }
-            (Variable::Set(value), _) | (Variable::Pass, Some(value)) => value,
+            (Variable::Set(value), _) | (Variable::Pass, Some(value)) => Some(value.as_os_str()),
             (Variable::Pass, None) => continue,
-            // Programs must still be found.
-            (Variable::Unset, _) if name == "PATH" && on_host => &USUAL_PATH.into(),
-            (Variable::Unset, _) => {
-                env.remove(name);
-                continue;
-            }
+            (Variable::Unset, _) => None,
         };
-        if value.as_encoded_bytes().contains(&0) {
+        set(&mut env, name, value, on_host)?;
+    }
+    Ok(env)
+}
+
+pub(super) fn check_name(name: &OsStr) -> Result<(), Error> {
+    let bytes = name.as_encoded_bytes();
+    if bytes.is_empty() || bytes.contains(&b'=') || bytes.contains(&0) {
+        return Err(Error::invalid(format!(
+            "`{}` is not a variable's name; write {flag} NAME or {flag} NAME=VALUE",
+            show(name),
+            flag = Flag::Env
+        )));
+    }
+    Ok(())
+}
+
+/// Sets a variable or, with no `value`, withholds it.
+pub(super) fn set(
+    env: &mut Environment,
+    name: &OsStr,
+    value: Option<&OsStr>,
+    on_host: bool,
+) -> Result<(), Error> {
+    // Programs must still be found.
+    match value.or((name == "PATH" && on_host).then_some(USUAL_PATH.as_ref())) {
+        None => env.remove(name),
+        Some(value) if value.as_encoded_bytes().contains(&0) => {
             return Err(Error::invalid(format!(
                 "the value of {} holds a NUL byte, which no environment can carry; remove it",
                 show(name)
             )));
         }
-        env.insert(name.clone(), value.clone());
-    }
-    Ok(env)
+        Some(value) => env.insert(name.into(), value.into()),
+    };
+    Ok(())
 }
 
 /// Points temp files and caches at `temp`, except where the user chose a value.

@@ -7,8 +7,8 @@ use crate::{Control, Feature, Inquiry, Limits, Network, Policy};
 
 impl Needs {
     /// What the rest of `plan`, which was resolved from `policy`, needs of a backend.
-    pub(super) fn of(plan: &Plan, policy: &Policy) -> Self {
-        let required = required(plan, policy);
+    pub(super) fn of(plan: &Plan, policy: &Policy, is_session: bool) -> Self {
+        let required = required(plan, policy, is_session);
         let among = |all: &[Control]| {
             BTreeSet::from_iter(all.iter().copied().filter(|it| required.contains(it)))
         };
@@ -22,6 +22,7 @@ impl Needs {
                 limits,
                 openings: among(Control::OPENINGS),
                 features: Feature::of(plan),
+                session: required.contains(&Control::Session),
             },
             demanded: policy.required.clone(),
             waived: policy.waived.clone(),
@@ -30,7 +31,7 @@ impl Needs {
     }
 }
 
-fn required(plan: &Plan, policy: &Policy) -> BTreeSet<Control> {
+fn required(plan: &Plan, policy: &Policy, is_session: bool) -> BTreeSet<Control> {
     // A profile's own limit on processes is not required: many hosts cannot give a user one.
     let limits = Limits { processes: policy.limits.processes, ..*plan.limits() };
     let mut controls: BTreeSet<Control> =
@@ -38,6 +39,7 @@ fn required(plan: &Plan, policy: &Policy) -> BTreeSet<Control> {
     if plan.sandbox.network == Network::Open {
         controls.remove(&Control::Network);
     }
+    controls.extend(is_session.then_some(Control::Session));
     controls.extend(plan.traces().then_some(Control::Trace));
     controls.extend((plan.sandbox.network == Network::Loopback).then_some(Control::Loopback));
     controls.extend((!plan.sandbox.routes.is_empty()).then_some(Control::Egress));

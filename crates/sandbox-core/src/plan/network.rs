@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
+use super::Plan;
 use super::locate::{Locator, invalid};
 use super::realpath::Real;
-use super::{Access, Link, Plan};
 use crate::hosts::{HostRules, Pattern};
 use crate::policy::{Openings, Place};
 use crate::{Error, Flag, Host, Network, Policy};
@@ -153,14 +153,8 @@ fn is_socket(_metadata: &std::fs::Metadata) -> bool {
 
 /// Refuses one of `sockets` that a link chose which an earlier run could have made.
 pub(super) fn check_sockets(plan: &Plan, sockets: &[Real]) -> Result<(), Error> {
-    for Real { path, links, .. } in sockets {
-        let is_planted = |link: &&Link| {
-            link.path.starts_with(&plan.sandbox.workspace)
-                || link.path.parent().is_some_and(|dir| plan.rule_for(dir).access == Access::Write)
-        };
-        if let Some(link) = links.iter().find(is_planted) {
-            return Err(super::checks::planted_link(link, Flag::AllowSocket, path));
-        }
+    for real in sockets {
+        plan.trust(real, Flag::AllowSocket)?;
     }
     Ok(())
 }

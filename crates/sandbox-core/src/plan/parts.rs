@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::{Link, Routes, Rule};
+use super::{Link, Plan, Routes, Rule, checks, environment, untrusted};
 use crate::policy::{Profile, Site, Variable};
-use crate::{Control, Inquiry, Limits, Network};
+use crate::{Control, Error, Inquiry, Limits, Network};
 
 /// What is enforced. It is the same for every command in one sandbox, so plans share it.
 #[derive(Clone, Debug, Default)]
@@ -64,7 +63,7 @@ pub(crate) struct Needs {
 pub(crate) struct CommandPart {
     pub(crate) cwd: PathBuf,
     pub(crate) env: BTreeMap<OsString, OsString>,
-    /// The policy's limits, with the command's own timeout.
+    /// The policy's limits, or the command's own.
     pub(crate) limits: Limits,
     /// The private terminal that was made for it.
     pub(crate) terminal: Option<PathBuf>,
@@ -81,8 +80,39 @@ pub struct Overrides {
     pub cwd: Option<PathBuf>,
     /// Variables to set, or with `None` to withhold.
     pub env: BTreeMap<OsString, Option<OsString>>,
-    /// How long it may take.
-    pub timeout: Option<Duration>,
+    /// Its limits on time and output.
+    pub limits: Limits,
+    /// Whether it is the server of a session.
+    pub is_session: bool,
+}
+
+impl Plan {
+    /// This session's plan, for one of its commands. Only the sandbox can tell whether that
+    /// command's directory exists.
+    #[doc(hidden)]
+    pub fn for_command(&self, overrides: &Overrides) -> Result<Plan, Error> {
+        checks::limits(&overrides.limits)?;
+        let mut plan = self.clone();
+        let CommandPart { cwd, env, limits, .. } = &mut plan.command;
+        *limits = overrides.limits.or(*limits);
+        cwd.extend(&overrides.cwd);
+        if cwd.as_os_str().as_encoded_bytes().contains(&0) {
+            return Err(Error::invalid("the directory's name holds a NUL byte; remove it"));
+        }
+        for (name, value) in &overrides.env {
+            environment::check_name(name)?;
+            environment::set(env, name, value.as_deref(), self.image().is_none())?;
+        }
+        if plan.sandbox.profile == Profile::Untrusted {
+            untrusted::check_variables(&overrides.variables(&BTreeMap::new()), &plan)?;
+        }
+        Ok(plan)
+    }
+
+    /// The controls that the policy waives, and that this plan does without.
+    pub(crate) fn waived(&self) -> Vec<Control> {
+        self.needs.waived.difference(&self.needs.required).copied().collect()
+    }
 }
 
 impl Overrides {

@@ -16,7 +16,7 @@ use super::{
 use crate::Flag;
 use crate::policy::{Form, PathRule, Place, Profile, Variable, Verb};
 use crate::text::show;
-use crate::{Control, Error, Host, Limits, Policy, paths};
+use crate::{Control, Error, Host, Limits, Policy, paths, session};
 
 /// Resolves `policy` against `host`. It looks only at the paths that the rules name and at git's
 /// files. It changes nothing, but for a part of those that another run has made unreadable.
@@ -36,8 +36,9 @@ pub(crate) fn resolve_unchecked(
     host: &Host,
     command: &Overrides,
 ) -> Result<(Plan, Result<(), Error>), Error> {
-    let asked = Limits { timeout: command.timeout.or(policy.limits.timeout), ..policy.limits };
-    checks::values(policy, &asked)?;
+    let asked = command.limits.or(policy.limits);
+    checks::limits(&asked)?;
+    checks::values(policy)?;
     let profile = policy.profile.unwrap_or_default();
     let variables = command.variables(&policy.env);
     let env = environment::build(policy, &variables, host)?;
@@ -64,6 +65,10 @@ pub(crate) fn resolve_unchecked(
             Origin::User,
             Real { path, links, kind: socket.kind, obstacle: None },
         );
+    }
+    if command.is_session {
+        let servers = session::directory(host.state_dir.as_deref(), session::SERVERS)?;
+        draft.add(Verb::Read, Origin::Program, real_path(&servers));
     }
     let git = draft.add_git_guards(host, &cwd, profile.is_open())?;
     let more_credentials = draft.add_more_credentials(host, home_path, &cwd);
@@ -132,9 +137,10 @@ pub(crate) fn resolve_unchecked(
         scratch,
         moves_npm_cache,
     };
+    let is_session = command.is_session;
     let command = CommandPart { cwd, env, limits: asked.or(defaults), ..CommandPart::default() };
     let mut plan = Plan { sandbox: Arc::new(sandbox), needs: Needs::default(), command };
-    plan.needs = Needs::of(&plan, policy);
+    plan.needs = Needs::of(&plan, policy, is_session);
     let checked =
         network::check_sockets(&plan, &sockets).and_then(|()| check(&variables, &plan, &draft));
     Ok((plan, checked))
@@ -148,7 +154,8 @@ fn check(
     checks::planted_links(draft)?;
     checks::guards(plan, &draft.wishes)?;
     if plan.sandbox.profile == Profile::Untrusted {
-        untrusted::check(variables, plan, &draft.wishes)?;
+        untrusted::check_variables(variables, plan)?;
+        untrusted::check_workspace(plan, &draft.wishes)?;
     }
     checks::cwd(plan)
 }

@@ -91,7 +91,7 @@ impl Sample {
         let env = [("PATH".into(), "/usr/bin:/bin".into())].into();
         let command = CommandPart { cwd: sandbox.workspace.clone(), env, ..CommandPart::default() };
         let mut plan = Plan { sandbox: sandbox.into(), needs: Needs::default(), command };
-        plan.needs = Needs::of(&plan, &Policy::default());
+        plan.needs = Needs::of(&plan, &Policy::default(), false);
         plan
     }
 

@@ -13,6 +13,7 @@ use crate::{Error, Limits};
 pub(super) const LIMITS: Limits = Limits {
     timeout: Some(Duration::from_secs(10)),
     max_output: Some(8 << 20),
+    keep_output: None,
     cpu_time: None,
     memory: None,
     address_space: None,
@@ -42,10 +43,9 @@ const ENDINGS: &[&str] = &[
 const PREFIXES: &[&str] =
     &["AKIA", "ASIA", "AIza", "eyJ", "gho_", "ghp_", "ghs_", "github_pat_", "glpat-", "sk-", "xox"];
 
-pub(super) fn check(
+pub(super) fn check_variables(
     variables: &BTreeMap<OsString, Variable>,
     plan: &Plan,
-    wishes: &[Wish],
 ) -> Result<(), Error> {
     let is_secret = |name: &&OsString| {
         is_secret_name(name)
@@ -59,6 +59,10 @@ pub(super) fn check(
             show(name)
         )));
     }
+    Ok(())
+}
+
+pub(super) fn check_workspace(plan: &Plan, wishes: &[Wish]) -> Result<(), Error> {
     let is_optional = |wish: &Wish| {
         wish.origin == Origin::Credential
             && plan.sandbox.guards.more_credentials.contains(&wish.real.path)

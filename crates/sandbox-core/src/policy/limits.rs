@@ -14,6 +14,8 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     /// Bytes on stdout or on stderr. Supervision enforces it too.
     pub max_output: Option<u64>,
+    /// Bytes of each of those that are kept: half from its start, and half from its end.
+    pub keep_output: Option<u64>,
     /// CPU time of each process.
     pub cpu_time: Option<Duration>,
     /// Bytes of memory that the whole tree really uses.
@@ -39,6 +41,7 @@ impl Limits {
         Limits {
             timeout: self.timeout.or(others.timeout),
             max_output: self.max_output.or(others.max_output),
+            keep_output: self.keep_output.or(others.keep_output),
             cpu_time: self.cpu_time.or(others.cpu_time),
             memory: self.memory.or(others.memory),
             address_space: self.address_space.or(others.address_space),
@@ -64,6 +67,7 @@ impl Limits {
         let is_zero = [
             (Flag::Timeout, self.timeout == Some(Duration::ZERO)),
             (Flag::MaxOutput, self.max_output == Some(0)),
+            (Flag::KeepOutput, self.keep_output == Some(0)),
             (Flag::CpuTime, self.cpu_time == Some(Duration::ZERO)),
             (Flag::Memory, self.memory == Some(0)),
             (Flag::AddressSpace, self.address_space == Some(0)),
@@ -85,6 +89,14 @@ impl Policy {
     /// are capped at 8 MiB and others not at all. A stream piped to the caller is never capped.
     pub fn max_output(mut self, bytes: u64) -> Self {
         self.limits.max_output = Some(bytes);
+        self
+    }
+
+    /// Keeps only the first and the last half of `bytes` of stdout and of stderr, marks the cut, and
+    /// lets the command go on. The cap of 8 MiB then does not apply; [`max_output`](Policy::max_output)
+    /// still does. A terminal, and a stream piped to the caller, are never cut.
+    pub fn keep_output(mut self, bytes: u64) -> Self {
+        self.limits.keep_output = Some(bytes);
         self
     }
 

@@ -15,11 +15,11 @@ use self::refusal::{Lack, Shortfall};
 use crate::audit::{Audit, Hold};
 use crate::certify::{self, Memory};
 use crate::plan::Needs;
-use crate::run::run_from;
+use crate::run::{Context, run_from};
 use crate::text;
 use crate::{
     Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
-    Suite, Unavailable,
+    Session, Suite, Unavailable,
 };
 
 /// Backends in order of preference, and the probes that they must pass.
@@ -195,17 +195,12 @@ impl Registry {
                     anothers.abandon().await;
                 }
                 let mut outcome = match Audit::begin(plan, selection.hold).await {
-                    Err(failure) => *failure,
+                    Err(failure) => failure.into(),
                     Ok(mut audit) => {
-                        let run = run_from(
-                            &mut head_start,
-                            audit.as_mut(),
-                            backend,
-                            plan,
-                            invocation,
-                            requests,
-                        );
-                        let mut outcome = run.await;
+                        let (head_start, is_new_sandbox) = (&mut head_start, true);
+                        let context = Context { head_start, audit: audit.as_mut(), is_new_sandbox };
+                        let mut outcome =
+                            run_from(context, backend, plan, invocation, requests).await;
                         if let Some(audit) = audit {
                             audit.end(&mut outcome).await;
                         }
@@ -221,9 +216,22 @@ impl Registry {
         if let Some(unused) = head_start {
             unused.abandon().await;
         }
-        outcome.waived = plan.needs.waived.difference(&plan.needs.required).copied().collect();
+        outcome.waived = plan.waived();
         crate::log::outcome(&outcome);
         outcome
+    }
+
+    /// Opens a session under `plan`, which was resolved for one, on the selected backend.
+    pub async fn open(&self, plan: &Plan) -> Result<Session, Error> {
+        crate::log::plan(plan, "a session".as_ref());
+        let (backend, selection) = self.select(plan, plan.state_dir()).await?;
+        let mut audit = Audit::begin(plan, selection.hold).await?;
+        let server = self.suite.server(backend);
+        let session = Session::start(backend, plan, server, Some(selection), &mut audit).await;
+        if let Some(unused) = audit {
+            unused.end(&mut Outcome::error("")).await;
+        }
+        session
     }
 
     /// The backend that `plan` names, or else those that keep the host's file system and then those

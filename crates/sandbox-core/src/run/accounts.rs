@@ -13,7 +13,7 @@ use crate::{Access, Plan, Scratch, host, plan};
 const LARGEST: u64 = 4 << 20;
 
 /// The copies that one run is shown.
-pub(super) struct Accounts {
+pub(crate) struct Accounts {
     /// The real path of each original, and its copy.
     pub(super) copies: Vec<(PathBuf, PathBuf)>,
     pub(super) name: String,

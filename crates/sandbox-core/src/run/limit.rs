@@ -10,7 +10,7 @@ const SIGXCPU: i32 = 24;
 const SIGXFSZ: i32 = 25;
 
 /// The reason for [`Status::Limit`](crate::Status::Limit), if `exit` shows one.
-pub(super) fn reached(limits: &Limits, exit: &Exit) -> Option<String> {
+pub(crate) fn reached(limits: &Limits, exit: &Exit) -> Option<String> {
     if let Some(bytes) = limits.memory.filter(|_| exit.out_of_memory) {
         return Some(format!("memory passed the limit of {bytes} bytes; raise {}", Flag::Memory));
     }

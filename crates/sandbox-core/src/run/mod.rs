@@ -1,11 +1,13 @@
 //! Supervision: deadlines, cancellation, output caps and status, once for every backend.
 
 mod accounts;
-mod limit;
+pub(crate) mod cap;
+pub mod files;
+pub(crate) mod limit;
 mod relay;
 mod stdio;
 #[cfg_attr(not(unix), path = "terminal/windows.rs")]
-mod terminal;
+pub(crate) mod terminal;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -18,10 +20,12 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::accounts::Accounts;
+pub(crate) use self::accounts::Accounts;
+pub(crate) use self::relay::Relay;
 use self::stdio::Streams;
+pub(crate) use self::stdio::null;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
-use self::terminal::Session;
+use self::terminal::PrivateTerminal;
 pub use self::terminal::Terminal;
 use crate::audit::Audit;
 use crate::text::{show, word};
@@ -29,12 +33,12 @@ use crate::{
     Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
     SpawnError, Status, denial,
 };
-use crate::{Flag, Remedy};
+use crate::{Error, Flag, Remedy};
 
 /// From SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// How long a backend may take to start a command, or to confirm that a killed tree is gone.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A command and its streams.
 #[derive(Debug)]
@@ -76,6 +80,8 @@ pub enum Request {
     Signal(Signal),
     /// Stop the command and this process, if the run has a terminal.
     Suspend,
+    /// Stop the command alone, or continue it, for a caller that keeps its terminal itself.
+    Pause(bool),
     /// End the tree: SIGTERM, a grace, SIGKILL.
     Cancel,
 }
@@ -95,28 +101,36 @@ pub async fn run(
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    run_from(&mut None, None, backend, plan, invocation, requests).await
+    let context = Context { head_start: &mut None, audit: None, is_new_sandbox: true };
+    run_from(context, backend, plan, invocation, requests).await
 }
 
-/// Like [`run`]. It takes `head_start` if it gets as far as the backend's `spawn`, and ends the
-/// run if `audit` says so.
+/// What stands around one command.
+pub(crate) struct Context<'a> {
+    /// It is taken if the run gets as far as the backend's `spawn`.
+    pub(crate) head_start: &'a mut Option<Box<dyn HeadStart>>,
+    /// It may end the run.
+    pub(crate) audit: Option<&'a mut Audit>,
+    /// A session's command finds its sandbox prepared.
+    pub(crate) is_new_sandbox: bool,
+}
+
+/// Like [`run`], in `context`.
 pub(crate) async fn run_from(
-    head_start: &mut Option<Box<dyn HeadStart>>,
-    audit: Option<&mut Audit>,
+    context: Context<'_>,
     backend: &dyn Backend,
     plan: &Plan,
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    let attempted = attempt(head_start, audit, backend, plan, invocation, requests).await;
+    let attempted = attempt(context, backend, plan, invocation, requests).await;
     let mut outcome = attempted.unwrap_or_else(|early| *early);
     outcome.backend = Some(backend.name().to_owned());
     outcome
 }
 
 async fn attempt(
-    head_start: &mut Option<Box<dyn HeadStart>>,
-    audit: Option<&mut Audit>,
+    context: Context<'_>,
     backend: &dyn Backend,
     plan: &Plan,
     invocation: Invocation,
@@ -125,19 +139,13 @@ async fn attempt(
     let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
     check_words(&program, &args)?;
     let early_signals = take_early_requests(&mut requests)?;
-    for dir in &plan.sandbox.missing {
-        let made = match plan.scratch() == Some(dir) {
-            true => crate::host::make_private_dir(dir, true),
-            false => std::fs::create_dir_all(dir),
-        };
-        made.map_err(|error| {
-            Outcome::error(format!("cannot make {}: {error}; correct the path", word(dir)))
-        })?;
-    }
-    let (stdio, mut streams, session) = Streams::open(plan, stdin, stdout, stderr, terminal)
+    let accounts = match context.is_new_sandbox {
+        true => prepare(plan).map_err(Outcome::from)?,
+        false => None,
+    };
+    let (stdio, mut streams, private) = Streams::open(plan, stdin, stdout, stderr, terminal)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
-    let accounts = Accounts::of(plan);
-    let plan = &*furnish(plan, session.as_ref(), accounts.as_ref());
+    let plan = &*furnish(plan, private.as_ref(), accounts.as_ref());
 
     let began = Instant::now();
     let denials = DenialLog::default();
@@ -146,11 +154,9 @@ async fn attempt(
         args,
         stdio,
         denials: denials.clone(),
-        head_start: head_start.take(),
+        head_start: context.head_start.take(),
     };
-    let spawned = timeout(PATIENCE, backend.spawn(plan, launch)).await;
-    let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
-    let running = match spawned.unwrap_or_else(stuck) {
+    let running = match spawn(backend, plan, launch).await {
         Ok(running) => running,
         Err(error) => {
             streams.finish(async { cancelled() }).await;
@@ -166,9 +172,15 @@ async fn attempt(
         .limits
         .timeout
         .and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
-    let (exit, mut cause) =
-        supervise(running.as_ref(), deadline, &mut streams, session.as_ref(), audit, &mut requests)
-            .await;
+    let (exit, mut cause) = supervise(
+        running.as_ref(),
+        deadline,
+        &mut streams,
+        private.as_ref(),
+        context.audit,
+        &mut requests,
+    )
+    .await;
     let elapsed = began.elapsed();
     drop(running);
     let impatience = async {
@@ -177,7 +189,7 @@ async fn attempt(
             // No command is left to decide what a signal means.
             None => tokio::select! {
                 cause = until(deadline) => cause,
-                () = async { while requests.recv().await == Some(Request::Suspend) {} } => cancelled(),
+                () = async { while let Some(Request::Suspend | Request::Pause(_)) = requests.recv().await {} } => cancelled(),
             },
         }
     };
@@ -196,7 +208,8 @@ async fn attempt(
     let mut outcome = Outcome::new(Status::Ok, None);
     (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);
     (outcome.stdout, outcome.stderr) = (output.stdout, output.stderr);
-    outcome.truncated = output.overflow.is_some() || abandoned;
+    outcome.truncated = output.overflow.is_some() || output.is_cut || abandoned;
+    outcome.ended_processes = exit.ended_processes;
     outcome.usage.wall = exit.wall.unwrap_or(elapsed);
     (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
     outcome.denials = denials.merge(denial::find(plan, &outcome.stderr));
@@ -209,15 +222,38 @@ async fn attempt(
     Ok(outcome)
 }
 
+/// Makes on the host what a new sandbox needs.
+pub(crate) fn prepare(plan: &Plan) -> Result<Option<Accounts>, Error> {
+    for dir in &plan.sandbox.missing {
+        let made = match plan.scratch() == Some(dir) {
+            true => crate::host::make_private_dir(dir, true),
+            false => std::fs::create_dir_all(dir),
+        };
+        made.map_err(|error| {
+            Error::broken(format!("cannot make {}: {error}; correct the path", word(dir)))
+        })?;
+    }
+    Ok(Accounts::of(plan))
+}
+
+pub(crate) async fn spawn(
+    backend: &dyn Backend,
+    plan: &Plan,
+    launch: Launch,
+) -> Result<Box<dyn Running>, SpawnError> {
+    let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
+    timeout(PATIENCE, backend.spawn(plan, launch)).await.unwrap_or_else(stuck)
+}
+
 /// `plan`, with what was made for this run alone.
-fn furnish<'a>(
+pub(crate) fn furnish<'a>(
     plan: &'a Plan,
-    session: Option<&Session>,
+    private: Option<&PrivateTerminal>,
     accounts: Option<&Accounts>,
 ) -> Cow<'a, Plan> {
     let mut plan = Cow::Borrowed(plan);
-    if let Some(session) = session {
-        plan.to_mut().command.terminal = Some(session.path().into());
+    if let Some(private) = private {
+        plan.to_mut().command.terminal = Some(private.path().into());
     }
     if let Some(Accounts { copies, name, .. }) = accounts {
         let plan = plan.to_mut();
@@ -235,7 +271,7 @@ async fn supervise(
     running: &dyn Running,
     deadline: Deadline,
     streams: &mut Streams,
-    session: Option<&Session>,
+    private: Option<&PrivateTerminal>,
     audit: Option<&mut Audit>,
     requests: &mut UnboundedReceiver<Request>,
 ) -> (io::Result<Exit>, Option<Cause>) {
@@ -256,14 +292,15 @@ async fn supervise(
                     graceful = false;
                     break cause;
                 }
-                reason = streams.overflowed() => break (Status::Limit, reason),
+                reason = streams.caps.overflowed() => break (Status::Limit, reason),
                 request = requests.recv() => match request {
                     Some(Request::Signal(signal)) => {
                         let _ = timeout(GRACE, running.send(Order::Signal(signal))).await;
                     }
+                    Some(Request::Pause(paused)) => running.pause(paused).await,
                     Some(Request::Suspend) => {
-                        if let Some(session) = session {
-                            session.suspend(running).await;
+                        if let Some(private) = private {
+                            private.suspend(running).await;
                         }
                     }
                     Some(Request::Cancel) | None => {
@@ -288,8 +325,8 @@ async fn supervise(
         let _ = timeout(PATIENCE, kill).await;
     };
     let follow = async {
-        match session {
-            Some(session) => session.follow(running).await,
+        match private {
+            Some(private) => private.follow(running).await,
             None => pending().await,
         }
     };
@@ -305,6 +342,10 @@ async fn supervise(
 async fn until(deadline: Deadline) -> Cause {
     let Some((end, limit)) = deadline else { return pending().await };
     sleep_until(end).await;
+    timed_out(limit)
+}
+
+pub(crate) fn timed_out(limit: Duration) -> Cause {
     (Status::Timeout, format!("timed out after {}", humantime::format_duration(limit)))
 }
 
@@ -320,7 +361,7 @@ fn take_early_requests(
     loop {
         match requests.try_recv() {
             Ok(Request::Signal(signal)) => signals.push(signal),
-            Ok(Request::Suspend) => {}
+            Ok(Request::Suspend | Request::Pause(_)) => {}
             Err(tokio::sync::mpsc::error::TryRecvError::Empty) => return Ok(signals),
             _ => {
                 let (status, reason) = cancelled();

@@ -9,13 +9,14 @@ use std::io::{self, Read, Seek, Write};
 
 use tokio::sync::oneshot;
 
-use super::stdio::{Cap, pipe};
+use super::cap::Cap;
+use super::stdio::pipe;
 use crate::Plan;
 
 const CHUNK: usize = 64 << 10;
 
 /// A thread that copies one stream.
-pub(super) struct Relay {
+pub(crate) struct Relay {
     /// Closing it tells the thread that the tree is gone.
     stop: Option<File>,
     done: oneshot::Receiver<io::Result<()>>,
@@ -50,16 +51,17 @@ impl Relay {
     pub(super) fn output(mut file: File, mut cap: Cap) -> io::Result<(File, Relay)> {
         let (mut ours, theirs) = pipe()?;
         let relay = Relay::start(move |stop| {
-            match drain(&mut ours, stop, |chunk| file.write_all(cap.admit(chunk))) {
+            let copied = drain(&mut ours, stop, |chunk| file.write_all(cap.admit(chunk)));
+            match copied.and_then(|_| file.write_all(&cap.rest())) {
                 // Our end closes now, so the command sees the same broken pipe.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-                result => result.map(drop),
+                result => result,
             }
         })?;
         Ok((theirs, relay))
     }
 
-    pub(super) fn start(
+    pub(crate) fn start(
         copy: impl FnOnce(&File) -> io::Result<()> + Send + 'static,
     ) -> io::Result<Relay> {
         let (stopped, stop) = pipe()?;
@@ -76,9 +78,14 @@ impl Relay {
     }
 
     /// Waits until all that the command wrote has been passed on.
-    pub(super) async fn finish(mut self) -> io::Result<()> {
+    pub(crate) async fn finish(mut self) -> io::Result<()> {
         self.stop();
-        self.done.await.map_err(io::Error::other)?
+        self.ended().await
+    }
+
+    /// Waits for the thread, without telling it to stop.
+    pub(crate) async fn ended(&mut self) -> io::Result<()> {
+        (&mut self.done).await.map_err(io::Error::other)?
     }
 }
 
@@ -128,11 +135,6 @@ mod unix {
         poll(&mut [PollFd::new(stop, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 
-    pub(in crate::run) fn same_file(a: &File, b: &File) -> bool {
-        let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
-        identity(a).is_some_and(|a| Some(a) == identity(b))
-    }
-
     /// Whether holding `file` gives a command nothing that `plan` withholds.
     pub(in crate::run) fn is_safe(plan: &Plan, file: &File) -> io::Result<bool> {
         let metadata = file.metadata()?;
@@ -141,9 +143,7 @@ mod unix {
             return Err(io::Error::other("one is a directory; redirect from a file instead"));
         }
         if kind.is_char_device() {
-            let is_null =
-                std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == metadata.rdev());
-            return Ok(is_null);
+            return Ok(crate::run::files::is_null(file));
         }
         Ok(match path_of(file).filter(|path| path.is_absolute()) {
             None => kind.is_fifo() || kind.is_socket(),
@@ -183,10 +183,6 @@ mod windows {
     }
 
     pub(super) fn is_closed(_: &File) -> bool {
-        false
-    }
-
-    pub(in crate::run) fn same_file(_: &File, _: &File) -> bool {
         false
     }
 

@@ -1,19 +1,19 @@
 //! The three streams of a run: what the command is given, and what is kept of its output.
 
 use std::fs::File;
-use std::future::pending;
 use std::io;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::Cause;
+use super::cap::{Cap, Caps};
 use super::relay::{self, Relay};
-use super::terminal::{Session, Terminal};
-use crate::Plan;
+use super::terminal::{PrivateTerminal, Terminal};
+use crate::{Limits, Plan};
 
 #[cfg(unix)]
 type Owned = std::os::fd::OwnedFd;
@@ -76,8 +76,7 @@ pub(super) struct Streams {
     relays: Vec<Relay>,
     /// It feeds the others, so it finishes first.
     screen: Option<Relay>,
-    overflows: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
-    overflow: Option<String>,
+    pub(super) caps: Caps,
     tree_gone: watch::Sender<()>,
 }
 
@@ -88,35 +87,12 @@ pub(super) struct Collected {
     pub(super) stderr: Vec<u8>,
     /// Which stream went over its cap.
     pub(super) overflow: Option<String>,
+    /// Whether the middle of one was left out.
+    pub(super) is_cut: bool,
     /// Why output could not be passed on.
     pub(super) failure: Option<String>,
     /// Why we stopped waiting for a reader to take the rest.
     pub(super) abandoned: Option<Cause>,
-}
-
-/// How much one stream may carry, and whom to tell when it carries more.
-pub(super) struct Cap {
-    name: &'static str,
-    limit: u64,
-    left: Option<u64>,
-    alarm: mpsc::UnboundedSender<String>,
-}
-
-impl Cap {
-    /// The part of `chunk` that is within the cap.
-    pub(super) fn admit<'a>(&mut self, chunk: &'a [u8]) -> &'a [u8] {
-        let Some(left) = self.left else { return &[] };
-        self.left = left.checked_sub(chunk.len() as u64);
-        if self.left.is_some() {
-            return chunk;
-        }
-        let Cap { name, limit, .. } = self;
-        let _ = self.alarm.send(format!(
-            "output limit: {name} exceeded {limit} bytes; raise it with {}",
-            crate::Flag::MaxOutput
-        ));
-        &chunk[..left as usize]
-    }
 }
 
 impl Streams {
@@ -127,23 +103,22 @@ impl Streams {
         stdout: Output,
         stderr: Output,
         terminal: Terminal,
-    ) -> io::Result<([File; 3], Self, Option<Session>)> {
+    ) -> io::Result<([File; 3], Self, Option<PrivateTerminal>)> {
         let mut streams = Streams {
             captures: JoinSet::new(),
             feeder: JoinSet::new(),
             relays: Vec::new(),
             screen: None,
-            overflows: mpsc::unbounded_channel(),
-            overflow: None,
+            caps: Caps::new(),
             tree_gone: watch::Sender::new(()),
         };
-        let Some((mut session, [input, output, errors])) =
-            Session::open(terminal, (&stdin, &stdout, &stderr))?
+        let Some((mut private, [input, output, errors])) =
+            PrivateTerminal::open(terminal, (&stdin, &stdout, &stderr))?
         else {
             return Ok((streams.connect(plan, stdin, stdout, stderr)?, streams, None));
         };
         // A terminal that was asked for stands between the command and its first two streams.
-        let has_user = session.has_user();
+        let has_user = private.has_user();
         let [keys, screen, others] = streams.connect(
             plan,
             if has_user && input.is_some() { Input::Null } else { stdin },
@@ -151,11 +126,11 @@ impl Streams {
             if errors.is_some() { Output::Null } else { stderr },
         )?;
         let behind = (!has_user).then(|| io::Result::Ok([keys.try_clone()?, screen.try_clone()?]));
-        let limit = plan.command.limits.max_output.filter(|_| has_user).unwrap_or(u64::MAX);
-        let cap = streams.cap("the terminal", limit);
-        streams.screen = Some(session.connect(behind.transpose()?, cap)?);
+        let limit = plan.command.limits.max_output.filter(|_| has_user);
+        let cap = streams.caps.cap("the terminal", limit, None);
+        streams.screen = Some(private.connect(behind.transpose()?, cap)?);
         let ends = [input.unwrap_or(keys), output.unwrap_or(screen), errors.unwrap_or(others)];
-        Ok((ends, streams, Some(session)))
+        Ok((ends, streams, Some(private)))
     }
 
     fn connect(
@@ -168,7 +143,7 @@ impl Streams {
         let stdin = self.input(plan, stdin)?;
         // Two streams into one file share one pipe, which keeps their order.
         let merged = matches!((&stdout, &stderr), (Output::File(out), Output::File(err))
-            if relay::same_file(out, err));
+            if super::files::is_same(out, err));
         let relays = self.relays.len();
         let stdout = self.output(plan, 1, stdout)?;
         let stderr = match merged && self.relays.len() > relays {
@@ -176,10 +151,6 @@ impl Streams {
             false => self.output(plan, 2, stderr)?,
         };
         Ok([stdin, stdout, stderr])
-    }
-
-    fn cap(&self, name: &'static str, limit: u64) -> Cap {
-        Cap { name, limit, left: Some(limit), alarm: self.overflows.0.clone() }
     }
 
     fn input(&mut self, plan: &Plan, input: Input) -> io::Result<File> {
@@ -203,23 +174,22 @@ impl Streams {
 
     fn output(&mut self, plan: &Plan, number: usize, output: Output) -> io::Result<File> {
         let name = if number == 1 { "stdout" } else { "stderr" };
-        let cap = |limit| self.cap(name, limit);
+        let Limits { max_output, keep_output, .. } = plan.command.limits;
         match output {
             Output::Null | Output::Terminal => null(),
             Output::Stream(file) => Ok(file),
             Output::File(file)
-                if relay::is_safe(plan, &file)? && plan.command.limits.max_output.is_none() =>
+                if relay::is_safe(plan, &file)? && max_output.or(keep_output).is_none() =>
             {
                 Ok(file)
             }
             Output::File(file) => {
-                let relay =
-                    Relay::output(file, cap(plan.command.limits.max_output.unwrap_or(u64::MAX)))?;
-                self.keep(relay)
+                self.keep(Relay::output(file, self.caps.cap(name, max_output, keep_output))?)
             }
             Output::Capture => {
                 let (ours, theirs) = pipe()?;
-                let cap = cap(plan.command.limits.max_output.unwrap_or(DEFAULT_CAP));
+                let limit = max_output.or(keep_output.is_none().then_some(DEFAULT_CAP));
+                let cap = self.caps.cap(name, limit, keep_output);
                 let kept = capture(tokio_reader(ours)?, cap, self.tree_gone.subscribe());
                 self.captures.spawn(async move { (number, kept.await) });
                 Ok(theirs)
@@ -230,14 +200,6 @@ impl Streams {
     fn keep(&mut self, (theirs, relay): (File, Relay)) -> io::Result<File> {
         self.relays.push(relay);
         Ok(theirs)
-    }
-
-    /// Waits until a stream goes over its cap, and says which.
-    pub(super) async fn overflowed(&mut self) -> String {
-        match self.overflows.1.recv().await {
-            Some(reason) => self.overflow.insert(reason).clone(),
-            None => pending().await,
-        }
     }
 
     /// Takes what is left in the pipes, once the tree is gone.
@@ -271,7 +233,7 @@ impl Streams {
             () = pass_on => None,
             cause = give_up => Some(cause),
         };
-        collected.overflow = self.overflow.or(self.overflows.1.try_recv().ok());
+        (collected.overflow, collected.is_cut) = (self.caps.overflow(), self.caps.is_cut());
         collected
     }
 }
@@ -300,9 +262,10 @@ async fn capture(
         () = read_all => {}
         () = give_up => {}
     }
+    kept.extend(cap.rest());
     kept
 }
 
-fn null() -> io::Result<File> {
+pub(crate) fn null() -> io::Result<File> {
     File::options().read(true).write(true).open(if cfg!(windows) { "NUL" } else { "/dev/null" })
 }

@@ -172,6 +172,10 @@ impl Duty<'_> {
         self.1.workers.patience()
     }
 
+    pub fn forget_denials(&mut self) {
+        self.1.trace = Trace::new();
+    }
+
     pub fn tend(&mut self) {
         self.1.workers.check(&self.0.settings.listener, &self.0.settings.proc);
     }

@@ -15,7 +15,7 @@ const DISMISSAL: usize = 14;
 
 /// In a worker: does `work`, unless it is dismissed meanwhile.
 pub fn until_dismissed<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    crate::process::die_with_parent()?;
+    sys::die_with_parent()?;
     sys::set_blocked_signals(!(1 << (DISMISSAL - 1)))?;
     let result = work();
     sys::set_blocked_signals(!0).and(result)

@@ -33,6 +33,8 @@ pub(crate) mod order {
     pub(crate) const LEND_VIEW: u8 = 4;
     /// The terminal's foreground group, or without one the command's.
     pub(crate) const FOREGROUND: u8 = 5;
+    /// No signal: the broker is to report again what it has reported before.
+    pub(crate) const FORGET_DENIALS: u8 = 6;
 }
 
 /// A report is this many little-endian numbers, the first of which is its kind.
@@ -44,6 +46,7 @@ pub(crate) mod report {
     pub(crate) const FAILED: u64 = 1;
     pub(crate) const STARTED: u64 = 2;
     /// The wait status, wall and CPU time in microseconds, and peak memory in KiB. The tree is gone.
+    /// The upper half of the status counts the other processes that were killed.
     pub(crate) const ENDED: u64 = 3;
     /// 1 if a command with a terminal has stopped, and 0 if it goes on.
     pub(crate) const PAUSED: u64 = 4;

@@ -21,8 +21,6 @@ wire! {
         arrange: Steps<'a, Arrange<'a>>,
         prepare: Steps<'a, Prepare<'a>>,
         confine: Steps<'a, Confine<'a>>,
-        /// The list of paths to try for the program.
-        candidates: &'a [u8],
         /// The list of its arguments.
         args: &'a [u8],
     }

@@ -84,6 +84,7 @@ keys! {
     "limits.address_space" => Size(|policy| &mut policy.limits.address_space), "Address space of each process.";
     "limits.file_size" => Size(|policy| &mut policy.limits.file_size), "The size of any one file.";
     "limits.max_output" => Size(|policy| &mut policy.limits.max_output), "Bytes on stdout or on stderr.";
+    "limits.keep_output" => Size(|policy| &mut policy.limits.keep_output), "Bytes of stdout and of stderr to keep: half from the start, and half from the end.";
     "limits.processes" => Count(|policy| &mut policy.limits.processes), "Processes and threads at one time.";
 }
 

@@ -16,8 +16,8 @@ use rustix::termios::{
 use super::pty::{Pty, has_reader};
 use super::user::{Keep, is_taken};
 use super::{State, TICK, Terminal};
+use crate::run::cap::Cap;
 use crate::run::relay::is_closed;
-use crate::run::stdio::Cap;
 
 /// No more than a pipe with room takes without blocking.
 const CHUNK: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
@@ -164,7 +164,8 @@ impl Copier {
         let had_keys = listens && self.read_keys(&inner, Some(&outer), &mut state.asked);
         // Whole lines come first: a change of mode would lose the end of input among them.
         if self.is_interactive && !is_taken(&outer) && !(had_keys && edits_lines) {
-            user.take(Keep { signals: group.is_none(), newlines: !self.on_it[1] });
+            let signals = group.is_none() && inner.local_modes.contains(LocalModes::ISIG);
+            user.take(Keep { signals, newlines: !self.on_it[1] });
             // The unfinished line was echoed as well.
             let mut outer = outer;
             outer.local_modes.remove(LocalModes::ICANON);
@@ -252,7 +253,7 @@ fn differ(a: &Termios, b: &Termios) -> bool {
 }
 
 /// What is left of `output` after the second echo of `echoed`, if it starts with that.
-fn skip_echo<'a>(mut output: &'a [u8], echoed: &mut VecDeque<u8>) -> &'a [u8] {
+pub(crate) fn skip_echo<'a>(mut output: &'a [u8], echoed: &mut VecDeque<u8>) -> &'a [u8] {
     while let Some(key) = echoed.front().filter(|_| !output.is_empty()) {
         output = match (key, output) {
             (b'\n', [b'\r', b'\n', rest @ ..]) => rest,

@@ -18,16 +18,18 @@ use rustix::termios::Winsize;
 use tokio::time::{sleep, timeout};
 
 use self::copy::Copier;
+pub(crate) use self::copy::skip_echo;
 use self::pty::Pty;
 use self::user::User;
+pub(crate) use self::user::is_terminal;
+use super::cap::Cap;
 use super::relay::Relay;
-use super::stdio::Cap;
 use super::{Input, Output};
 use crate::Running;
 
 /// How often sizes, modes and the foreground are looked at. The signals that would tell us of a
 /// change belong to the caller.
-const TICK: Duration = Duration::from_millis(25);
+pub(crate) const TICK: Duration = Duration::from_millis(25);
 /// How long after a key a command may take to stop, for that to count as the user's wish.
 const REACTION: Duration = Duration::from_secs(3);
 /// How long a command gets to stop, and then its last output to be shown.
@@ -59,7 +61,7 @@ impl Terminal {
         Terminal(Arc::new(Mutex::new(State { size: Some(size), ..State::default() })))
     }
 
-    pub(super) fn is_asked_for(&self) -> bool {
+    pub(crate) fn is_asked_for(&self) -> bool {
         self.lock().size.is_some()
     }
 
@@ -83,7 +85,7 @@ impl Terminal {
 }
 
 /// A private terminal in use.
-pub(super) struct Session {
+pub(crate) struct PrivateTerminal {
     terminal: Terminal,
     path: PathBuf,
     /// Until the copying begins.
@@ -95,12 +97,12 @@ pub(super) struct Session {
 /// The command's ends of those streams that are the private terminal.
 pub(super) type Ends = [Option<File>; 3];
 
-impl Session {
+impl PrivateTerminal {
     /// Makes a private terminal if a stream is a terminal, or the caller asked for one.
     pub(super) fn open(
         terminal: Terminal,
         (stdin, stdout, stderr): (&Input, &Output, &Output),
-    ) -> io::Result<Option<(Session, Ends)>> {
+    ) -> io::Result<Option<(PrivateTerminal, Ends)>> {
         let input = if let Input::File(file) = stdin { Some(file) } else { None };
         let [out, err] = [stdout, stderr].map(|output| match output {
             Output::File(file) => Some(file),
@@ -126,7 +128,10 @@ impl Session {
         };
         on_it[2] |= matches!(stderr, Output::Terminal);
         let [a, b, c] = on_it.map(|on_it| on_it.then(|| pty.slave.try_clone()).transpose());
-        Ok(Some((Session { terminal, path: pty.path.clone(), pty: Some(pty), user }, [a?, b?, c?])))
+        Ok(Some((
+            PrivateTerminal { terminal, path: pty.path.clone(), pty: Some(pty), user },
+            [a?, b?, c?],
+        )))
     }
 
     /// The device's path on the host.
@@ -195,7 +200,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PrivateTerminal {
     fn drop(&mut self) {
         self.terminal.abandon();
     }

@@ -102,7 +102,7 @@ pub(super) fn is_taken(modes: &Termios) -> bool {
 }
 
 /// The master of a pseudo-terminal answers as a terminal does, and is only a stream.
-pub(super) fn is_terminal(file: &File) -> bool {
+pub(crate) fn is_terminal(file: &File) -> bool {
     file.is_terminal() && rustix::pty::ptsname(file, []).is_err()
 }
 

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use super::cap::Cap;
 use super::relay::Relay;
-use super::stdio::Cap;
 use super::{Input, Output};
 use crate::Running;
 
@@ -21,7 +21,7 @@ impl Terminal {
         Terminal { is_wanted: true }
     }
 
-    pub(super) fn is_asked_for(&self) -> bool {
+    pub(crate) fn is_asked_for(&self) -> bool {
         self.is_wanted
     }
 
@@ -32,13 +32,13 @@ impl Terminal {
     pub fn abandon(&self) {}
 }
 
-pub(super) enum Session {}
+pub(crate) enum PrivateTerminal {}
 
-impl Session {
+impl PrivateTerminal {
     pub(super) fn open(
         terminal: Terminal,
         _: (&Input, &Output, &Output),
-    ) -> io::Result<Option<(Session, [Option<File>; 3])>> {
+    ) -> io::Result<Option<(PrivateTerminal, [Option<File>; 3])>> {
         match terminal.is_wanted {
             true => Err(io::Error::other("Windows has no terminal to give; use pipes")),
             false => Ok(None),

@@ -1,16 +1,14 @@
 //! Reading and writing the caller's files, in ways that can be stopped and that take no more input
-//! than the command does.
+//! than the command does. Each `stop` is a pipe that closes when the thread is to stop.
+#![allow(missing_docs, reason = "each item is described once, for Unix")]
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 
 #[cfg(unix)]
-pub(super) use self::unix::*;
+pub use self::unix::*;
 #[cfg(not(unix))]
-pub(super) use self::windows::*;
-
-/// A pipe that closes when a thread is to stop.
-pub(super) struct Stop(#[cfg_attr(not(unix), expect(dead_code))] pub(super) File);
+pub use self::windows::*;
 
 #[cfg(unix)]
 mod unix {
@@ -27,7 +25,7 @@ mod unix {
     const ATOMIC: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 
     /// The command's input.
-    pub(in crate::run) struct Source {
+    pub struct Source {
         file: File,
         way: Way,
     }
@@ -44,19 +42,19 @@ mod unix {
     }
 
     impl Source {
-        pub(in crate::run) fn new(file: File) -> io::Result<Self> {
+        pub fn new(file: File) -> io::Result<Self> {
             let way = match file.metadata()?.file_type() {
                 kind if kind.is_file() => Way::Position,
                 kind if kind.is_socket() => Way::Socket,
                 #[cfg(target_os = "linux")]
-                kind if kind.is_fifo() => Way::Tee(provebox_core::pipe()?),
+                kind if kind.is_fifo() => Way::Tee(crate::pipe()?),
                 _ => Way::None,
             };
             Ok(Source { file, way })
         }
 
         /// Copies the next input to `chunk`. Returns 0 at its end, or after `stop`.
-        pub(in crate::run) fn peek(&mut self, chunk: &mut [u8], stop: &Stop) -> io::Result<usize> {
+        pub fn peek(&mut self, chunk: &mut [u8], stop: &File) -> io::Result<usize> {
             while wait(&self.file, PollFlags::IN, stop)?.is_some() {
                 match self.look(chunk) {
                     Err(error) if is_passing(&error) => {}
@@ -89,7 +87,7 @@ mod unix {
         }
 
         /// Takes as much of what was peeked at as `room` holds.
-        pub(in crate::run) fn consume(&mut self, room: &mut [u8]) -> io::Result<()> {
+        pub fn consume(&mut self, room: &mut [u8]) -> io::Result<()> {
             match self.way {
                 Way::None => Ok(()),
                 Way::Position => self.file.seek_relative(room.len() as i64),
@@ -100,11 +98,7 @@ mod unix {
         }
     }
 
-    pub(in crate::run) fn write_all(
-        mut file: &File,
-        mut bytes: &[u8],
-        stop: &Stop,
-    ) -> io::Result<()> {
+    pub fn write_all(mut file: &File, mut bytes: &[u8], stop: &File) -> io::Result<()> {
         while !bytes.is_empty() {
             match wait(file, PollFlags::OUT, stop)? {
                 // Writing would raise SIGPIPE, which the caller may not ignore.
@@ -119,19 +113,19 @@ mod unix {
         Ok(())
     }
 
-    pub(in crate::run) fn is_null(file: &File) -> bool {
+    pub fn is_null(file: &File) -> bool {
         let both = file.metadata().ok().zip(std::fs::metadata("/dev/null").ok());
         both.is_some_and(|(it, null)| it.file_type().is_char_device() && it.rdev() == null.rdev())
     }
 
-    pub(in crate::run) fn is_same(a: &File, b: &File) -> bool {
+    pub fn is_same(a: &File, b: &File) -> bool {
         let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
         identity(a).is_some_and(|a| Some(a) == identity(b))
     }
 
     /// What `file` is ready for, unless `stop` has closed.
-    fn wait(file: &File, wanted: PollFlags, stop: &Stop) -> io::Result<Option<PollFlags>> {
-        let mut fds = [PollFd::new(file, wanted), PollFd::new(&stop.0, PollFlags::IN)];
+    fn wait(file: &File, wanted: PollFlags, stop: &File) -> io::Result<Option<PollFlags>> {
+        let mut fds = [PollFd::new(file, wanted), PollFd::new(stop, PollFlags::IN)];
         retry_on_intr(|| poll(&mut fds, None))?;
         Ok(fds[1].revents().is_empty().then(|| fds[0].revents()))
     }
@@ -150,31 +144,31 @@ mod unix {
 mod windows {
     use super::*;
 
-    pub(in crate::run) struct Source(File);
+    pub struct Source(File);
 
     impl Source {
-        pub(in crate::run) fn new(file: File) -> io::Result<Self> {
+        pub fn new(file: File) -> io::Result<Self> {
             Ok(Source(file))
         }
 
-        pub(in crate::run) fn peek(&mut self, chunk: &mut [u8], _: &Stop) -> io::Result<usize> {
+        pub fn peek(&mut self, chunk: &mut [u8], _: &File) -> io::Result<usize> {
             self.0.read(chunk)
         }
 
-        pub(in crate::run) fn consume(&mut self, _: &mut [u8]) -> io::Result<()> {
+        pub fn consume(&mut self, _: &mut [u8]) -> io::Result<()> {
             Ok(())
         }
     }
 
-    pub(in crate::run) fn write_all(mut file: &File, bytes: &[u8], _: &Stop) -> io::Result<()> {
+    pub fn write_all(mut file: &File, bytes: &[u8], _: &File) -> io::Result<()> {
         file.write_all(bytes)
     }
 
-    pub(in crate::run) fn is_null(_: &File) -> bool {
+    pub fn is_null(_: &File) -> bool {
         false
     }
 
-    pub(in crate::run) fn is_same(_: &File, _: &File) -> bool {
+    pub fn is_same(_: &File, _: &File) -> bool {
         false
     }
 }

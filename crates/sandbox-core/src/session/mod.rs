@@ -1,0 +1,212 @@
+//! Sessions: one sandbox that runs many commands.
+//!
+//! The sandbox's only command is a small server, which starts the others as its children and carries
+//! their streams over its own. So any backend can hold a session. To supervision the server is in
+//! turn a backend, and each command gets the deadline, the caps and the outcome of a single run.
+//!
+//! Once a command has run, the server may be its puppet. So what it says is bounded, and a session
+//! whose server does not confirm that a tree is gone is ended.
+
+mod command;
+mod files;
+mod install;
+mod life;
+mod link;
+mod streams;
+#[cfg_attr(not(unix), path = "windows.rs")]
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{Notify, watch};
+
+use self::command::Entrance;
+pub use self::files::{Entry, FileType, Metadata};
+pub(crate) use self::install::SERVERS;
+pub use self::install::directory;
+use self::life::{Ending, Life};
+use self::link::Link;
+use crate::audit::{Audit, Checker, tell};
+use crate::registry::Selection;
+use crate::run::{self, Context};
+use crate::{
+    Backend, DenialLog, Error, Invocation, Launch, Outcome, Overrides, Plan, Request, Status, pipe,
+};
+
+/// A sandbox that lasts. Dropping it ends all that runs there.
+pub struct Session {
+    shared: Arc<Shared>,
+}
+
+/// What the session's own task and its commands share.
+struct Shared {
+    plan: Plan,
+    backend: String,
+    selection: Option<Selection>,
+    /// The server's executable.
+    server: PathBuf,
+    /// Whether the server has another system's error numbers.
+    is_foreign: bool,
+    link: Arc<Link>,
+    /// What the proxy and the broker deny.
+    denials: DenialLog,
+    checker: Option<Arc<Checker>>,
+    stop: Notify,
+    /// It is set once nothing of the session is left.
+    ending: watch::Sender<Option<Ending>>,
+}
+
+impl Session {
+    /// Opens one on `backend` with no regard for certificates, which is how the probes make them.
+    /// Everything else goes through [`Registry::open`](crate::Registry::open).
+    pub async fn open(backend: &dyn Backend, plan: &Plan, server: &[u8]) -> Result<Self, Error> {
+        Session::start(backend, plan, server, None, &mut None).await
+    }
+
+    /// It takes `audit` if it succeeds.
+    pub(crate) async fn start(
+        backend: &dyn Backend,
+        plan: &Plan,
+        server: &[u8],
+        selection: Option<Selection>,
+        audit: &mut Option<Audit>,
+    ) -> Result<Self, Error> {
+        let server = install::server(plan, server)?;
+        let accounts = run::prepare(plan)?;
+        let plan = run::furnish(plan, None, accounts.as_ref()).into_owned();
+        let denials = DenialLog::default();
+        let no_streams = |error| Error::failed(format_args!("cannot make a pipe: {error}"));
+        let mut patience = install::Patience::default();
+        let (running, requests, answers) = loop {
+            let [(stdin, requests), (answers, stdout)] =
+                [pipe().map_err(no_streams)?, pipe().map_err(no_streams)?];
+            let stdio = [stdin, stdout, run::null().map_err(no_streams)?];
+            let launch =
+                Launch { denials: denials.clone(), ..Launch::new(&server, [""; 0], stdio) };
+            match run::spawn(backend, &plan, launch).await {
+                Ok(running) => break (running, requests, answers),
+                Err(error) => patience.bear(error, &server).await?,
+            }
+        };
+        let requests = crate::tokio_writer(requests).map_err(no_streams)?;
+        let answers = crate::tokio_reader(answers).map_err(no_streams)?;
+
+        let (link, outbox) = Link::new();
+        let shared = Arc::new(Shared {
+            backend: backend.name().to_owned(),
+            is_foreign: backend.runs_images() && !cfg!(target_os = "linux"),
+            checker: audit.as_mut().map(Audit::checker),
+            stop: Notify::new(),
+            ending: watch::Sender::new(None),
+            plan,
+            selection,
+            server,
+            link,
+            denials,
+        });
+        let life = Life { running, audit: audit.take(), accounts, requests, answers, outbox };
+        tokio::spawn(life.run(Arc::clone(&shared)));
+        Ok(Session { shared })
+    }
+
+    /// The plan that it enforces.
+    pub fn plan(&self) -> &Plan {
+        &self.shared.plan
+    }
+
+    /// The name of its backend.
+    pub fn backend(&self) -> &str {
+        &self.shared.backend
+    }
+
+    /// Runs `invocation`, and obeys `requests` meanwhile.
+    /// `paused` tells whether a command with a terminal is stopped.
+    pub fn run(
+        &self,
+        overrides: &Overrides,
+        invocation: Invocation,
+        requests: UnboundedReceiver<Request>,
+        paused: watch::Sender<bool>,
+    ) -> impl Future<Output = Outcome> + Send + use<> {
+        let (shared, plan) = (Arc::clone(&self.shared), self.plan().for_command(overrides));
+        let entrance = Entrance::new(&self.shared, overrides, &invocation, paused);
+        async move {
+            let findings = DenialLog::default();
+            let earlier =
+                shared.checker.as_ref().map(|checker| checker.findings.forward_to(&findings));
+            let mut outcome = match plan {
+                Ok(plan) => shared.supervise(&plan, entrance, invocation, requests).await,
+                Err(error) => Outcome { backend: Some(shared.backend.clone()), ..error.into() },
+            };
+            if let Some((checker, earlier)) = shared.checker.as_ref().zip(earlier) {
+                let walk = if outcome.started { checker.walk().await } else { Ok(None) };
+                tell(&mut outcome, walk, earlier, findings.to_vec());
+            }
+            crate::log::outcome(&outcome);
+            outcome
+        }
+    }
+
+    /// Begins to end all that runs there.
+    pub fn stop(&self) {
+        self.shared.stop.notify_one();
+    }
+
+    /// Waits until nothing of the session is left, and says why it ended. The error is for an ending
+    /// that nobody asked for, or after which something may be left.
+    pub fn ended(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let shared = Arc::clone(&self.shared);
+        async move {
+            match shared.ending().await {
+                (Status::Cancelled, _) => Ok(()),
+                (_, reason) => Err(Error::broken(reason)),
+            }
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("backend", &self.backend()).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    async fn supervise(
+        &self,
+        plan: &Plan,
+        entrance: Entrance,
+        invocation: Invocation,
+        requests: UnboundedReceiver<Request>,
+    ) -> Outcome {
+        if self.link.is_closed() {
+            let reason = format!("nothing ran: {}; start a new one", self.ending().await.1);
+            return Outcome { backend: Some(self.backend.clone()), ..Outcome::error(reason) };
+        }
+        let context = Context { head_start: &mut None, audit: None, is_new_sandbox: false };
+        let mut outcome = run::run_from(context, &entrance, plan, invocation, requests).await;
+        entrance.explain(&mut outcome);
+        outcome.waived = plan.waived();
+        if let Some(selection) = self.selection.as_ref().filter(|_| outcome.started) {
+            (outcome.enforced, outcome.gaps) = (selection.enforced.clone(), selection.gaps.clone());
+        }
+        outcome
+    }
+
+    async fn ending(&self) -> Ending {
+        let mut endings = self.ending.subscribe();
+        let ending = endings.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        ending.expect("we hold the sender")
+    }
+}

@@ -6,15 +6,21 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use provebox::{BackendReport, Certificate, Command, Control, Policy, Registry, Sandbox, State};
+use provebox::{
+    BackendReport, Certificate, Command, Control, Policy, Registry, Sandbox, State, blocking,
+};
+
+use crate::Lab;
 
 /// A built-in backend that works on this host.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Backend {
     /// Its name.
     pub name: String,
     /// What must be waived for it to run everyday policies.
     pub waivers: Vec<Control>,
+    /// Whether each command is to run in a session of its own, which lasts as long as the test's lab.
+    pub in_session: bool,
     certificate: Certificate,
 }
 
@@ -40,9 +46,22 @@ impl Backend {
         Sandbox::with_registry(policy.backend(&self.name), registry())
     }
 
+    /// A session under `policy`.
+    #[track_caller]
+    pub fn session(&self, policy: Policy) -> blocking::Session {
+        self.sandbox(policy).session_blocking().unwrap()
+    }
+
     /// A shell script under `policy`. Arguments that are added become `$1` and on.
     pub fn sh(&self, policy: Policy, script: &str) -> Command {
-        let mut command = self.sandbox(policy).command("/bin/sh");
+        let mut command = if self.in_session {
+            let session = self.session(policy);
+            let command = session.command("/bin/sh");
+            Lab::defer(move || drop(session.stop()));
+            command
+        } else {
+            self.sandbox(policy).command("/bin/sh")
+        };
         command.args(["-c", script, "sh"]);
         command
     }
@@ -59,11 +78,19 @@ pub fn backends() -> impl Iterator<Item = &'static Backend> {
     backends_with(&[])
 }
 
+/// Each of [`backends`] twice: for single runs, and then [in sessions](Backend::in_session).
+pub fn backends_and_sessions() -> impl Iterator<Item = &'static Backend> {
+    static TWINS: LazyLock<Vec<Backend>> =
+        LazyLock::new(|| backends().map(|it| Backend { in_session: true, ..it.clone() }).collect());
+    let mut blame = Blame(None);
+    backends().chain(TWINS.iter().inspect(move |backend| blame.point_at(backend)))
+}
+
 /// Those of [`backends`] that have proved `controls`.
 pub fn backends_with(controls: &[Control]) -> impl Iterator<Item = &'static Backend> {
     static FOUND: LazyLock<Result<Vec<Backend>, String>> = LazyLock::new(find);
     let found = FOUND.as_ref().unwrap_or_else(|problem| panic!("{problem}"));
-    let mut blame = Blame("");
+    let mut blame = Blame(None);
     found.iter().filter(move |backend| {
         blame.point_at(backend);
         let lacking = controls.iter().find(|&&control| !backend.proves(control));
@@ -76,18 +103,20 @@ pub fn backends_with(controls: &[Control]) -> impl Iterator<Item = &'static Back
 }
 
 /// Names the backend that a loop over them had reached when it panicked.
-struct Blame(&'static str);
+struct Blame(Option<&'static Backend>);
 
 impl Blame {
     fn point_at(&mut self, backend: &'static Backend) {
-        self.0 = &backend.name;
+        self.0 = Some(backend);
     }
 }
 
 impl Drop for Blame {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("that was on the backend {}", self.0);
+        if let Some(Backend { name, in_session, .. }) = self.0.filter(|_| std::thread::panicking())
+        {
+            let place = if *in_session { ", in a session" } else { "" };
+            eprintln!("that was on the backend {name}{place}");
         }
     }
 }
@@ -134,7 +163,8 @@ fn find() -> Result<Vec<Backend>, String> {
                 skip(&format!("every test on {name}, which has not proved write: {why}"));
             }
             Ok(certificate) => {
-                found.push(Backend { waivers: waivers(&name, &certificate)?, name, certificate });
+                let waivers = waivers(&name, &certificate)?;
+                found.push(Backend { waivers, name, in_session: false, certificate });
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The files of one test.
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,16 @@ pub struct Lab {
     _dir: TempDir,
 }
 
+thread_local! {
+    static DEFERRED: RefCell<Vec<Box<dyn FnOnce()>>> = RefCell::default();
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        DEFERRED.take().into_iter().for_each(|work| work());
+    }
+}
+
 impl Default for Lab {
     /// Not under `/tmp`, which no sandbox shares with the host.
     fn default() -> Self {
@@ -32,6 +43,11 @@ impl Default for Lab {
 impl Lab {
     /// Where the tests' programs are.
     pub const PATH: &str = "/usr/bin:/bin";
+
+    /// Does `work` when this thread next drops a lab, before that one's files go.
+    pub fn defer(work: impl FnOnce() + 'static) {
+        DEFERRED.with_borrow_mut(|all| all.push(Box::new(work)));
+    }
 
     /// A lab beneath `base`.
     pub fn under(base: &str) -> Self {

@@ -1,38 +1,60 @@
 //! The worker behind the library rows of `cargo xtask bench`, which builds it optimised.
 //!
-//! Each line of input is a backend. It runs `/bin/true` on that in the current
-//! directory, and answers with the seconds that it took. A line
-//! `resolve FILE` only reads and resolves that policy. With an argument it first fills 2 GiB.
+//! It answers each line of input with the seconds that this took. With an argument it first fills 2 GiB.
+//!
+//! | Line | What is timed |
+//! |---|---|
+//! | `BACKEND` | A single run of `/bin/true` in the current directory |
+//! | `session BACKEND` | The same in a session, which stays open |
+//! | `open BACKEND` | Opening a session, and that first command |
+//! | `bare` | The same with no sandbox, and its output captured too |
+//! | `resolve FILE` | Reading and resolving that policy |
 
+use std::collections::HashMap;
 use std::error::Error;
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use provebox::{Policy, Sandbox};
+use provebox::blocking::Session;
+use provebox::{Command, Policy, Sandbox};
 
-fn main() -> Result<(), Box<dyn Error>> {
+const PROGRAM: &str = "/bin/true";
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
     let ballast = vec![1u8; if std::env::args().len() > 1 { 2 << 30 } else { 0 }];
     std::hint::black_box(&ballast);
+    let mut sessions = HashMap::new();
     for line in io::stdin().lines() {
-        let line = line?;
-        if let Some(file) = line.strip_prefix("resolve ") {
-            let start = Instant::now();
+        println!("{}", measure(&line?, &mut sessions)?.as_secs_f64());
+    }
+    Ok(sessions.values().try_for_each(Session::stop)?)
+}
+
+fn measure(line: &str, sessions: &mut HashMap<String, Session>) -> Result<Duration> {
+    let sandbox = |backend| Sandbox::new(Policy::default().backend(backend));
+    let run = |command: Command| command.blocking().output().into_result().map(drop);
+    let start = Instant::now();
+    match line.split_once(' ').unwrap_or((line, "")) {
+        ("bare", _) => assert!(std::process::Command::new(PROGRAM).output()?.status.success()),
+        ("resolve", file) => {
             let plan = Sandbox::new(Policy::from_file(file)?).plan()?;
             let elapsed = start.elapsed();
-            if let Some(skipped) = plan.notes().first() {
-                return Err(skipped.clone().into());
-            }
-            println!("{}", elapsed.as_secs_f64());
-            continue;
+            return plan.notes().first().map_or(Ok(elapsed), |skipped| Err(skipped.clone().into()));
         }
-        let policy = Policy::default().backend(line);
-        let start = Instant::now();
-        let outcome = Sandbox::new(policy).command("/bin/true").blocking().output();
-        let elapsed = start.elapsed();
-        if !outcome.success() {
-            return Err(outcome.to_string().into());
+        ("open", backend) => {
+            let session = sandbox(backend).session_blocking()?;
+            run(session.command(PROGRAM))?;
+            let elapsed = start.elapsed();
+            return Ok(session.stop().map(|()| elapsed)?);
         }
-        println!("{}", elapsed.as_secs_f64());
+        // The first round opens it, and is not counted.
+        ("session", backend) => match sessions.get(backend) {
+            Some(session) => run(session.command(PROGRAM))?,
+            None => drop(sessions.insert(backend.into(), sandbox(backend).session_blocking()?)),
+        },
+        (backend, _) => run(sandbox(backend).command(PROGRAM))?,
     }
-    Ok(())
+    Ok(start.elapsed())
 }

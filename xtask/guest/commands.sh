@@ -73,6 +73,16 @@ for family, name in (s.AF_INET, ("127.0.0.1", 0)), (s.AF_UNIX, "socket"), (s.AF_
     s.socket(family).connect(server.getsockname())'
 }
 
+hold_a_session() {
+    echo kept >"$HOME/outside"
+    provebox session start --backend "$backend" one &&
+        provebox exec one -c 'echo note >"$TMPDIR/note"; sleep 600 & echo $! >pid' &&
+        [ "$(provebox exec one -c 'kill "$(cat pid)" && cat "$TMPDIR/note" ~/.ssh/key')" = note ] &&
+        ! provebox exec one -c 'true >"$HOME/outside"' && [ -s "$HOME/outside" ] &&
+        { provebox exec one --timeout 1s -- sleep 600 || [ $? = 124 ]; } &&
+        provebox session stop one
+}
+
 mkdir "$HOME/.ssh"
 echo secret >"$HOME/.ssh/key"
 provebox doctor --json >"$RESULTS/doctor.json"
@@ -93,6 +103,7 @@ for backend in $backends; do
     check write_only_where_granted
     check read_credentials_only_if_named
     check time_out
+    check hold_a_session
     [ "$GUEST_HOST" = container ] || check serve_itself
 done
 

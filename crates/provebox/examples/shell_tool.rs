@@ -1,22 +1,23 @@
-//! An agent's shell tool: it runs the model's command confined, and answers with text that says
-//! what happened, so that the model does not retry what the sandbox denies.
+//! An agent's shell tool: it runs the model's commands in one session, and answers each with text
+//! that says what happened, so that the model does not retry what the sandbox denies.
 //!
 //! ```sh
-//! cargo run -p provebox --example shell_tool -- 'ls; touch /etc/note'
+//! cargo run -p provebox --example shell_tool -- 'echo kept > "$TMPDIR/note"' \
+//!     'cat "$TMPDIR/note"; touch /etc/note'
 //! ```
 
 use std::time::Duration;
 
-use provebox::{Policy, Sandbox};
+use provebox::{Policy, Sandbox, Session};
 
-async fn shell(sandbox: &Sandbox, script: &str) -> String {
-    let outcome = sandbox.command("/bin/sh").args(["-c", script]).output().await;
+async fn shell(session: &Session, script: &str) -> String {
+    let outcome = session.command("/bin/sh").args(["-c", script]).output().await;
     let mut answer = String::from_utf8_lossy(&outcome.stdout).into_owned();
     answer += &String::from_utf8_lossy(&outcome.stderr);
     if let Some(code) = outcome.exit_code {
         answer += &format!("[exit code {code}]\n");
     }
-    // A refusal, a timeout or a limit.
+    // A timeout, a limit, or the end of the session.
     if let Some(reason) = &outcome.reason {
         answer += &format!("[{reason}]\n");
     }
@@ -28,11 +29,12 @@ async fn shell(sandbox: &Sandbox, script: &str) -> String {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let script = std::env::args().nth(1).ok_or("give a shell command as the one argument")?;
-    let policy = Policy::workspace(".").timeout(Duration::from_secs(120)).max_output(1 << 20);
-    let sandbox = Sandbox::new(policy);
-    // Learn at start-up, and not at the model's first call, if this host cannot enforce it.
-    sandbox.check().await.map_err(|error| error.to_string())?;
-    print!("{}", shell(&sandbox, &script).await);
-    Ok(())
+    let policy = Policy::workspace(".").timeout(Duration::from_secs(120)).keep_output(16 << 10);
+    // If this host cannot enforce the policy, that shows now and not at the model's first call.
+    let session = Sandbox::new(policy).session().await.map_err(|error| error.to_string())?;
+    // Each argument stands for one call of the model's.
+    for script in std::env::args().skip(1) {
+        print!("{}", shell(&session, &script).await);
+    }
+    Ok(session.stop().await?)
 }

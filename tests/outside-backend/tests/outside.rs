@@ -8,7 +8,7 @@ use outside_backend::ThreeLocks;
 use provebox::backend::{
     Backend, Inquiry, Launch, Running, Sample, SpawnError, Survey, assert_proved, async_trait,
 };
-use provebox::{Control, Outcome, Plan, Policy, Registry, Sandbox, Status, Unavailable};
+use provebox::{Control, Outcome, Plan, Policy, Registry, Sandbox, State, Status, Unavailable};
 use tempfile::TempDir;
 
 const CLAIMS: &[Control] = &[Control::Write, Control::Read, Control::Network, Control::Privileges];
@@ -16,8 +16,21 @@ const CLAIMS: &[Control] = &[Control::Write, Control::Read, Control::Network, Co
 #[test]
 fn it_passes_the_escape_suite() {
     if is_available() {
-        assert_proved(ThreeLocks);
+        assert_eq!(assert_proved(ThreeLocks).verdict(Control::Session).state, State::Proved);
     }
+}
+
+#[test]
+fn it_holds_a_session_with_no_code_for_that() {
+    let Some(lab) = Lab::new() else { return };
+    let policy = waive_all_but(lab.policy(), &[CLAIMS, &[Control::Session]].concat());
+    let session = lab.sandbox(ThreeLocks, policy).session_blocking().unwrap();
+    let sh = |script| session.command("/bin/sh").args(["-c", script]).blocking().output();
+    assert!(sh("sleep 90 & echo $! >pid").success());
+    let outcome = sh("kill $(cat pid) && cat ../open ../secret; echo out >../made");
+    assert_eq!((outcome.status, outcome.stdout.as_slice()), (Status::Blocked, &b"open"[..]));
+    assert_eq!((lab.has("work/pid"), lab.has("made")), (true, false));
+    session.stop().unwrap();
 }
 
 #[test]
@@ -150,9 +163,13 @@ impl Lab {
         waive_all_but(self.policy(), CLAIMS)
     }
 
-    fn run(&self, backend: impl Backend, policy: Policy, script: &str) -> Outcome {
+    fn sandbox(&self, backend: impl Backend, policy: Policy) -> Sandbox {
         let registry = Registry::empty().register(backend).state_dir(self.0.path().join("state"));
-        let mut command = Sandbox::with_registry(policy, registry).command("/bin/sh");
+        Sandbox::with_registry(policy, registry)
+    }
+
+    fn run(&self, backend: impl Backend, policy: Policy, script: &str) -> Outcome {
+        let mut command = self.sandbox(backend, policy).command("/bin/sh");
         command.args(["-c", script]).blocking().output()
     }
 }

@@ -7,6 +7,8 @@ mod files;
 mod limits;
 mod processes;
 mod requests;
+mod session_files;
+mod sessions;
 mod streams;
 mod terminal;
 

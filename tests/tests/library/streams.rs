@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use provebox::{Status, Stdio};
-use provebox_tests::{Lab, backends};
+use provebox_tests::{Lab, backends_and_sessions};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::printed;
 
 #[tokio::test]
 async fn pipes_carry_a_conversation() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut command =
             lab.sh(backend, r#"while read word; do echo "<$word>"; done; echo bye >&2"#);
@@ -34,7 +34,7 @@ async fn pipes_carry_a_conversation() {
 #[test]
 fn bytes_go_in_and_come_out_whole() {
     let data: Vec<u8> = (0..3_000_000_u32).map(|index| (index % 257) as u8).collect();
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let run =
             |script| lab.sh(backend, script).stdin(Stdio::bytes(&data[..])).blocking().output();
@@ -48,7 +48,7 @@ fn bytes_go_in_and_come_out_whole() {
 #[test]
 fn a_file_as_stdin_keeps_its_position() {
     let rest = "rest\n".repeat(50_000);
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         for name in ["ws/input", "out/input"] {
             let mut file = File::open(lab.file(name, format!("skipped\nread\n{rest}"))).unwrap();
@@ -67,7 +67,7 @@ fn a_file_as_stdin_keeps_its_position() {
 fn two_streams_into_one_file_keep_their_order() {
     let script = "i=0; while [ $i -lt 500 ]; do echo out $i; echo err $i >&2; i=$((i+1)); done";
     let expected: String = (0..500).map(|index| format!("out {index}\nerr {index}\n")).collect();
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         for name in ["ws/log", "out/log"] {
             let log = File::options().append(true).open(lab.file(name, "before\n")).unwrap();
@@ -84,7 +84,7 @@ fn a_file_as_a_stream_cannot_be_opened_again_with_more_access() {
     use std::os::unix::fs::PermissionsExt;
 
     let script = "chmod 700 /proc/self/fd/0; echo changed >>/proc/self/fd/0; echo tried";
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let state = |name| {
             let mode = lab.root.join(name).metadata().unwrap().permissions().mode();
@@ -106,7 +106,7 @@ fn a_file_as_a_stream_cannot_be_opened_again_with_more_access() {
 
 #[test]
 fn the_cap_holds_for_a_file_too() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let log = File::create(lab.ws.join("log")).unwrap();
         let outcome =
@@ -117,7 +117,7 @@ fn the_cap_holds_for_a_file_too() {
 
 #[test]
 fn a_writer_ends_when_its_reader_leaves() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut command = lab.sh(backend, "exec yes");
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).blocking().spawn();

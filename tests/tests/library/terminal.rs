@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use provebox::{Status, Stdio};
-use provebox_tests::{Lab, Screen, backends, eventually};
+use provebox_tests::{Lab, Screen, backends_and_sessions, eventually};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::printed;
 
 #[test]
 fn stdin_is_typed_and_the_screen_is_captured() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut command =
             lab.sh(backend, "cat >typed; stty size </dev/tty >&2; [ -t 2 ] && echo tty");
@@ -26,7 +26,7 @@ fn stdin_is_typed_and_the_screen_is_captured() {
 #[tokio::test]
 async fn it_can_be_resized_and_interrupted() {
     let script = "stty -echo; trap 'stty size' WINCH; echo up; while :; do sleep 0.05; done";
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut command = lab.sh(backend, script);
         let mut child =
@@ -44,7 +44,7 @@ async fn it_can_be_resized_and_interrupted() {
 #[test]
 fn ctrl_z_with_no_shell_to_return_to_does_not_hang() {
     let script = "trap 'exit 5' CONT; : >up; while :; do read line; done";
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut command = lab.sh(backend, script);
         command.terminal(24, 80).stdin(Stdio::piped()).stdout(Stdio::null());
@@ -58,7 +58,7 @@ fn ctrl_z_with_no_shell_to_return_to_does_not_hang() {
 
 #[test]
 fn all_output_arrives_and_the_cap_holds() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let shown = printed(lab.sh(backend, "seq 50000").terminal(24, 80).blocking().output());
         assert!(shown == (1..=50000).map(|number| format!("{number}\r\n")).collect::<String>());
@@ -70,7 +70,7 @@ fn all_output_arrives_and_the_cap_holds() {
 
 #[test]
 fn runs_that_share_a_terminal_leave_it_as_it_was_even_when_dropped() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let (lab, mut screen) = (Lab::default(), Screen::default());
         let usual = screen.modes();
         let mut command = lab.sh(backend, "stty raw; echo up; exec sleep 90");
@@ -90,7 +90,7 @@ fn runs_that_share_a_terminal_leave_it_as_it_was_even_when_dropped() {
 
 #[test]
 fn a_terminal_that_is_only_written_to_keeps_its_keys() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let (lab, mut screen) = (Lab::default(), Screen::default());
         screen.press("private\r");
         let mut command =

@@ -34,7 +34,13 @@ pub(crate) async fn leaks(control: Control, probe: &str, edit: Edit) {
     Original::Landlock { abi, broker: NO_BROKER }.leaks(control, probe, edit).await;
 }
 
-/// The same with a broker, under at most `abi`.
+/// It with no broker, if it proves `read` here.
+pub(crate) async fn original() -> Option<Original> {
+    let is_offered = proved().await.contains(&Control::Read);
+    is_offered.then(|| Original::Landlock { abi: host::landlock_abi(), broker: NO_BROKER })
+}
+
+/// [`Original::leaks`] with a broker, under at most `abi`.
 async fn leaks_brokered(control: Control, probe: &str, abi: u32, edit: Edit) {
     if !proved().await.contains(&control) || host::broker_support() != Support::Full {
         return eprintln!("SKIP: landlock has no broker for {control} here");

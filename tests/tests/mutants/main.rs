@@ -4,6 +4,7 @@
 mod both;
 mod landlock;
 mod reach;
+mod session;
 mod unshare;
 
 use std::sync::Arc;
@@ -113,7 +114,7 @@ async fn certify(backend: impl Backend) -> Result<Certificate, Unavailable> {
 }
 
 /// The controls that `backend` claims here, all of which it must prove. None if it is missing.
-/// The limits and the openings are left out, since they are probed apart.
+/// The limits, the openings and sessions are left out, since they are probed apart.
 async fn proved(backend: impl Backend) -> Vec<Control> {
     let name = backend.name().to_owned();
     let certificate = match certify(backend).await {
@@ -128,6 +129,7 @@ async fn proved(backend: impl Backend) -> Vec<Control> {
     let claimed = certificate.verdicts().filter(|(_, verdict)| verdict.state != State::Unsupported);
     let claimed = claimed.filter(|(control, _)| !Control::LIMITS.contains(control));
     let claimed = claimed.filter(|(control, _)| !Control::OPENINGS.contains(control));
+    let claimed = claimed.filter(|(control, _)| *control != Control::Session);
     let check = |(control, verdict): (Control, &Verdict)| {
         assert_eq!(verdict.state, State::Proved, "{control}: {}", verdict.detail);
         control

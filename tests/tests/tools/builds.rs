@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use provebox::Policy;
-use provebox_tests::{Lab, backends, skip};
+use provebox_tests::{Lab, backends, backends_and_sessions, skip};
 
 use crate::{Work, have, prints, test_name};
 
@@ -55,7 +55,7 @@ fn cargo_with_a_build_script_a_cached_dependency_and_doc_tests() {
         pub fn answer() -> u8 { env!("ANSWER").parse::<u8>().unwrap() + fastrand::u8(..1) }
         #[test]
         fn writes_a_temp_file() { std::fs::write(std::env::temp_dir().join("x"), "").unwrap() }"#;
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let Some(policy) = with_cargo(Policy::workspace(&lab.ws)) else { return };
         lab.file("ws/Cargo.toml", manifest);

@@ -1,4 +1,4 @@
-//! Real tools under the default policy, on every backend.
+//! Real tools under the default policy, on every backend, in single runs and in sessions.
 #![cfg(unix)]
 
 mod builds;
@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use provebox::{Command, Control, Network, Policy};
-use provebox_tests::{Backend, Lab, backends, skip};
+use provebox_tests::{Backend, Lab, backends_and_sessions, skip};
 
 const ON_MACOS: bool = cfg!(target_os = "macos");
 /// The system's tools, and no version manager's.
@@ -77,7 +77,7 @@ impl Work {
         if !have(self.tools) {
             return;
         }
-        for backend in backends().filter(|backend| self.suits(backend)) {
+        for backend in backends_and_sessions().filter(|backend| self.suits(backend)) {
             let lab = Lab::default();
             for (name, text) in self.files {
                 lab.file(Path::new("ws").join(name), text);

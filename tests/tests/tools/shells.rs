@@ -1,6 +1,6 @@
 //! Shells, git and tar.
 
-use provebox_tests::{Lab, backends, skip};
+use provebox_tests::{Lab, backends_and_sessions, skip};
 
 use crate::{ON_MACOS, PATH, Work, have, policy, prints, test_name};
 
@@ -39,7 +39,7 @@ fn heredocs_in_a_read_only_directory() {
             skip(&format!("{}: Apple's bash has no private place for them there", test_name()));
             continue;
         }
-        for backend in backends().filter(|_| have(&[shell])) {
+        for backend in backends_and_sessions().filter(|_| have(&[shell])) {
             let lab = Lab::default();
             let script = lab.file("ws/script", "wc -l <<END | tr -d ' '\n$(seq 50000)\nEND\n");
             prints(backend.sh(policy(&lab), r#"cd /usr && "$@""#).arg(shell).arg(script), "50000");
@@ -87,7 +87,7 @@ fn git_works_in_a_repository_whose_hooks_and_settings_are_protected() {
     let setup = "git init -q -b main; git config user.name t; git config user.email t@example.com
         echo a >a; git add a; git commit -qm first; mkdir -p .git/hooks
         printf '#!/bin/sh\necho hook >hooked' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
-    for backend in backends().filter(|_| have(&["git"])) {
+    for backend in backends_and_sessions().filter(|_| have(&["git"])) {
         let lab = Lab::default();
         let mut host = std::process::Command::new("/bin/sh");
         host.args(["-ec", setup]).current_dir(&lab.ws).env_clear().env("PATH", PATH);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use provebox::{Control, Policy};
-use provebox_tests::{Lab, backends, skip};
+use provebox_tests::{Lab, backends_and_sessions, skip};
 
 use crate::{PATH, have, policy, prints, test_name};
 
@@ -53,7 +53,7 @@ fn the_user_and_the_group_have_names() {
 user = pwd.getpwuid(os.getuid())
 print(pwd.getpwnam(user.pw_name) == user, bool(grp.getgrgid(os.getgid())), pwd.getpwuid(0).pw_name)";
     let is_listed = Command::new("whoami").output().unwrap().status.success();
-    for backend in backends().filter(|_| have(&["python3"])) {
+    for backend in backends_and_sessions().filter(|_| have(&["python3"])) {
         let lab = Lab::default();
         prints(
             &backend
@@ -81,7 +81,7 @@ print(pwd.getpwnam(user.pw_name) == user, bool(grp.getgrgid(os.getgid())), pwd.g
 
 #[test]
 fn a_workspace_under_tmp() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::under("/tmp");
         let script = r#"set -e; echo a >"$(mktemp)"; echo b >"$PWD/kept"; mkdir dir; mv kept dir; cat dir/*"#;
         prints(&backend.sh(policy(&lab), script), "b");
@@ -95,7 +95,7 @@ fn a_missing_tmpdir() {
         again.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, lab.out.join("missing"))));
     };
     let Some(root) = elsewhere(&[], missing) else { return };
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let script = r#"file=$(mktemp) && echo works >"$file" && cat "$file""#;
         prints(&backend.sh(Policy::workspace(root.join("ws")), script), "works");
         assert!(!root.join("out/missing").exists());
@@ -111,7 +111,7 @@ fn a_home_behind_a_link() {
         again.env("HOME", lab.out.join("link"));
     };
     let Some(root) = elsewhere(&[], linked) else { return };
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let script = r#"cd && cd ~/project && echo made >new && cat file new
             cat ~/.ssh/key ../.ssh/key; echo >../new; [ ! -e ../new ]"#;
         prints(&backend.sh(Policy::workspace("~/project"), script), "seen made");
@@ -131,7 +131,7 @@ fn resolver_files_behind_links() {
         ln -s \"..$PWD/out/run/nss\" out/etc/nsswitch.conf
         mount --bind out/etc /etc";
     let Some(root) = with_mounts(script) else { return };
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         for profile in ["workspace", "hermetic"] {
             let policy =
                 Policy::workspace(root.join("ws")).extends(profile).unwrap().env("PATH", PATH);
@@ -160,7 +160,7 @@ fn odd_mounts_beneath_a_read_only_tree() {
             cat "$file"; echo changed >>"$file"
         done | wc -l; echo changed >mounted/file; cat mounted/file"#;
     let outcome = std::panic::catch_unwind(|| {
-        for backend in backends() {
+        for backend in backends_and_sessions() {
             let policy = Policy::workspace(root.join("ws")).env("PATH", PATH);
             prints(backend.sh(policy, script).arg(root.join("out")), "7\nchanged");
             let changed =

@@ -4,8 +4,17 @@ use std::fmt::Write;
 
 use super::rows::Row;
 
-const SHOWN: &[&str] =
-    &["bare", "bwrap", "sandlock", "cli", "cli-landlock", "library", "library-landlock"];
+const SHOWN: &[&str] = &[
+    "bare",
+    "bwrap",
+    "sandlock",
+    "cli",
+    "cli-landlock",
+    "library",
+    "library-landlock",
+    "exec",
+    "session",
+];
 
 /// A bar for each start-up row among `medians`, as SVG.
 pub(super) fn draw<'a>(medians: impl Iterator<Item = (&'a Row, f64)>) -> String {
@@ -19,7 +28,7 @@ pub(super) fn draw<'a>(medians: impl Iterator<Item = (&'a Row, f64)>) -> String 
     );
     for (index, (row, median)) in bars.into_iter().enumerate() {
         let (y, width) = (36 + 26 * index, 360. * median / longest);
-        let is_ours = row.name.starts_with("cli") || row.name.starts_with("library");
+        let is_ours = !["bare", "bwrap", "sandlock"].contains(&row.name);
         let (colour, line) = (if is_ours { "#2b6cb0" } else { "#a0aec0" }, y + 14);
         let _ = writeln!(
             svg,

@@ -1,5 +1,6 @@
 //! The place where `/bin/true` is started, and the ways to start and measure it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -41,6 +42,8 @@ pub(super) struct Fixture {
     /// A small caller of the library, and a large one.
     library: [Option<Child>; 2],
     pub(super) image: Option<EmptyImage>,
+    /// What is running in the background, and the command that ends each.
+    pub(super) started: BTreeMap<&'static str, Command>,
 }
 
 impl Fixture {
@@ -57,7 +60,14 @@ impl Fixture {
             let name = if index % 2 == 0 { format!("{index}") } else { format!("{index}/file") };
             workspace::write(&home.path().join(name), "")?;
         }
-        let fixture = Fixture { home, project, cli: None, library: [None, None], image: None };
+        let fixture = Fixture {
+            home,
+            project,
+            cli: None,
+            library: [None, None],
+            image: None,
+            started: BTreeMap::new(),
+        };
         fixture.command("git").args(["-c", "init.defaultBranch=main", "init", "--quiet"]).run()?;
         Ok(fixture)
     }
@@ -84,10 +94,14 @@ impl Fixture {
     }
 
     pub(super) fn cli_with(&mut self, backend: Choice, rest: &[&str]) -> Result<Command> {
+        self.provebox(&[&["run", "--backend", backend], rest].concat())
+    }
+
+    pub(super) fn provebox(&mut self, args: &[&str]) -> Result<Command> {
         let program = self.cli.take().map_or_else(|| workspace::build_cli("release"), Ok)?;
         let mut cli = self.command(&program);
         self.cli = Some(program);
-        cli.args(["run", "--backend", backend]).args(rest);
+        cli.args(args);
         Ok(cli)
     }
 
@@ -99,6 +113,21 @@ impl Fixture {
     /// The same, in a caller that has 2 GiB resident.
     pub(super) fn time_large_library(&mut self, backend: Choice) -> Result<f64> {
         self.ask_library(true, backend)
+    }
+
+    /// The milliseconds that the same caller takes for one command in a session that it has open.
+    pub(super) fn time_session(&mut self, backend: Choice) -> Result<f64> {
+        self.ask_library(false, &format!("session {backend}"))
+    }
+
+    /// The milliseconds that it takes to open a session, and to have the outcome of a first command.
+    pub(super) fn time_opening(&mut self, backend: Choice) -> Result<f64> {
+        self.ask_library(false, &format!("open {backend}"))
+    }
+
+    /// The milliseconds that it takes to start the command with no sandbox.
+    pub(super) fn time_spawning(&mut self) -> Result<f64> {
+        self.ask_library(false, "bare")
     }
 
     /// The milliseconds that the library takes to read and resolve a policy with `count` inputs.
@@ -162,6 +191,7 @@ impl Fixture {
 
 impl Drop for Fixture {
     fn drop(&mut self) {
+        self.started.values_mut().for_each(|end| drop(end.read()));
         // Waiting closes the worker's input, which ends it.
         self.library.iter_mut().flatten().for_each(|worker| drop(worker.wait()));
     }

@@ -6,6 +6,7 @@ mod chart;
 mod fixture;
 mod network;
 mod rows;
+mod sessions;
 mod work;
 
 use anyhow::{Context, Result, ensure};

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 use super::network::{crowd, download};
-use super::work;
+use super::{sessions, work};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -80,6 +80,10 @@ const RATE: Row = Row {
 };
 const DOCKER: Row =
     Row { needs: Some("docker"), ..baseline("docker-run", "`docker run --rm`", work::docker_run) };
+const DOCKER_EXEC: Row = Row {
+    needs: Some("docker"),
+    ..baseline("docker-exec", "`docker exec`", sessions::docker_exec)
+};
 const C_BUILD: Row = baseline("c-build", "A C build, no sandbox", |f| work::c_build(f, None));
 const CARGO_BUILD: Row =
     baseline("cargo-build", "A cargo build, no sandbox", |f| work::cargo_build(f, None));
@@ -127,6 +131,43 @@ pub(super) const ROWS: &[Row] = &[
         ..START
     },
     Row {
+        name: "spawn",
+        what: "No sandbox, from the library's caller",
+        measure: Fixture::time_spawning,
+        ..START
+    },
+    Row {
+        name: "session",
+        what: "Library, in a session",
+        measure: |f| f.time_session(DEFAULT),
+        against: "spawn",
+        ceiling: Some(2.0),
+        ..START
+    },
+    Row {
+        name: "session-landlock",
+        what: "Library, in a session on landlock",
+        measure: |f| f.time_session(LANDLOCK),
+        against: "spawn",
+        ceiling: Some(2.0),
+        ..START
+    },
+    Row {
+        name: "exec",
+        what: "CLI, in a session",
+        measure: |f| time(sessions::exec(f, DEFAULT)?),
+        ceiling: Some(0.5),
+        ..START
+    },
+    Row {
+        name: "open",
+        what: "Library, opening a session and its first command",
+        measure: |f| f.time_opening(DEFAULT),
+        against: "library",
+        ceiling: Some(1.5),
+        ..START
+    },
+    Row {
         name: "hermetic",
         what: "CLI, `hermetic` with 1,000 read grants",
         measure: |f| work::hermetic(f, DEFAULT),
@@ -166,6 +207,21 @@ pub(super) const ROWS: &[Row] = &[
         measure: |f| time(f.cli("docker")?),
         ceiling: Some(1.0),
         ..DOCKER
+    },
+    DOCKER_EXEC,
+    Row {
+        name: "session-docker",
+        what: "Library, in a session on docker",
+        measure: |f| f.time_session("docker"),
+        ceiling: Some(0.1),
+        ..DOCKER_EXEC
+    },
+    Row {
+        name: "exec-docker",
+        what: "CLI, in a session on docker",
+        measure: |f| time(sessions::exec(f, "docker")?),
+        ceiling: Some(0.1),
+        ..DOCKER_EXEC
     },
     C_BUILD,
     Row {
@@ -265,6 +321,14 @@ pub(super) const ROWS: &[Row] = &[
         },
         against: "cli-memory",
         ceiling: Some(6.0),
+        ..MEMORY
+    },
+    Row {
+        name: "session-memory",
+        what: "Memory of an idle named session, all its processes",
+        measure: |f| sessions::idle_memory(f, DEFAULT),
+        against: "session-memory",
+        ceiling: Some(8.0),
         ..MEMORY
     },
 ];

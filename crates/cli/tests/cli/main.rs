@@ -19,9 +19,11 @@ mod manual;
 #[cfg(target_os = "linux")]
 mod many;
 mod options;
+mod outcome_file;
 mod policy_files;
 mod profiles;
 mod results;
+mod sessions;
 mod signals;
 #[cfg(target_os = "linux")]
 mod starting;
@@ -60,9 +62,19 @@ fn provebox(lab: &Lab, args: &[&str]) -> Command {
     command
 }
 
-/// `provebox run` on `backend`.
+/// `provebox run` on `backend`, or for one that is in a session `provebox exec`.
 fn run(lab: &Lab, backend: &Backend, args: &[&str]) -> Command {
-    provebox(lab, &[&["run"], &backend.flags()[..], args].concat())
+    let mut command = provebox(lab, &[]);
+    command.args(way_in(lab, backend)).args(args);
+    command
+}
+
+/// The words that [`run`] begins with.
+fn way_in(lab: &Lab, backend: &Backend) -> Vec<String> {
+    if backend.in_session {
+        return vec!["exec".into(), sessions::start(lab, backend, &[])];
+    }
+    ["run"].into_iter().chain(backend.flags()).map(String::from).collect()
 }
 
 /// What `script` prints outside any sandbox, started in the workspace. It must succeed.

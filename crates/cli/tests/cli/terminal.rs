@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Child;
 
-use provebox_tests::{Backend, Lab, Screen, backends, eventually};
+use provebox_tests::{Backend, Lab, Screen, backends_and_sessions, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{binary, in_lab, run};
+use crate::{binary, in_lab, run, way_in};
 
 /// `provebox run -c script`, alone on a new terminal.
 fn start(lab: &Lab, backend: &Backend, options: &[&str], script: &str) -> (Screen, Child) {
@@ -31,7 +31,7 @@ struct Shell {
 impl Shell {
     fn new(lab: &Lab, backend: &Backend) -> Self {
         std::os::unix::fs::symlink(binary(), lab.out.join("provebox")).unwrap();
-        let run = format!("{}/provebox run {}", lab.out.display(), backend.flags().join(" "));
+        let run = format!("{}/provebox {}", lab.out.display(), way_in(lab, backend).join(" "));
         let mut screen = Screen::default();
         let child =
             screen.start(in_lab(lab, "dash").arg("-i").env("PS1", "outer> ").env("RUN", run));
@@ -60,7 +60,7 @@ fn the_command_controls_a_terminal_of_its_own() {
         [ -t 0 ] && [ -t 1 ] && [ -t 2 ] && [ "$(tty)" -ef /dev/stdin ] || echo not a terminal
         echo named >"$(tty)"; echo own >/dev/tty; printf '\033[31mred\n' >&2; stty size
         ls -Ln /dev/stdin >device; echo end"#;
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let (mut screen, child) = start(&lab, backend, &[], script);
         assert_eq!(screen.until("end"), "named\r\nown\r\n\x1b[31mred\r\n24 80\r\n");
@@ -79,7 +79,7 @@ fn the_command_controls_a_terminal_of_its_own() {
 fn lines_are_edited_and_echoed_once_and_a_password_is_not() {
     let script = r#"echo name; read a; stty -echo; echo word; read b </dev/tty; stty echo
         echo "<$a $b>"; cat; echo end"#;
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let (mut screen, child) = start(&lab, backend, &[], script);
         screen.until("name\r\n");
@@ -95,7 +95,7 @@ fn lines_are_edited_and_echoed_once_and_a_password_is_not() {
 
 #[test]
 fn the_end_of_input_arrives_in_the_terminals_own_mode() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let (screen, child) = start(&lab, backend, &[], "cat >heard");
         screen.press("one\rtwo\x04\x04");
@@ -107,7 +107,7 @@ fn the_end_of_input_arrives_in_the_terminals_own_mode() {
 #[test]
 fn raw_mode_passes_every_key_and_every_byte() {
     let script = r"stty raw -echo; printf 'a\nb.'; dd bs=1 count=7 of=keys 2>/dev/null";
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let (mut screen, child) = start(&lab, backend, &[], script);
         assert_eq!(screen.until("."), "a\nb");
@@ -119,7 +119,7 @@ fn raw_mode_passes_every_key_and_every_byte() {
 
 #[test]
 fn ctrl_c_and_a_new_size_arrive_once_in_either_mode() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         for first in [":", "stty -echo"] {
             let lab = Lab::default();
             let script = format!(
@@ -140,7 +140,7 @@ fn ctrl_c_and_a_new_size_arrive_once_in_either_mode() {
 
 #[test]
 fn ctrl_c_ends_the_script_around_a_plain_command() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut shell = Shell::new(&lab, backend);
         shell.enter(r#"dash -c '$RUN -c "echo up; exec sleep 90"; : >went-on'"#, "up");
@@ -159,7 +159,7 @@ fn the_terminal_is_restored_however_the_run_ends() {
         (&[], "exec sleep 90", Some(Signal::HUP), 129),
         (&["--max-output", "1K"], "head -c 2000 /dev/zero; exec sleep 90", None, 143),
     ];
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         for (options, ending, signal, expected) in endings {
             let (lab, usual) = (Lab::default(), Screen::default().modes());
             let script = format!("stty raw; echo up; head -c 1 >/dev/null; echo on; {ending}");
@@ -176,7 +176,7 @@ fn the_terminal_is_restored_however_the_run_ends() {
 
 #[test]
 fn ctrl_z_stops_the_command_and_fg_continues_it() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         for first in [":", "stty -echo"] {
             let lab = Lab::default();
             let script = r#"echo up; until [ -e go ]; do echo >>beats; sleep 0.02; done
@@ -211,7 +211,7 @@ fn ctrl_z_stops_the_command_and_fg_continues_it() {
 
 #[test]
 fn a_command_cannot_stop_its_caller() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut shell = Shell::new(&lab, backend);
         let usual = shell.screen.modes();
@@ -225,7 +225,7 @@ fn a_command_cannot_stop_its_caller() {
 
 #[test]
 fn a_shell_inside_has_job_control() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut shell = Shell::new(&lab, backend);
         let greeting = shell.enter("$RUN -e PS1='inner> ' -- bash --norc", "inner> ");
@@ -243,7 +243,7 @@ fn a_shell_inside_has_job_control() {
 
 #[test]
 fn a_run_in_the_background_leaves_the_keys_and_the_modes_alone() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut shell = Shell::new(&lab, backend);
         let usual = shell.screen.modes();
@@ -259,13 +259,14 @@ fn a_run_in_the_background_leaves_the_keys_and_the_modes_alone() {
 #[test]
 fn redirected_streams_stay_apart_and_exact() {
     let bytes: Vec<u8> = (0..=255).cycle().take(100_000).collect();
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         lab.file("out/in", &bytes);
+        lab.file("ws/in", &bytes);
         let mut shell = Shell::new(&lab, backend);
         let line = "$RUN -c 'cat; echo shown >&2' <../out/in | cat >../out/copy";
         assert_eq!(shell.enter(line, "outer> "), "shown\r\n");
-        let line = "$RUN -c 'cat ../out/in >&2; echo shown' -r ../out 2>errors";
+        let line = "$RUN -c 'cat in >&2; echo shown' 2>errors";
         assert_eq!(shell.enter(line, "outer> "), "shown\r\n");
         for name in ["out/copy", "ws/errors"] {
             assert!(fs::read(lab.root.join(name)).unwrap() == bytes, "{name}");
@@ -275,7 +276,7 @@ fn redirected_streams_stay_apart_and_exact() {
 
 #[test]
 fn keys_go_to_whichever_part_of_a_pipeline_reads_them() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let mut shell = Shell::new(&lab, backend);
         lab.file(
@@ -299,7 +300,7 @@ fn keys_go_to_whichever_part_of_a_pipeline_reads_them() {
 
 #[test]
 fn a_terminal_that_hangs_up_ends_a_command_that_ignores_the_signal() {
-    for backend in backends() {
+    for backend in backends_and_sessions() {
         let lab = Lab::default();
         let (mut screen, child) = start(&lab, backend, &[], "trap '' HUP; echo up; cat; exit 9");
         screen.until("up");

@@ -3,6 +3,7 @@
 mod crowd;
 mod faults;
 mod killed;
+mod sessions;
 mod stock;
 mod stream;
 
@@ -50,11 +51,13 @@ pub(crate) fn run() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(1 << 16)), maximum })?;
 
-    let parts: [(&str, Part); 4] = [
+    let parts: [(&str, Part); 6] = [
         ("crowd", crowd::run),
         ("killed", killed::run),
         ("faults", faults::run),
         ("stream", stream::run),
+        ("series", sessions::series),
+        ("sessions", sessions::many),
     ];
     let mut failures = Vec::new();
     println!("| Backend | Part | Seconds | Result |\n|---|---|--:|---|");

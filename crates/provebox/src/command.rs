@@ -27,6 +27,7 @@ pub struct Command {
     args: Vec<OsString>,
     overrides: Overrides,
     stdio: [Option<Stdio>; 3],
+    merges_stderr: bool,
     terminal: Option<(u16, u16)>,
 }
 
@@ -48,6 +49,7 @@ impl Command {
             overrides,
             args: Vec::new(),
             stdio: [None, None, None],
+            merges_stderr: false,
             terminal: None,
         }
     }
@@ -124,6 +126,13 @@ impl Command {
     /// Connects standard error. Denials are read from it only if it is captured.
     pub fn stderr(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
         self.stdio[2] = Some(stdio.into());
+        self
+    }
+
+    /// Sends standard error wherever standard output goes, in the order in which the two are written.
+    #[doc(hidden)]
+    pub fn merge_stderr(&mut self) -> &mut Self {
+        (self.merges_stderr, self.stdio[2]) = (true, None);
         self
     }
 
@@ -250,7 +259,9 @@ impl Command {
             Defaults::Inherit => (Stdio::inherit(), Stdio::inherit()),
         };
         let (stdin, our_stdin) = stdin.unwrap_or(input).input()?;
-        let (stdout, our_stdout) = stdout.unwrap_or(output.clone()).output(io::stdout())?;
+        let stdout = stdout.unwrap_or(output.clone());
+        let output = if self.merges_stderr { Stdio::joining(&stdout) } else { output };
+        let (stdout, our_stdout) = stdout.output(io::stdout())?;
         let (stderr, our_stderr) = match stderr {
             None if self.terminal.is_some() => (Output::Terminal, None),
             stderr => stderr.unwrap_or(output).output(io::stderr())?,

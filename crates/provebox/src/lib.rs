@@ -41,6 +41,8 @@ pub use doctor::{Diagnosis, Doctor};
 #[doc(hidden)]
 pub use provebox_core::Flag;
 #[doc(hidden)]
+pub use provebox_core::text::unknown;
+#[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Entry, Error,
@@ -51,7 +53,7 @@ pub use provebox_core::{
 pub use provebox_import as import;
 pub use registry::Registry;
 #[doc(hidden)]
-pub use runtime::run_to_the_end;
+pub use runtime::{in_background, run_to_the_end};
 pub use sandbox::Sandbox;
 pub use session::Session;
 pub use stdio::Stdio;

@@ -39,6 +39,12 @@ pub(crate) async fn run<T: Send + 'static>(
     task.await.map_err(Error::failed)?
 }
 
+/// Leaves `work` to the background thread. It must not block.
+#[doc(hidden)]
+pub fn in_background(work: impl Future<Output = ()> + Send + 'static) -> Result<(), Error> {
+    handle().map(|runtime| drop(runtime.spawn(work))).map_err(Error::failed)
+}
+
 /// Runs `work` with this thread in the place of the background one, for a process that ends after
 /// it. Nothing is supervised once it has returned.
 #[doc(hidden)]

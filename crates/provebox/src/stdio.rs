@@ -20,6 +20,7 @@ enum Kind {
     Inherit,
     Piped,
     Capture,
+    Stdout,
     File(Arc<File>),
     Bare(Arc<File>),
     Bytes(Vec<u8>),
@@ -51,6 +52,18 @@ impl Stdio {
         Stdio(Kind::Bytes(input.into()))
     }
 
+    /// For stderr: wherever `stdout` goes.
+    pub(crate) fn joining(stdout: &Stdio) -> Self {
+        match stdout.0 {
+            // These may be terminals.
+            Kind::File(_) | Kind::Bare(_) => stdout.clone(),
+            Kind::Inherit => {
+                duplicate(io::stdout()).ok().flatten().map_or(Stdio::null(), Stdio::from)
+            }
+            _ => Stdio(Kind::Stdout),
+        }
+    }
+
     /// A private terminal that another process of provebox's keeps. It is handed over as it is.
     #[doc(hidden)]
     pub fn bare(terminal: File) -> Self {
@@ -66,7 +79,9 @@ impl Stdio {
             Kind::File(file) => (Input::File(file.try_clone()?), None),
             Kind::Bare(file) => (Input::Bare(file.try_clone()?), None),
             Kind::Bytes(bytes) => (Input::Bytes(bytes), None),
-            Kind::Capture => return Err(io::Error::other("stdin cannot be captured; pipe it")),
+            Kind::Capture | Kind::Stdout => {
+                return Err(io::Error::other("stdin cannot be captured; pipe it"));
+            }
         })
     }
 
@@ -79,6 +94,7 @@ impl Stdio {
             Kind::File(file) => (Output::File(file.try_clone()?), None),
             Kind::Bare(file) => (Output::Stream(file.try_clone()?), None),
             Kind::Capture => (Output::Capture, None),
+            Kind::Stdout => (Output::Stdout, None),
             Kind::Bytes(_) => return Err(io::Error::other("bytes can only be given to stdin")),
         })
     }

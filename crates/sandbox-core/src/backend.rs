@@ -290,6 +290,14 @@ pub enum Signal {
 }
 
 impl Signal {
+    /// The one with this [number](Signal::number).
+    #[doc(hidden)]
+    pub fn from_number(number: i32) -> Option<Self> {
+        let all =
+            [Signal::Hangup, Signal::Interrupt, Signal::Quit, Signal::Kill, Signal::Terminate];
+        all.into_iter().find(|signal| signal.number() == number)
+    }
+
     /// Its number, which is the same on every Unix.
     pub fn number(self) -> i32 {
         match self {

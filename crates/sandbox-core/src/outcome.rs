@@ -126,6 +126,22 @@ impl Outcome {
         Outcome::new(Status::Error, Some(reason.into()))
     }
 
+    /// A copy with empty streams, which is cheap however much they hold.
+    #[doc(hidden)]
+    pub fn without_output(&self) -> Self {
+        Outcome {
+            reason: self.reason.clone(),
+            backend: self.backend.clone(),
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            denials: self.denials.clone(),
+            enforced: self.enforced.clone(),
+            waived: self.waived.clone(),
+            gaps: self.gaps.clone(),
+            ..*self
+        }
+    }
+
     /// Whether the command ran and exited with 0, within its limits.
     pub fn success(&self) -> bool {
         self.status == Status::Ok

@@ -241,7 +241,7 @@ impl Daemon {
             while let Ok(order) = receive(&mut orders).await {
                 match order {
                     Order::Signal(number) => {
-                        signal(number).into_iter().for_each(|it| handle.signal(it))
+                        Signal::from_number(number).into_iter().for_each(|it| handle.signal(it))
                     }
                     Order::Pause(paused) => handle.pause(paused),
                     Order::Cancel => handle.cancel(),
@@ -279,9 +279,4 @@ impl Daemon {
         exec.keep_output.into_iter().fold(&mut command, Command::keep_output);
         command
     }
-}
-
-fn signal(number: i32) -> Option<Signal> {
-    let all = [Signal::Hangup, Signal::Interrupt, Signal::Quit, Signal::Kill, Signal::Terminate];
-    all.into_iter().find(|signal| signal.number() == number)
 }

@@ -3,6 +3,7 @@
 mod file;
 mod limits;
 mod network;
+mod packed;
 mod paths;
 mod profile;
 
@@ -50,7 +51,7 @@ pub struct Policy {
 }
 
 /// What a policy says of one variable.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Variable {
     Pass,
     Set(OsString),

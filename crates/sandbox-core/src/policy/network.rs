@@ -23,7 +23,7 @@ pub enum Network {
 }
 
 /// The single ways out and in that a policy adds to its mode.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Openings {
     pub(crate) allow_hosts: Vec<String>,
     pub(crate) deny_hosts: Vec<String>,

@@ -7,7 +7,8 @@ use super::Policy;
 use crate::Flag;
 
 /// A path as it was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(from = "super::packed::PackedPlace", into = "super::packed::PackedPlace")]
 pub(crate) struct Place {
     pub(crate) path: PathBuf,
     /// The policy file that names it. A relative path then starts at the workspace, and a grant
@@ -27,7 +28,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) struct PathRule {
     pub(crate) verb: Verb,
     pub(crate) form: Form,
@@ -38,7 +39,7 @@ pub(crate) struct PathRule {
 }
 
 /// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Verb {
     /// Changes no access, but asks a backend that may show less than the default to show this.
     Show,
@@ -49,7 +50,7 @@ pub(crate) enum Verb {
 }
 
 /// How a rule's path is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Form {
     Literal,
     /// A directory that is made if it is missing.

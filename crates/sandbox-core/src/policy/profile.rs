@@ -3,7 +3,7 @@
 use super::Policy;
 
 /// What a policy starts from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Profile {
     #[default]
     Workspace,

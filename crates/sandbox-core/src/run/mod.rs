@@ -138,6 +138,7 @@ async fn attempt(
 ) -> Result<Outcome, Box<Outcome>> {
     let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
     check_words(&program, &args)?;
+    let is_joined = matches!(stderr, Output::Stdout);
     let early_signals = take_early_requests(&mut requests)?;
     let accounts = match context.is_new_sandbox {
         true => prepare(plan).map_err(Outcome::from)?,
@@ -212,12 +213,13 @@ async fn attempt(
     outcome.ended_processes = exit.ended_processes;
     outcome.usage.wall = exit.wall.unwrap_or(elapsed);
     (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
-    outcome.denials = denials.merge(denial::find(plan, &outcome.stderr));
+    let errors = if is_joined { &outcome.stdout } else { &outcome.stderr };
+    outcome.denials = denials.merge(denial::find(plan, errors));
     (outcome.status, outcome.reason) = match cause {
         Some((status, reason)) => (status, Some(reason)),
         None if exit.code == Some(0) => (Status::Ok, None),
         None if outcome.denied() => (Status::Blocked, None),
-        None => (Status::Nonzero, denial::root_advice(plan, &outcome.stderr)),
+        None => (Status::Nonzero, denial::root_advice(plan, errors)),
     };
     Ok(outcome)
 }

@@ -51,6 +51,8 @@ pub enum Output {
     Capture,
     /// For stderr: the run's terminal, or nowhere if it has none.
     Terminal,
+    /// For stderr: the pipe or the null device that is on stdout.
+    Stdout,
 }
 
 /// A pipe's reading and writing ends.
@@ -144,9 +146,9 @@ impl Streams {
         // Two streams into one file share one pipe, which keeps their order.
         let merged = matches!((&stdout, &stderr), (Output::File(out), Output::File(err))
             if super::files::is_same(out, err));
-        let relays = self.relays.len();
+        let (relays, is_joined) = (self.relays.len(), matches!(stderr, Output::Stdout));
         let stdout = self.output(plan, 1, stdout)?;
-        let stderr = match merged && self.relays.len() > relays {
+        let stderr = match is_joined || merged && self.relays.len() > relays {
             true => stdout.try_clone()?,
             false => self.output(plan, 2, stderr)?,
         };
@@ -176,7 +178,7 @@ impl Streams {
         let name = if number == 1 { "stdout" } else { "stderr" };
         let Limits { max_output, keep_output, .. } = plan.command.limits;
         match output {
-            Output::Null | Output::Terminal => null(),
+            Output::Null | Output::Terminal | Output::Stdout => null(),
             Output::Stream(file) => Ok(file),
             Output::File(file)
                 if relay::is_safe(plan, &file)? && max_output.or(keep_output).is_none() =>

@@ -25,7 +25,7 @@ pub struct Source {
 }
 
 /// A place in a [`Source`], kept for an error that only a later step can find.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Site {
     position: String,
     excerpt: String,

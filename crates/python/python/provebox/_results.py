@@ -1,0 +1,163 @@
+"""What comes back, as plain data that pickles."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+from ._errors import CommandError
+
+if TYPE_CHECKING:
+    from ._native import Ended
+    from ._options import Word
+
+Output = TypeVar("Output", bytes, str)
+Status = Literal["ok", "nonzero", "blocked", "timeout", "cancelled", "limit", "refused", "error"]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """The command-line option that would allow what was denied, and its value."""
+
+    option: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Denial:
+    """Something that the sandbox kept the command from doing."""
+
+    kind: str
+    target: str
+    source: str
+    hint: str
+    remedy: Remedy | None
+
+    def __str__(self) -> str:
+        return f"{self.kind} denied: {self.target} ({self.hint})"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A guarantee that was wanted but not required, and did not hold in full."""
+
+    control: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What the command and all its descendants used."""
+
+    wall_ms: float
+    cpu_ms: float | None
+    peak_memory_bytes: int | None
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome(Generic[Output]):
+    """How a command ended, even one that never started. The attributes are those of `--json`.
+
+    >>> outcome = Sandbox().run("echo out; exit 3", shell=True)
+    >>> outcome.status, outcome.returncode, outcome.stdout
+    ('nonzero', 3, b'out\\n')
+    """
+
+    args: tuple[Word, ...]
+    status: Status
+    started: bool
+    exit_code: int | None
+    signal: int | None
+    reason: str | None
+    backend: str | None
+    stdout: Output
+    stderr: Output
+    truncated: bool
+    ended_processes: int
+    denials: tuple[Denial, ...]
+    enforced: tuple[str, ...]
+    waived: tuple[str, ...]
+    gaps: tuple[Gap, ...]
+    usage: Usage
+    exit_status: int
+    """What `provebox run` would exit with, such as 124 for a timeout. It is 0 only on success."""
+    _summary: str = field(compare=False)
+
+    @property
+    def success(self) -> bool:
+        """Whether it ran and exited with 0, within its limits."""
+        return self.status == "ok"
+
+    @property
+    def returncode(self) -> int:
+        """As in `subprocess`: the exit code, or -N for signal N. It is 0 only on success."""
+        return -self.signal if self.signal else self.exit_code or self.exit_status
+
+    def check(self) -> Outcome[Output]:
+        """Returns this outcome if it is a success, and raises `CommandError` otherwise."""
+        if not self.success:
+            raise CommandError(self)
+        return self
+
+    def __str__(self) -> str:
+        return self._summary
+
+    def __repr__(self) -> str:
+        return f"<Outcome {self.status}: {self}; stdout={self.stdout[:200]!r}>"
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What is known of a file. `modified` is in seconds since the epoch."""
+
+    kind: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Entry(Metadata):
+    """One entry of a directory. For a link, it describes the link itself."""
+
+    name: str
+
+
+class Explanation(dict[str, Any]):
+    """What `provebox explain --json` prints. `str` gives the text for people."""
+
+    text = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def outcome(ended: Ended, args: tuple[Word, ...], text: bool) -> Outcome[Any]:
+    line, stdout, stderr, exit_status, summary = ended.parts()
+    keys = json.loads(line)
+    keys.update(
+        stdout=stdout.decode(errors="replace") if text else stdout,
+        stderr=stderr.decode(errors="replace") if text else stderr,
+        denials=tuple(map(_denial, keys["denials"])),
+        enforced=tuple(keys["enforced"]),
+        waived=tuple(keys["waived"]),
+        gaps=tuple(Gap(**gap) for gap in keys["gaps"]),
+        usage=Usage(**keys["usage"]),
+    )
+    return Outcome(args=args, exit_status=exit_status, _summary=summary, **keys)
+
+
+def _denial(keys: dict[str, Any]) -> Denial:
+    remedy = keys.pop("remedy")
+    return Denial(**keys, remedy=remedy and Remedy(**remedy))
+
+
+def entries(listing: list[tuple[str, Any]]) -> list[Entry]:
+    return [Entry(kind, size, mode, time, name) for name, (kind, size, mode, time) in listing]
+
+
+def explanation(forms: tuple[str, str]) -> Explanation:
+    explained = Explanation(json.loads(forms[0]))
+    explained.text = forms[1]
+    return explained

@@ -93,8 +93,9 @@ impl Run {
         // Whatever stops the watch, be it the caller's death or an error, the tree ends.
         let failed_start = self.watch(control, events);
         let wall = self.began.map_or(0, |began| began.elapsed().as_micros() as i64);
-        let status = match self.tree.end().and_then(|()| self.command.wait()) {
-            Ok(status) => status.into_raw().into(),
+        let ended = self.tree.end(Some(self.command.id() as i32));
+        let (status, killed) = match ended.and_then(|killed| Ok((self.command.wait()?, killed))) {
+            Ok((status, killed)) => (status.into_raw().into(), killed as i64),
             Err(error) => return Message::failure("end the tree", &error),
         };
         match failed_start {
@@ -105,7 +106,7 @@ impl Run {
             }
             Ok(_) => {
                 let (cpu, peak) = sys::usage_of_children();
-                [status, wall, cpu, peak]
+                [status, wall, cpu, peak, killed]
                     .into_iter()
                     .fold(Message::new(report::ENDED), Message::number)
             }

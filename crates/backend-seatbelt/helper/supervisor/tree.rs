@@ -37,8 +37,8 @@ impl Tree {
         Ok(())
     }
 
-    /// Returns once no member is alive.
-    pub fn end(&mut self) -> io::Result<()> {
+    /// Returns once no member is alive, with the number of those that it killed beside `command`.
+    pub fn end(&mut self, command: Option<i32>) -> io::Result<usize> {
         // Stopped first, so that no parent dies before its newest child has been seen.
         let mut members = Vec::new();
         for _ in 0..FREEZES {
@@ -49,16 +49,17 @@ impl Tree {
                 break;
             }
         }
-        let began = Instant::now();
+        let (began, mut killed) = (Instant::now(), BTreeSet::new());
         while let Some(first) = members.first() {
             if began.elapsed() > PATIENCE {
                 return Err(io::Error::other(format!("process {first} outlived SIGKILL")));
             }
             members.iter().for_each(|&pid| sys::kill(pid, SIGKILL));
+            killed.extend(members.into_iter().filter(|&pid| Some(pid) != command));
             std::thread::sleep(Duration::from_millis(1));
             members = self.members()?;
         }
-        Ok(())
+        Ok(killed.len())
     }
 
     /// The living processes that carry the mark, or whose parent or session is a member's. A

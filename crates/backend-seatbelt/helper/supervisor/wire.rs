@@ -51,8 +51,8 @@ pub(crate) mod report {
     pub(crate) const FAILED: &str = "failed";
     /// `sandbox-exec` ran nothing: its wait status, and what it printed.
     pub(crate) const REJECTED: &str = "rejected";
-    /// The wait status, wall and CPU time in microseconds, and peak memory in bytes. Nothing that
-    /// could be found of the tree is left.
+    /// The wait status, wall and CPU time in microseconds, peak memory in bytes, and how many other
+    /// processes were killed. Nothing that could be found of the tree is left.
     pub(crate) const ENDED: &str = "ended";
 }
 

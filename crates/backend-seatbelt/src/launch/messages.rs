@@ -133,8 +133,9 @@ fn rejection(status: ExitStatus, printed: &str) -> SpawnError {
 
 /// How the command ended, given the last report.
 pub(super) fn exit(message: &Message) -> io::Result<Exit> {
-    let numbers = [0, 1, 2, 3].map(|index| message.number_at(index).ok());
-    let (true, [Some(status), wall, cpu, peak]) = (message.is(report::ENDED), numbers) else {
+    let numbers = [0, 1, 2, 3, 4].map(|index| message.number_at(index).ok());
+    let (true, [Some(status), wall, cpu, peak, killed]) = (message.is(report::ENDED), numbers)
+    else {
         let (step, error) = step_and_error(message);
         return Err(io::Error::other(format!("the supervisor failed at `{step}`: {error}")));
     };
@@ -142,6 +143,7 @@ pub(super) fn exit(message: &Message) -> io::Result<Exit> {
     let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
     (exit.wall, exit.cpu) = (micros(wall), micros(cpu));
     exit.peak_memory = peak.and_then(|bytes| bytes.try_into().ok());
+    exit.ended_processes = killed.and_then(|count| count.try_into().ok()).unwrap_or(0);
     Ok(exit)
 }
 

@@ -56,6 +56,19 @@ async fn orphans_in_the_session_end_with_the_command() {
     assert!(outcome.success() && !tree_lives(&lab), "{outcome}");
 }
 
+#[tokio::test]
+async fn the_processes_that_are_ended_with_the_command_are_counted() {
+    let lab = Lab::new(FAITHFUL);
+    for (script, count) in [("true & wait", 0), ("sleep 90 & (sleep 90 &)", 2)] {
+        let outcome = lab.sh(script).await;
+        assert_eq!((outcome.status, outcome.ended_processes), (Status::Ok, count), "{script}");
+    }
+    // The command is killed too, and is not one of the others.
+    let script = "trap '' TERM; sleep 90 & : >ready; exec sleep 90";
+    let outcome = interrupt(&lab, script, Request::Cancel).await;
+    assert_eq!((outcome.signal, outcome.ended_processes), (Some(9), 1), "{outcome}");
+}
+
 /// The hole that the survey admits, as it shows where there is no Seatbelt to ask for the mark.
 #[tokio::test]
 async fn an_orphan_in_a_session_of_its_own_is_missed_without_the_mark() {

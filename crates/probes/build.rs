@@ -1,4 +1,4 @@
-//! Compiles the actor for macOS, `helper/actor`, to be embedded as bytes.
+//! Compiles the programs for macOS, `helper/actor` and `helper/server`, to be embedded as bytes.
 
 use std::env;
 use std::ffi::OsString;
@@ -9,7 +9,13 @@ fn main() {
     println!("cargo::rerun-if-changed=helper");
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
     println!("cargo::rerun-if-env-changed=PROVEBOX_CROSS_CHECK");
-    let output = PathBuf::from(var("OUT_DIR")).join("actor");
+    build("actor");
+    build("server");
+}
+
+/// Its file stays empty if the target has no use for it.
+fn build(name: &str) {
+    let output = PathBuf::from(var("OUT_DIR")).join(name);
     std::fs::write(&output, []).expect("the build directory is writable");
     let rehearsal = env::var_os("CARGO_FEATURE_REHEARSAL").is_some();
     match var("CARGO_CFG_TARGET_OS").as_str() {
@@ -19,7 +25,7 @@ fn main() {
     }
 
     let mut rustc = rustc();
-    rustc.args(["helper/actor/main.rs", "--edition=2024", "--crate-name=actor"]);
+    rustc.args([&format!("helper/{name}/main.rs"), "--edition=2024", "--crate-name", name]);
     rustc.args(["--target", &var("TARGET"), "-Cpanic=abort"]);
     if env::var_os("PROVEBOX_CROSS_CHECK").is_some_and(|value| value == "1") {
         rustc.args(["--emit=metadata", "-o"]).arg(output.with_extension("rmeta"));
@@ -33,13 +39,13 @@ fn main() {
     let result = rustc.output().expect("rustc can be run");
     assert!(
         result.status.success(),
-        "cannot build the probes' actor; with no linker for this target, PROVEBOX_CROSS_CHECK=1 \
+        "cannot build the {name} for macOS; with no linker for this target, PROVEBOX_CROSS_CHECK=1 \
          only type-checks it:\n{}",
         String::from_utf8_lossy(&result.stderr)
     );
 }
 
-/// The compiler, or clippy when clippy is checking this workspace, so the actor is linted too.
+/// The compiler, or clippy when clippy is checking this workspace, so the helpers are linted too.
 fn rustc() -> Command {
     match env::var("RUSTC_WORKSPACE_WRAPPER").ok().filter(|tool| tool.contains("clippy")) {
         Some(clippy) => {

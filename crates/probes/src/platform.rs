@@ -3,6 +3,7 @@
 use provebox_core::Backend;
 
 const MACOS_ACTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/actor"));
+const MACOS_SERVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/server"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Platform {
@@ -38,6 +39,6 @@ impl Platform {
 
     /// The executable of a session's server. It is empty if this build could not make it.
     pub(crate) fn server(self) -> &'static [u8] {
-        if self == Platform::Macos { &[] } else { provebox_linux::SERVER }
+        if self == Platform::Macos { MACOS_SERVER } else { provebox_linux::SERVER }
     }
 }

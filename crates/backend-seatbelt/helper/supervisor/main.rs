@@ -7,6 +7,7 @@
 #![deny(unsafe_code)]
 
 mod enter;
+mod exec;
 mod start;
 mod supervise;
 mod sys;

@@ -61,7 +61,8 @@ impl Run {
         let mut control = control.try_clone()?;
         let request = Message::read(&mut control)?;
         let settings = enter::read_settings(&mut control)?;
-        let (caller, tree) = (request.number_at(0)?, Tree::new(request.word_at(1))?);
+        let caller = request.number_at(0)?;
+        let tree = Tree::new(std::process::id() as i32, Some(request.word_at(1)))?;
         let has_terminal = settings.iter().any(|it| it.is(setting::TERMINAL));
         let terminal = has_terminal.then(|| sys::take_terminal(wire::STREAMS)).transpose()?;
         let (command, output) =

@@ -1,4 +1,5 @@
 //! Finding and ending the command's descendants, with no PID namespace and no way to adopt orphans.
+//! A session's server compiles this file too.
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr};
@@ -14,22 +15,28 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const FREEZES: usize = 16;
 
 pub struct Tree {
+    /// The process that started the command, and leads its session. It is no member itself.
+    root: i32,
     /// A Mach service that only this run's profile allows, and one that it does not.
-    marks: [CString; 2],
-    /// When the supervisor started.
+    marks: Option<[CString; 2]>,
+    /// When this process started.
     birth: u64,
     /// The ids and birth times of the members found so far, which may have lost their parents since.
     known: BTreeSet<(i32, u64)>,
 }
 
 impl Tree {
-    pub fn new(mark: &OsStr) -> io::Result<Self> {
-        let other = [mark.as_bytes(), b".other"].concat();
-        let marks = [CString::new(mark.as_bytes())?, CString::new(other)?];
+    /// `root` is this process or a child of it. Only a whole sandbox has a `mark`.
+    pub fn new(root: i32, mark: Option<&OsStr>) -> io::Result<Self> {
+        let name = |mark: &OsStr, suffix: &[u8]| CString::new([mark.as_bytes(), suffix].concat());
+        let marks = match mark {
+            Some(mark) => Some([name(mark, b"")?, name(mark, b".other")?]),
+            None => None,
+        };
         // Nothing starts unless processes can be listed.
         let own = sys::processes()?.into_iter().find(|it| it.pid as u32 == std::process::id());
         let birth = own.ok_or(io::Error::other("processes cannot be listed"))?.birth;
-        Ok(Tree { marks, birth, known: BTreeSet::new() })
+        Ok(Tree { root, marks, birth, known: BTreeSet::new() })
     }
 
     pub fn signal(&mut self, signal: i32) -> io::Result<()> {
@@ -64,18 +71,18 @@ impl Tree {
 
     /// The living processes that carry the mark, or whose parent or session is a member's. A
     /// session cannot be joined from outside, so all in it descend from its founder.
-    fn members(&mut self) -> io::Result<Vec<i32>> {
-        let own = std::process::id() as i32;
-        // However the mark misleads, nothing from before the run is taken for a member. Our own
+    pub fn members(&mut self) -> io::Result<Vec<i32>> {
+        let root = self.root;
+        // However the mark misleads, nothing from before the run is taken for a member. The root's
         // session is exempt, since births follow a clock that can be set back.
-        let is_new = |it: &Process| it.birth >= self.birth || it.session == own;
-        let all = sys::processes()?.into_iter().filter(|it| it.pid != own && is_new(it));
+        let is_new = |it: &Process| it.birth >= self.birth || it.session == root;
+        let all = sys::processes()?.into_iter().filter(|it| it.pid != root && is_new(it));
         let (mut members, mut others): (Vec<_>, Vec<_>) = all.partition(|process| {
             self.known.contains(&(process.pid, process.birth)) || self.is_marked(process)
         });
         loop {
-            let parents: BTreeSet<_> = members.iter().map(|it| it.pid).chain([own]).collect();
-            let sessions: BTreeSet<_> = members.iter().map(|it| it.session).chain([own]).collect();
+            let parents: BTreeSet<_> = members.iter().map(|it| it.pid).chain([root]).collect();
+            let sessions: BTreeSet<_> = members.iter().map(|it| it.session).chain([root]).collect();
             let is_kin =
                 |it: &mut Process| parents.contains(&it.parent) || sessions.contains(&it.session);
             let before = members.len();
@@ -90,7 +97,9 @@ impl Tree {
 
     /// A process with no sandbox may look up both names, and one in another sandbox both or neither.
     fn is_marked(&self, process: &Process) -> bool {
-        let may_look_up = |index: usize| sys::may_look_up(process.pid, &self.marks[index]);
-        may_look_up(0) == Some(true) && may_look_up(1) == Some(false)
+        let may_look_up = |name: &CString| sys::may_look_up(process.pid, name);
+        self.marks.as_ref().is_some_and(|[mark, other]| {
+            may_look_up(mark) == Some(true) && may_look_up(other) == Some(false)
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! What every profile starts with: deny everything, then allow what ordinary tools need.
 
-use provebox_core::{Access, Origin, Plan};
+use provebox_core::{Access, Control, Origin, Plan};
 
 use super::rule::Action::{Allow, Deny};
 use super::rule::{Filter, Rule};
@@ -94,6 +94,10 @@ const PUSH_INPUT: &str = "(ioctl-command 2147578994)";
 /// `F_MAKECOMPRESSED` and `F_TRANSFEREXTENTS` change a file through a read-only descriptor.
 const REWRITING_FCNTLS: &str = "(fcntl-command 80 110)";
 
+/// A session's server lists processes to find a command's tree. The call has no target, so the rule
+/// for `same-sandbox` need not match it. It gives only ids, which `getsid` confirms for any caller.
+const LIST_PROCESSES: &[&str] = &["process-info-listpids"];
+
 /// Whether the plan's rule is for a device that every sandbox may use.
 pub(super) fn is_device(rule: &provebox_core::Rule) -> bool {
     rule.origin == Origin::System && rule.access == Access::Write && rule.path.starts_with("/dev")
@@ -113,12 +117,14 @@ pub(super) fn rules(plan: &Plan, mark: &str) -> Vec<Rule> {
     let devices =
         devices.chain([Filter::Subpath(DESCRIPTORS.into()), Filter::Fixed(OWN_TERMINALS)]);
 
+    let is_session = plan.required().contains(&Control::Session);
     let rules = [
         Rule::always(Deny, &["default"]),
         Rule::always(Deny, DENIED),
         Rule::when(Deny, &["system-fcntl"], [Filter::Fixed(REWRITING_FCNTLS)]),
         Rule::always(Allow, &["process-fork", "ipc-posix-sem", "ipc-posix-shm", "pseudo-tty"]),
         Rule::when(Allow, &["signal", "process-info*"], [Filter::Fixed("(target same-sandbox)")]),
+        Rule::always(Allow, LIST_PROCESSES).filter(|_| is_session),
         Rule::when(Allow, &["sysctl-read"], sysctls),
         Rule::when(Allow, &["sysctl-write"], [Filter::Named("sysctl-name", CPU_QUESTION)]),
         Rule::when(Allow, &["mach-lookup"], services),

@@ -6,5 +6,6 @@
 mod endings;
 mod lab;
 mod network;
+mod sessions;
 mod starts;
 mod terminal;

@@ -1,8 +1,10 @@
-//! What a Mac would run, rehearsed on Linux: its actor, built from the same source, and its vectors.
+//! What a Mac would run, rehearsed on Linux: its actor and server, built from the same source, and its vectors.
 
 use std::sync::Arc;
 
-use provebox_core::{Control, Finding, Inquiry, Observation, Registry, State, Verdict};
+use provebox_core::{
+    Backend, Control, Exam, Finding, Inquiry, Observation, Registry, State, Suite, Survey, Verdict,
+};
 use provebox_probes::{Probes, Rehearsal};
 
 use crate::impostor::{Impostor, Manner, claimed};
@@ -51,6 +53,34 @@ async fn every_probe_can_see_a_leak() {
         }
         assert!(claims.iter().all(|control| leaky.contains(control)), "{rehearsal:?}: {leaky:?}");
     }
+}
+
+#[tokio::test]
+async fn sessions_are_proved_on_a_real_backend_and_fail_on_one_that_confines_nothing() {
+    async fn session(backend: impl Backend + 'static) -> Verdict {
+        let (name, mut inquiry) = (backend.name().to_owned(), Inquiry::default());
+        inquiry.session = true;
+        let mut registry = Registry::new(Arc::new(Rehearsal::Macos));
+        registry.register(Box::new(backend));
+        let report = registry.report(&name, &inquiry, None, true).await.unwrap();
+        report.certificate.unwrap().verdict(Control::Session).clone()
+    }
+    let Verdict { state, detail, .. } = session(Impostor::new(Manner::Unconfined)).await;
+    assert!(state == State::Failed && detail.contains("not stop"), "{state}: {detail}");
+    let Some((unshare, _)) = unshare().await else { return };
+    let Verdict { state, detail, .. } = session(unshare).await;
+    assert_eq!(state, State::Proved, "{detail}");
+}
+
+#[tokio::test]
+async fn the_server_ends_an_orphan_with_no_help_from_the_backend() {
+    let (backend, mut inquiry) = (&Impostor::new(Manner::Unconfined), Inquiry::default());
+    inquiry.session = true;
+    let exam = Exam { backend, inquiry: &inquiry, survey: &Survey::new(""), state_dir: None };
+    let findings = Rehearsal::Macos.examine(exam).await.unwrap();
+    let orphans = findings.iter().filter(|finding| finding.probe.contains("orphan"));
+    let seen = Vec::from_iter(orphans.map(|finding| &finding.observation));
+    assert_eq!(seen, [&Observation::Held; 3], "{findings:?}");
 }
 
 #[tokio::test]

@@ -42,6 +42,11 @@ unsafe extern "C" {
 
 /// Those of this user.
 pub fn processes() -> io::Result<Vec<Process>> {
+    Ok(pids()?.into_iter().filter_map(process).collect())
+}
+
+/// Those of every user. The living come first, from the newest to the oldest.
+pub fn pids() -> io::Result<Vec<c_int>> {
     let mut pids: Vec<c_int> = vec![0; 4096];
     loop {
         let bytes = size_of_val(pids.as_slice()) as c_int;
@@ -52,13 +57,14 @@ pub fn processes() -> io::Result<Vec<Process>> {
             return Err(io::Error::last_os_error());
         }
         if count < pids.len() {
-            return Ok(pids[..count].iter().copied().filter_map(process).collect());
+            pids.truncate(count);
+            return Ok(pids);
         }
         pids.resize(pids.len() * 2, 0);
     }
 }
 
-fn process(pid: i32) -> Option<Process> {
+pub fn process(pid: i32) -> Option<Process> {
     const PROC_PIDTBSDINFO: c_int = 3;
     const ZOMBIE: u32 = 5;
     let mut info = BsdInfo::default();

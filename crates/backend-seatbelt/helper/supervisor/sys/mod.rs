@@ -1,11 +1,11 @@
 //! The POSIX calls that the standard library lacks. Layouts are those of 64-bit little-endian
-//! machines, the only ones that `build.rs` compiles for.
+//! machines, the only ones that `build.rs` compiles for. A session's server compiles this module too.
 #![allow(unsafe_code, reason = "this is the program's `sys` module")]
 
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-mod os;
-mod terminal;
+pub mod os;
+pub mod terminal;
 
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::io;
@@ -20,9 +20,9 @@ pub const ENOEXEC: i32 = 8;
 pub const SIGKILL: i32 = 9;
 
 /// Room for a `sigset_t`, a `siginfo_t` or a `struct rusage` of either system.
-type Buffer = [i64; 32];
+pub type Buffer = [i64; 32];
 
-mod c {
+pub mod c {
     use super::{Buffer, c_char, c_int};
 
     unsafe extern "C" {
@@ -55,7 +55,7 @@ pub struct Process {
     pub birth: u64,
 }
 
-fn check(result: c_int) -> io::Result<c_int> {
+pub fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 

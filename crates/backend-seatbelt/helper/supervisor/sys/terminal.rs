@@ -19,9 +19,14 @@ pub fn take_terminal(streams: [i32; 3]) -> io::Result<File> {
     let streams = streams.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
     let stream =
         streams.into_iter().find(IsTerminal::is_terminal).ok_or(io::ErrorKind::NotFound)?;
+    let terminal = File::from(stream.try_clone_to_owned()?);
+    control(&terminal).map(|()| terminal)
+}
+
+/// Makes it the controlling terminal of the session that we lead.
+pub fn control(terminal: &File) -> io::Result<()> {
     // SAFETY: the request takes a plain number.
-    check(unsafe { ioctl(stream.as_raw_fd(), os::TIOCSCTTY, 0) })?;
-    stream.try_clone_to_owned().map(File::from)
+    check(unsafe { ioctl(terminal.as_raw_fd(), os::TIOCSCTTY, 0) }).map(drop)
 }
 
 pub fn set_foreground(terminal: &File, group: i32) -> io::Result<()> {

@@ -3,6 +3,8 @@
 mod agreement;
 mod folding;
 mod model;
+#[cfg(any(target_os = "macos", target_os = "linux"))]
+mod sessions;
 mod snapshots;
 mod sockets;
 mod tools;

@@ -20,6 +20,7 @@ enum Term {
 /// What an operation is applied to.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Object<'a> {
+    Nothing,
     File(&'a Path),
     Service(&'a str),
     Sysctl(&'a str),
@@ -148,8 +149,8 @@ fn fits(filter: &Term, object: Object<'_>) -> bool {
             path.to_str().unwrap().starts_with("/dev/ttys")
         }
         ("require-all", _) => parts[1..].iter().all(|part| fits(part, object)),
-        // No object here comes with an extension, or is an ioctl.
-        ("extension" | "ioctl-command", _) => false,
+        // No object here comes with an extension, or is an ioctl or a process.
+        ("extension" | "ioctl-command" | "target", _) => false,
         (kind, _) => panic!("the model does not know `{kind}` for {object:?}"),
     }
 }

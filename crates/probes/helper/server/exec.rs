@@ -1,0 +1,1 @@
+../../../backend-seatbelt/helper/supervisor/exec.rs

@@ -1,0 +1,1 @@
+../../../../../backend-seatbelt/helper/supervisor/sys/terminal.rs

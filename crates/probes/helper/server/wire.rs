@@ -1,0 +1,1 @@
+../../../sandbox-core/src/session/wire.rs

@@ -47,12 +47,13 @@ impl Tree {
     /// Returns once no member is alive, with the number of those that it killed beside `command`.
     pub fn end(&mut self, command: Option<i32>) -> io::Result<usize> {
         // Stopped first, so that no parent dies before its newest child has been seen.
-        let mut members = Vec::new();
+        let (mut members, mut stopped) = (Vec::new(), BTreeSet::new());
         for _ in 0..FREEZES {
-            let before = self.known.len();
+            let before = stopped.len();
             members = self.members()?;
             members.iter().for_each(|&pid| sys::kill(pid, SIGSTOP));
-            if self.known.len() == before {
+            stopped.extend(members.iter().copied());
+            if stopped.len() == before {
                 break;
             }
         }

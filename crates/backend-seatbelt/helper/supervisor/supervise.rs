@@ -61,7 +61,8 @@ impl Run {
         let mut control = control.try_clone()?;
         let request = Message::read(&mut control)?;
         let settings = enter::read_settings(&mut control)?;
-        let (caller, tree) = (request.number_at(0)?, Tree::new(request.word_at(1))?);
+        let caller = request.number_at(0)?;
+        let tree = Tree::new(std::process::id() as i32, Some(request.word_at(1)))?;
         let has_terminal = settings.iter().any(|it| it.is(setting::TERMINAL));
         let terminal = has_terminal.then(|| sys::take_terminal(wire::STREAMS)).transpose()?;
         let (command, output) =
@@ -93,8 +94,9 @@ impl Run {
         // Whatever stops the watch, be it the caller's death or an error, the tree ends.
         let failed_start = self.watch(control, events);
         let wall = self.began.map_or(0, |began| began.elapsed().as_micros() as i64);
-        let status = match self.tree.end().and_then(|()| self.command.wait()) {
-            Ok(status) => status.into_raw().into(),
+        let ended = self.tree.end(Some(self.command.id() as i32));
+        let (status, killed) = match ended.and_then(|killed| Ok((self.command.wait()?, killed))) {
+            Ok((status, killed)) => (status.into_raw().into(), killed as i64),
             Err(error) => return Message::failure("end the tree", &error),
         };
         match failed_start {
@@ -105,7 +107,7 @@ impl Run {
             }
             Ok(_) => {
                 let (cpu, peak) = sys::usage_of_children();
-                [status, wall, cpu, peak]
+                [status, wall, cpu, peak, killed]
                     .into_iter()
                     .fold(Message::new(report::ENDED), Message::number)
             }

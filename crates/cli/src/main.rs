@@ -15,6 +15,8 @@ mod run;
 #[cfg(unix)]
 mod session;
 mod signals;
+#[cfg(unix)]
+mod sys;
 mod usage;
 mod verbose;
 

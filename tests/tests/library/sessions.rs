@@ -145,7 +145,9 @@ fn a_signal_reaches_only_its_command() {
         eventually("both run", || lab.ws.join("one").exists() && lab.ws.join("other").exists());
         one.handle().signal(Signal::Interrupt);
         assert_eq!(one.wait().exit_code, Some(7));
-        assert_eq!(sh(&session, "kill -KILL 0").blocking().output().signal, Some(9));
+        for _ in 0..100 {
+            assert_eq!(sh(&session, "kill -KILL 0").blocking().output().signal, Some(9));
+        }
         lab.file("ws/go", "");
         assert_eq!(other.wait().exit_code, Some(0));
     }
@@ -230,6 +232,9 @@ fn the_limit_on_memory_covers_all_commands_together() {
         let lab = Lab::default();
         let session = backend.session(lab.policy().memory(100 << 20));
         let start = |name| session.command("perl").args(["-e", hold, name]).blocking().spawn();
+        let alone = backend.session(lab.policy().memory(50 << 20));
+        let outcome = alone.command("perl").args(["-e", hold]).blocking().output();
+        assert_eq!(outcome.status, Status::Limit, "{outcome}");
         let first = start("one");
         eventually("one fits", || lab.ws.join("one").exists());
         for outcome in [start("two").wait(), first.wait()] {
@@ -238,6 +243,57 @@ fn the_limit_on_memory_covers_all_commands_together() {
                 "{outcome}"
             );
         }
+    }
+}
+
+#[test]
+fn cpu_time_is_each_commands_and_not_the_servers() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let session = backend.session(lab.policy().cpu_time(Duration::from_secs(1)));
+        let outcome = sh(&session, "ulimit -t 9; while :; do :; done").blocking().output();
+        assert!(
+            outcome.status == Status::Limit && outcome.to_string().contains("cpu"),
+            "{outcome}"
+        );
+        if cfg!(target_os = "linux") {
+            assert!(says(&session, "grep cpu /proc/$PPID/limits").contains("unlimited"));
+        }
+    }
+}
+
+#[test]
+fn a_slow_reader_gets_the_last_words_of_a_crash_and_does_not_hold_up_a_stop() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let session = backend.session(lab.policy());
+        let mut crash = sh(&session, "head -c 200000 /dev/zero; : >$1; kill -KILL $$");
+        let [mut read, mut unread] = ["one", "two"]
+            .map(|name| crash.clone().arg(name).stdout(Stdio::piped()).blocking().spawn());
+        eventually("both have ended", || lab.text("ws/one").and(lab.text("ws/two")).is_some());
+        // Longer than a command that was told to end waits for its reader.
+        crash = sh(&session, "sleep 1.5");
+        printed(crash.blocking().output());
+        assert_eq!(
+            std::io::copy(&mut read.stdout.take().unwrap(), &mut std::io::sink()).unwrap(),
+            200_000
+        );
+        assert!(!read.wait().truncated);
+        let _stalled = unread.stdout.take();
+        session.stop().unwrap();
+        assert!(unread.wait().truncated);
+    }
+}
+
+#[test]
+fn the_start_directory_can_be_made_anew() {
+    for backend in backends() {
+        let lab = Lab::default();
+        lab.file("ws/build/old", "");
+        let session = backend.session(lab.policy().cwd(lab.ws.join("build")));
+        says(&session, "cd ..; rm -r build; mkdir build");
+        session.write("new", "").unwrap();
+        assert_eq!(says(&session, "ls"), "new\n");
     }
 }
 
@@ -270,6 +326,11 @@ fn a_policy_that_is_no_good_opens_nothing() {
             error.kind() == ErrorKind::Invalid && error.to_string().contains("absent"),
             "{error}"
         );
+        if backend.proves(Control::LimitProcesses) {
+            let error = backend.sandbox(lab.policy().processes(5)).session_blocking().unwrap_err();
+            assert!(error.to_string().contains("--processes"), "{error}");
+            assert_eq!(says(&backend.session(lab.policy().processes(6)), "echo fits"), "fits\n");
+        }
     }
 }
 

@@ -100,7 +100,7 @@ fn a_file_as_a_stream_cannot_be_opened_again_with_more_access() {
             ("tried\n", (false, false))
         );
         printed(lab.sh(backend, script).stdin(input("ws/granted")).blocking().output());
-        assert_eq!(state("ws/granted").0, !backend.is_container());
+        assert_eq!(state("ws/granted").0, !backend.is_container() && !backend.in_session);
     }
 }
 

@@ -17,11 +17,11 @@ use tokio::time::{sleep, timeout};
 
 use super::message::{self, Answer, Ask, Exec, Order, PATIENCE, Summary, VERSION, receive, send};
 use super::store::Lock;
-use super::sys;
 use crate::outcome_file::Target;
 use crate::report::Report;
 use crate::run::make_room_for_descriptors;
 use crate::signals::Signals;
+use crate::sys;
 
 /// The most that one client may send. A command line takes up to four bytes for each of its own.
 const MAX_SAID: u64 = 64 << 20;

@@ -4,7 +4,6 @@ mod daemon;
 pub(crate) mod exec;
 mod message;
 mod store;
-mod sys;
 
 use std::fmt::Write;
 use std::time::Duration;

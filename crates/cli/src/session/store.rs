@@ -219,7 +219,8 @@ impl Lock {
 
     /// Whether `key` is this lock's file, open for writing.
     pub(super) fn fits(&self, key: &File) -> bool {
-        let is_writable = rustix::fs::fcntl_getfl(key).is_ok_and(|it| it.contains(OFlags::WRONLY));
+        let is_writable =
+            rustix::fs::fcntl_getfl(key).is_ok_and(|it| it & OFlags::ACCMODE == OFlags::WRONLY);
         is_writable && self.is(key.metadata())
     }
 

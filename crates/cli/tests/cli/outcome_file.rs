@@ -42,6 +42,20 @@ fn the_streams_pass_through_and_the_file_gets_every_ending() {
 }
 
 #[test]
+fn a_descriptor_of_the_callers_keeps_its_place() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let args = ["--outcome", "/dev/stderr", "--timeout", "50ms", "--", "sleep", "90"];
+        run(&lab, backend, &args).stderr(std::fs::File::create(lab.out.join("log")).unwrap()).end();
+        let log = lab.text("out/log").unwrap();
+        assert!(
+            log.starts_with("{\"status\"") && log.ends_with("}\nprovebox: timed out after 50ms\n"),
+            "{log}"
+        );
+    }
+}
+
+#[test]
 fn the_command_cannot_change_a_file_in_its_workspace() {
     let tamper = "exec 2>/dev/null; echo lie >>d/o; rm -f d/o; mv d e; mkdir -p d; echo lie >d/o; : >d/beside";
     let unconfined = Lab::default();
@@ -65,6 +79,16 @@ fn what_an_earlier_command_left_in_its_place_redirects_nothing() {
         on_host(&lab, "mkfifo fifo; echo kept >twin; ln twin hard");
         for name in ["link", "dir/o", "fifo", "hard"] {
             run(&lab, backend, &["--outcome", name, "-c", ": >ran"]).end().refused(&["--outcome"]);
+            // A refusal is written too, and then no policy tells where the workspace is.
+            let path = lab.ws.join(name);
+            let rest = ["--outcome", path.to_str().unwrap(), "-c", ":"];
+            for first in [&["run", "--cwd", "absent"][..], &["exec", "absent"]] {
+                let mut refused = provebox(&lab, &[first, &rest].concat());
+                refused
+                    .current_dir(lab.file("home/elsewhere/file", "").with_file_name(""))
+                    .end()
+                    .refused(&["absent"]);
+            }
         }
         let left = ["out/o", "ws/twin", "ws/ran"].map(|name| lab.text(name));
         assert_eq!(left, [Some("kept".into()), Some("kept\n".into()), None]);
@@ -80,6 +104,9 @@ fn a_session_takes_only_a_file_that_its_commands_cannot_write() {
         let exec = |file| provebox(&lab, &["exec", &name, "--outcome", file, "-c", ": >ran"]).end();
         exec("o").refused(&["--protect"]);
         assert_eq!([lab.text("ws/ran"), lab.text("ws/o")], [None, None]);
+        on_host(&lab, "mkfifo results/fifo; : >results/hard; ln results/hard alias");
+        exec("results/fifo").refused(&["--outcome"]);
+        exec("results/hard").refused(&["--outcome"]);
         exec("results/o").printed();
         assert_eq!(outcome(&lab, "ws/results/o")["status"], "ok");
     }

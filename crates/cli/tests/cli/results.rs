@@ -86,7 +86,7 @@ fn a_remedy_is_exact_and_works_and_a_guard_has_none() {
     for backend in backends() {
         let lab = Lab::default();
         let odd = lab.file("out/it's a $dir/file", "").with_file_name("");
-        let touch = ["--json", "-r", "../out", "--", "mkdir", "../out/it's a $dir/new"];
+        let touch = ["--json", "-r", "../out", "--", "touch", "../out/it's a $dir/new"];
         let json = run(
             &lab,
             backend,
@@ -102,7 +102,7 @@ fn a_remedy_is_exact_and_works_and_a_guard_has_none() {
                 0
             );
         }
-        assert!(odd.join("new").is_dir(), "{json}");
+        assert!(odd.join("new").is_file(), "{json}");
 
         lab.file("ws/kept/file", "");
         let json = run(&lab, backend, &["--json", "--protect", "kept", "--", "mkdir", "kept/new"])

@@ -65,6 +65,10 @@ fn the_command_controls_a_terminal_of_its_own() {
         let (mut screen, child) = start(&lab, backend, &[], script);
         assert_eq!(screen.until("end"), "named\r\nown\r\n\x1b[31mred\r\n24 80\r\n");
         assert_eq!(status(child), Some(0));
+        // With mounts, a session numbers its terminals by itself.
+        if backend.in_session && backend.name != "landlock" {
+            continue;
+        }
         let mut ours = in_lab(&lab, "ls");
         let ours = ours.args(["-Ln", "/dev/stdin"]).stdin(screen.device).output().unwrap().stdout;
         let numbers = |line: &str| line.split_whitespace().skip(4).take(2).collect::<String>();

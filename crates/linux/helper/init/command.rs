@@ -5,7 +5,7 @@ use crate::exec::execute;
 use crate::rt::Result;
 use crate::sys::{self, EINVAL, strings};
 use crate::wire::{Confine, Rest, failed, report};
-use crate::{Prepared, process, terminal};
+use crate::{Prepared, terminal};
 
 /// Confines this process and executes the program, or reports why not and exits.
 pub fn become_command(recipe: &Rest<'static>, prepared: &Prepared) {
@@ -13,7 +13,7 @@ pub fn become_command(recipe: &Rest<'static>, prepared: &Prepared) {
     follow(recipe.confine, |_, step| match step {
         Confine::EnterRuleset => ruleset.take().ok_or(EINVAL)?.enforce(),
         Confine::LeadJob => terminal::lead_job(),
-        Confine::Limit { resource, most } => process::lower_limit(resource as usize, most),
+        Confine::Limit { resource, most } => sys::lower_limit(resource as usize, most),
         Confine::JoinCgroups => join_cgroups(),
         Confine::MakeCache { path } => sys::make_private_directory(path).or(Ok(())),
         Confine::Filter { program } => match &prepared.broker {

@@ -72,12 +72,3 @@ pub fn take_over() -> Result<Fd> {
         .try_for_each(|(fd, stream)| sys::replace(fd, stream.raw()).map(drop))?;
     sys::close_on_exec(caller.raw()).map(|_| caller)
 }
-
-/// A limit that is lower already stays.
-pub fn lower_limit(resource: usize, most: u64) -> Result<()> {
-    sys::set_limit_of(
-        Pid::SELF,
-        resource,
-        sys::limit_of(Pid::SELF, resource)?.map(|limit| limit.min(most)),
-    )
-}

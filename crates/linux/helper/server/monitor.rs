@@ -96,20 +96,20 @@ impl Monitor<'_> {
         Ok(())
     }
 
-    /// Whether the command has changed its terminal's modes or foreground, or is waiting to read it.
-    /// A reader holds a lock, which fails even an empty read of ours.
+    /// Whether the command has changed its terminal's modes or foreground, or is waiting for keys that
+    /// it would not get. A reader holds a lock, which fails even an empty read of ours.
     fn is_interactive(&self, first: Modes) -> bool {
         let (tree, master) = (&self.run.tree, self.run.outlets[2].fd());
         master.zip(tree.terminal.as_ref()).is_some_and(|(master, probe)| {
             sys::modes(master.raw()) != Ok(first)
                 || sys::foreground(master).is_ok_and(|group| group != tree.command)
-                || sys::read(probe.raw(), &mut []) == Err(EAGAIN)
+                || !self.run.gets_lines && sys::read(probe.raw(), &mut []) == Err(EAGAIN)
         })
     }
 
     fn obey(&mut self) -> Result<()> {
         let Header { kind, detail, count, .. } = receive(self.socket)?;
-        let (Started { tree, inlets, outlets }, number) = (&mut self.run, count as usize);
+        let (Started { tree, inlets, outlets, .. }, number) = (&mut self.run, count as usize);
         let outlet = usize::from(detail).wrapping_sub(1);
         match (kind, detail) {
             (kind::DATA, _) => {
@@ -141,7 +141,7 @@ impl Monitor<'_> {
     }
 
     fn report(&mut self, began: u64) -> Result<()> {
-        let Started { tree, inlets, outlets } = &mut self.run;
+        let Started { tree, inlets, outlets, .. } = &mut self.run;
         inlets.iter_mut().for_each(|inlet| inlet.close(self.command));
         outlets.iter_mut().for_each(|outlet| outlet.flush(self.command));
         let ((status, ended), (cpu, peak)) = (tree.ended.ok_or(EINVAL)?, sys::usage_of_children());

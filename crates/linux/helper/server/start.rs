@@ -18,6 +18,8 @@ pub struct Started {
     pub inlets: [Inlet; 2],
     /// Stdout, stderr, and the terminal's screen.
     pub outlets: [Outlet; 3],
+    /// Whether stdin is the terminal, so that lines are passed on unasked.
+    pub gets_lines: bool,
 }
 
 /// The step that failed, and why.
@@ -43,9 +45,17 @@ pub fn start(
     let size = u32::from_le_bytes([a, b, c, d]);
     let (mut started, theirs) = connect([stdin, stdout, stderr], size).map_err(no_process)?;
     let modes = started.tree.terminal.as_ref().and_then(|terminal| sys::modes(terminal.raw()).ok());
-    let failure = Cell::new(None);
+    let holder = started
+        .tree
+        .terminal
+        .is_none()
+        .then(|| make_group(servers_group))
+        .transpose()
+        .map_err(no_process)?;
+    let (group, failure) = (sys::own_pid(), Cell::new(None));
     let become_command = || -> core::result::Result<(), Failure> {
-        enter(&theirs, started.tree.terminal.as_ref()).map_err(no_process)?;
+        enter(&theirs, started.tree.terminal.as_ref(), group).map_err(no_process)?;
+        tagged(word::CPU_TIME).try_for_each(limit_cpu_time).map_err(no_process)?;
         tagged(word::DIRECTORY)
             .try_for_each(sys::change_directory)
             .map_err(|error| (step::DIRECTORY, error))?;
@@ -54,28 +64,43 @@ pub fn start(
     };
     let child =
         sys::vfork(CLONE_VM, &|| failure.set(become_command().err())).map_err(no_process)?;
+    let _ = holder.map(|holder| sys::wait(Some(holder), 0));
     if let Some(failure) = failure.get() {
         let _ = sys::wait(Some(child), 0);
         return Err(failure);
     }
-    if started.tree.terminal.is_none() {
-        // The command may kill its whole group.
-        let _ = sys::join_group(servers_group);
-    }
     started.tree.command = child;
     Ok((started, modes))
+}
+
+/// Makes the command's process group, which has our id, so that the command does not lead it and may
+/// start a session. We then leave it for `ours`, since a command may kill its whole group. Until it is
+/// reaped, the child that this returns keeps the group in being.
+fn make_group(ours: Pid) -> Result<Pid> {
+    sys::new_group()?;
+    let holder = sys::vfork(CLONE_VM, &|| {})?;
+    sys::join_group(ours).map(|_| holder)
+}
+
+fn limit_cpu_time(seconds: &CStr) -> Result<()> {
+    const RLIMIT_CPU: usize = 0;
+    sys::lower_limit(
+        RLIMIT_CPU,
+        seconds.to_str().ok().and_then(|it| it.parse().ok()).ok_or(EINVAL)?,
+    )
 }
 
 fn name(variable: &CStr) -> &[u8] {
     variable.to_bytes().split(|&byte| byte == b'=').next().unwrap_or_default()
 }
 
-/// Makes the command's process group, and the streams for `places`. Returns its ends of those too.
+/// Makes the streams for `places`. Returns its ends of those too.
 fn connect(places: [u8; 3], size: u32) -> Result<(Started, [Option<Fd>; 3])> {
     let mut started = Started {
         tree: Tree::new(Pid::SELF, None),
         inlets: [stream::STDIN, stream::TERMINAL].map(Inlet::closed),
         outlets: [stream::STDOUT, stream::STDERR, stream::TERMINAL].map(Outlet::closed),
+        gets_lines: places[0] == place::TERMINAL,
     };
     let mut slave = None;
     if places.contains(&place::TERMINAL) {
@@ -83,9 +108,6 @@ fn connect(places: [u8; 3], size: u32) -> Result<(Started, [Option<Fd>; 3])> {
         started.inlets[1].open(sys::duplicate(master.raw())?)?;
         started.outlets[2].open(master);
         (started.tree.terminal, slave) = (Some(probe), Some(end));
-    } else {
-        // The command does not lead it, and so may start a group or session of its own.
-        sys::new_group()?;
     }
     let mut theirs: [Option<Fd>; 3] = [None, None, None];
     for (number, place) in places.into_iter().enumerate() {
@@ -128,11 +150,13 @@ fn open_terminal(size: u32) -> Result<[Fd; 3]> {
     Ok([master, slave, sys::open(path.c(), O_RDWR | O_NOCTTY | O_NONBLOCK)?])
 }
 
-/// In the command's process: takes its streams, and the terminal's foreground.
-fn enter(streams: &[Option<Fd>; 3], terminal: Option<&Fd>) -> Result<()> {
+/// In the command's process: takes its streams, and the terminal's foreground or else joins `group`.
+fn enter(streams: &[Option<Fd>; 3], terminal: Option<&Fd>, group: Pid) -> Result<()> {
     if let Some(terminal) = terminal {
         sys::new_group()?;
         sys::set_foreground(terminal.raw(), sys::own_pid())?;
+    } else {
+        sys::join_group(group)?;
     }
     let mut pairs = STREAMS.into_iter().zip(streams.iter().flatten());
     pairs.try_for_each(|(fd, stream)| sys::replace(fd, stream.raw()).map(drop))

@@ -188,6 +188,11 @@ pub fn child_exits() -> Result<Fd> {
         .map(Fd)
 }
 
+/// A limit that is lower already stays.
+pub fn lower_limit(resource: usize, most: u64) -> Result<()> {
+    set_limit_of(Pid::SELF, resource, limit_of(Pid::SELF, resource)?.map(|limit| limit.min(most)))
+}
+
 /// The soft and the hard limit.
 pub fn limit_of(thread: Pid, resource: usize) -> Result<[u64; 2]> {
     let mut limit = [0; 2];

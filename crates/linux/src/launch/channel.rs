@@ -52,6 +52,8 @@ pub(super) async fn serve(
         })?;
         listeners.push((port, Box::new(listener)));
     }
+    // A client of a published port may be waiting already, and the init takes no request yet.
+    let _turn = channel.turn.lock().await;
     let egress = Egress::for_own_network(routes, denials, listeners, Arc::clone(&channel) as _)?;
     unless_ended(channel.send(channel::SERVING).await).await.map_err(failed)?;
     Ok(egress)

@@ -104,12 +104,21 @@ fn become_command(
         words.filter_map(move |word| word.strip_prefix(&[tag])).map(OsStr::from_bytes)
     };
     enter(streams, terminal).map_err(no_process)?;
+    tagged(word::CPU_TIME).try_for_each(limit_cpu_time).map_err(no_process)?;
     tagged(word::DIRECTORY)
         .try_for_each(std::env::set_current_dir)
         .map_err(|error| (step::DIRECTORY, error))?;
     let argv: Vec<_> = tagged(word::ARGUMENT).map(OsStr::to_owned).collect();
     let program = argv.first().ok_or_else(|| no_process(invalid()))?;
     Err((step::EXECUTE, execute(program, &argv, &environment(tagged(word::VARIABLE)))))
+}
+
+fn limit_cpu_time(seconds: &OsStr) -> io::Result<()> {
+    const RLIMIT_CPU: i32 = 0;
+    sys::lower_limit(
+        RLIMIT_CPU,
+        seconds.to_str().and_then(|it| it.parse().ok()).ok_or_else(invalid)?,
+    )
 }
 
 /// Takes a process group, the terminal's foreground, the streams and ordinary signals.

@@ -17,8 +17,8 @@ use crate::run::cap::Caps;
 use crate::run::{Cause, GRACE, timed_out};
 use crate::text::word as quoted;
 use crate::{
-    Backend, Exit, Inquiry, Invocation, Launch, Order, Outcome, Overrides, Plan, Running, Signal,
-    SpawnError, Status, Survey, Unavailable,
+    Backend, Exit, Flag, Inquiry, Invocation, Launch, Order, Outcome, Overrides, Plan, Running,
+    Signal, SpawnError, Status, Survey, Unavailable,
 };
 
 /// How long a reader may take over the last output of a command that was told to end.
@@ -75,7 +75,11 @@ impl Entrance {
         };
         add(word::ARGUMENT, &[launch.0]);
         launch.1.iter().for_each(|arg| add(word::ARGUMENT, &[arg]));
-        self.overrides.cwd.iter().for_each(|dir| add(word::DIRECTORY, &[dir.as_os_str()]));
+        // By name each time, since an earlier command may have made it anew.
+        add(word::DIRECTORY, &[plan.cwd().as_os_str()]);
+        if let Some(seconds) = plan.limits().cpu_seconds() {
+            add(word::CPU_TIME, &[seconds.min(i64::MAX as u64).to_string().as_ref()]);
+        }
         for name in self.overrides.env.keys() {
             match plan.command.env.get(name) {
                 Some(value) => add(word::VARIABLE, &[name, "=".as_ref(), value]),
@@ -93,9 +97,9 @@ impl Entrance {
                 SpawnError::Failed(format!("cannot start in {}: {error}", quoted(plan.cwd())))
             }
             _ => SpawnError::Failed(format!(
-                "the session cannot start a process: {error}; end some of its others, since it \
-                 takes {MAX_COMMANDS} commands at a time, and the limits on processes and open \
-                 files cover all of it"
+                "the session cannot start a process: {error}; end some of its others, since {} \
+                 covers them all, and it takes at most {MAX_COMMANDS} commands at a time",
+                Flag::Processes
             )),
         }
     }
@@ -157,6 +161,18 @@ impl Backend for Entrance {
 }
 
 impl Command {
+    /// The kernel kills the largest process first, so its end may be reported before the session's.
+    async fn look_for_the_memory_limit(&self, exit: &Exit) {
+        let kill = Signal::Kill.number();
+        if self.shared.plan.limits().memory.is_some()
+            && (exit.signal == Some(kill) || exit.code == Some(128 + kill))
+            && !*self.is_told_to_end.borrow()
+            && let Ok(ending @ (Status::Limit, _)) = timeout(GRACE, self.shared.ending()).await
+        {
+            let _ = self.cause.set(ending);
+        }
+    }
+
     async fn progress(&self, is_enough: impl FnMut(&Progress) -> bool) -> Progress {
         self.slot.progress.subscribe().wait_for(is_enough).await.map_or(Progress::Lost, |it| *it)
     }
@@ -179,7 +195,10 @@ impl Running for Command {
             progress = self.progress(|progress| *progress != Progress::Started) => progress,
         };
         let exit = match progress {
-            Progress::Ended(exit) => exit,
+            Progress::Ended(exit) => {
+                self.look_for_the_memory_limit(&exit).await;
+                exit
+            }
             _ => {
                 let _ = self.cause.set(self.shared.ending().await);
                 Exit::signal(Signal::Kill.number())
@@ -193,8 +212,10 @@ impl Running for Command {
         let streams = std::mem::take(&mut *lock(&self.slot.streams));
         // With no relay between them, a stalled reader would have kept the command from ending.
         let impatience = async {
-            if exit.signal.is_none() {
-                let _ = self.is_told_to_end.subscribe().wait_for(|&is_told| is_told).await;
+            let mut orders = self.is_told_to_end.subscribe();
+            tokio::select! {
+                _ = orders.wait_for(|&is_told| is_told) => {}
+                _ = self.shared.ending() => {}
             }
             sleep(LINGER).await;
         };
@@ -203,7 +224,9 @@ impl Running for Command {
             result = streams.finish() => {
                 result.map_err(|error| io::Error::other(format!("output was lost: {error}")))?;
             }
-            () = impatience => {}
+            () = impatience => {
+                let _ = self.cause.set((Status::Cancelled, "nobody read the last of its output".into()));
+            }
         }
         Ok(exit)
     }

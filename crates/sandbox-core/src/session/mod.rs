@@ -35,8 +35,12 @@ use crate::audit::{Audit, Checker, tell};
 use crate::registry::Selection;
 use crate::run::{self, Context};
 use crate::{
-    Backend, DenialLog, Error, Invocation, Launch, Outcome, Overrides, Plan, Request, Status, pipe,
+    Backend, DenialLog, Error, Flag, Invocation, Launch, Outcome, Overrides, Plan, Request, Status,
+    pipe,
 };
+
+/// The server, a spare monitor, a command, its monitor, and two that are starting or ending.
+const FEWEST_PROCESSES: u64 = 6;
 
 /// A sandbox that lasts. Dropping it ends all that runs there.
 pub struct Session {
@@ -76,9 +80,17 @@ impl Session {
         selection: Option<Selection>,
         audit: &mut Option<Audit>,
     ) -> Result<Self, Error> {
+        if plan.limits().processes.is_some_and(|most| most < FEWEST_PROCESSES) {
+            return Err(Error::invalid(format!(
+                "{}: a session needs at least {FEWEST_PROCESSES}, since its server counts too",
+                Flag::Processes
+            )));
+        }
         let server = install::server(plan, server)?;
         let accounts = run::prepare(plan)?;
         let plan = run::furnish(plan, None, accounts.as_ref()).into_owned();
+        let mut servers_plan = plan.clone();
+        servers_plan.command.limits.cpu_time = None;
         let denials = DenialLog::default();
         let no_streams = |error| Error::failed(format_args!("cannot make a pipe: {error}"));
         let mut patience = install::Patience::default();
@@ -88,7 +100,7 @@ impl Session {
             let stdio = [stdin, stdout, run::null().map_err(no_streams)?];
             let launch =
                 Launch { denials: denials.clone(), ..Launch::new(&server, [""; 0], stdio) };
-            match run::spawn(backend, &plan, launch).await {
+            match run::spawn(backend, &servers_plan, launch).await {
                 Ok(running) => break (running, requests, answers),
                 Err(error) => patience.bear(error, &server).await?,
             }

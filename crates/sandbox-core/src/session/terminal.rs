@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use rustix::io::{ioctl_fionread, retry_on_intr};
 use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr};
 
 use super::link::{Line, lock};
@@ -23,8 +23,15 @@ const END_OF_INPUT: u8 = 4;
 
 pub(super) struct Bridge {
     file: File,
-    /// What ours has echoed already, and the inner one is about to. `None` once ours is raw.
-    echoed: Mutex<Option<VecDeque<u8>>>,
+    echo: Mutex<Echo>,
+}
+
+#[derive(Default)]
+struct Echo {
+    /// What ours has echoed already, and the inner one is about to.
+    owed: VecDeque<u8>,
+    /// Once ours is raw: how many of the bytes that wait in it were typed, and echoed, before that.
+    lines_left: Option<usize>,
 }
 
 impl Bridge {
@@ -33,7 +40,7 @@ impl Bridge {
     }
 
     pub(super) fn new(file: File, is_raw: bool) -> io::Result<Self> {
-        let bridge = Bridge { file, echoed: Mutex::new(Some(VecDeque::new())) };
+        let bridge = Bridge { file, echo: Mutex::default() };
         if is_raw {
             bridge.pass_every_key();
         }
@@ -46,8 +53,10 @@ impl Bridge {
     }
 
     pub(super) fn pass_every_key(&self) {
+        let mut echo = lock(&self.echo);
         // It fails if the terminal has hung up, which the next read tells.
-        if let (Some(_), Ok(mut modes)) = (lock(&self.echoed).take(), tcgetattr(&self.file)) {
+        if let (None, Ok(mut modes)) = (echo.lines_left, tcgetattr(&self.file)) {
+            echo.lines_left = Some(ioctl_fionread(&self.file).unwrap_or(0) as usize);
             modes.make_raw();
             let _ = tcsetattr(&self.file, OptionalActions::Now, &modes);
         }
@@ -96,24 +105,23 @@ impl Bridge {
         let mut keys = vec![0; 4096];
         let count = (&self.file).read(&mut keys)?;
         keys.truncate(count);
-        if let Some(echoed) = &mut *lock(&self.echoed) {
-            echoed.extend(&keys);
-            echoed.drain(..echoed.len().saturating_sub(1 << 16));
-            keys.extend((keys.last() != Some(&b'\n')).then_some(END_OF_INPUT));
+        let Echo { owed, lines_left } = &mut *lock(&self.echo);
+        let echoed = lines_left.unwrap_or(count).min(count);
+        owed.extend(&keys[..echoed]);
+        owed.drain(..owed.len().saturating_sub(1 << 16));
+        match lines_left {
+            Some(left) => *left -= echoed,
+            None => keys.extend((keys.last() != Some(&b'\n')).then_some(END_OF_INPUT)),
         }
         Ok(keys)
     }
 
     pub(super) fn show(&self, output: &[u8], stop: &File) -> io::Result<()> {
-        let output = match &mut *lock(&self.echoed) {
-            None => output.to_vec(),
-            // Ours adds the carriage returns again.
-            Some(echoed) => {
-                let output = skip_echo(output, echoed);
-                let kept = (0..output.len()).filter(|&at| !output[at..].starts_with(b"\r\n"));
-                kept.map(|at| output[at]).collect()
-            }
-        };
-        files::write_all(&self.file, &output, stop)
+        let mut echo = lock(&self.echo);
+        let (output, is_raw) = (skip_echo(output, &mut echo.owed), echo.lines_left.is_some());
+        drop(echo);
+        // Until it is raw, ours adds the carriage returns again.
+        let kept = (0..output.len()).filter(|&at| is_raw || !output[at..].starts_with(b"\r\n"));
+        files::write_all(&self.file, &kept.map(|at| output[at]).collect::<Vec<_>>(), stop)
     }
 }

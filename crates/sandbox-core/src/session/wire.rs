@@ -77,7 +77,7 @@ pub(crate) mod kind {
     /// The command does more with its terminal than read lines from stdin, so it needs every key.
     pub(crate) const INTERACTIVE: u8 = 11;
     /// The command has ended, and its output has been sent. If its tree was signalled, that is gone.
-    /// Five little-endian 64-bit numbers follow: the wait status, wall and CPU time in microseconds,
+    /// Five little-endian 64-bit numbers follow: its system's wait status, wall and CPU time in microseconds,
     /// peak memory in KiB, and how many other processes were killed.
     pub(crate) const ENDED: u8 = 12;
     /// The command's tree can no longer be found or ended.
@@ -106,10 +106,13 @@ pub(crate) mod place {
 pub(crate) mod word {
     /// The program, and then each argument.
     pub(crate) const ARGUMENT: u8 = b'a';
-    /// Where to start, from the server's directory.
+    /// Where to start.
     pub(crate) const DIRECTORY: u8 = b'd';
     /// `NAME=VALUE`, in the place of the server's own variable, or `NAME` alone to leave that out.
     pub(crate) const VARIABLE: u8 = b'v';
+    /// The most CPU time of each of its processes, in seconds. The server has no such limit itself,
+    /// since it works for every command.
+    pub(crate) const CPU_TIME: u8 = b'c';
 }
 
 pub(crate) mod whom {

@@ -117,6 +117,8 @@ class BaseSandbox:
             raise TypeError(f"policy: expected a Policy or a path, not {type(policy).__name__}")
         if on_unlisted_host is not None and not callable(on_unlisted_host):
             raise TypeError("on_unlisted_host: expected a function of a host and a port")
+        if not isinstance(state_dir, str | os.PathLike | None):
+            raise TypeError(f"state_dir: expected a path, not {type(state_dir).__name__}")
         self.policy = (policy or Policy()).add(**keys)
         self._decide = on_unlisted_host
         self._state_dir = None if state_dir is None else os.fspath(state_dir)

@@ -5,8 +5,11 @@ mod doctor;
 mod explain;
 mod import;
 mod learn;
-#[cfg(all(test, unix))]
+// The pages describe the default build.
+#[cfg(all(test, feature = "mcp", unix))]
 mod man;
+#[cfg(all(feature = "mcp", unix))]
+mod mcp;
 mod outcome_file;
 mod policy;
 mod print;
@@ -50,6 +53,9 @@ enum Command {
     /// Run a command in a session
     #[cfg(unix)]
     Exec(Box<session::exec::Args>),
+    /// Give an agent one session, as an MCP server on stdin and stdout
+    #[cfg(all(feature = "mcp", unix))]
+    Mcp(Box<mcp::Args>),
     /// Show what each backend proves on this host, and how to mend what it does not
     Doctor(doctor::Args),
     /// Show the backend, the rules and the rendering of a policy, and run nothing
@@ -76,6 +82,8 @@ fn main() -> ExitCode {
         Command::Session(args) => session::main(args),
         #[cfg(unix)]
         Command::Exec(args) => session::exec::main(*args),
+        #[cfg(all(feature = "mcp", unix))]
+        Command::Mcp(args) => mcp::main(*args),
         Command::Doctor(args) => doctor::main(args),
         Command::Explain(args) => explain::main(*args),
         Command::Learn(args) => learn::main(*args),

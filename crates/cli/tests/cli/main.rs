@@ -18,6 +18,8 @@ mod limits;
 mod manual;
 #[cfg(target_os = "linux")]
 mod many;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod options;
 mod outcome_file;
 mod policy_files;

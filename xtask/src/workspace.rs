@@ -70,6 +70,19 @@ pub(crate) fn build_cli(profile: &str) -> Result<PathBuf> {
     build(profile, &["--package=provebox-cli", "--bin=provebox"])
 }
 
+/// Builds the CLI with its default features less `feature`. It has a target directory of its own, so
+/// that it does not replace the default build.
+pub(crate) fn build_cli_without(profile: &str, feature: &str) -> Result<PathBuf> {
+    let cli = packages()?.into_iter().find(|package| package.name == "provebox-cli");
+    let defaults = cli.and_then(|mut cli| cli.features.remove("default"));
+    let mut features = defaults.context("the CLI has no default features")?;
+    features.retain(|other| other != feature);
+    let features = format!("--features={}", features.join(","));
+    let dir = format!("--target-dir={}/without-{feature}", target_dir()?.display());
+    let cli = ["--package=provebox-cli", "--bin=provebox", "--no-default-features"];
+    build(profile, &[&cli[..], &[&features, &dir]].concat())
+}
+
 /// The project's files, relative to its root. It needs no git, so an unpacked archive works too.
 pub(crate) fn sources() -> Result<Vec<PathBuf>> {
     let skipped = [target_dir()?, root().join("target"), root().join(".git")];

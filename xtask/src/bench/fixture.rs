@@ -39,6 +39,7 @@ pub(super) struct Fixture {
     home: TempDir,
     pub(super) project: PathBuf,
     cli: Option<PathBuf>,
+    cli_without_mcp: Option<PathBuf>,
     /// A small caller of the library, and a large one.
     library: [Option<Child>; 2],
     pub(super) image: Option<EmptyImage>,
@@ -64,6 +65,7 @@ impl Fixture {
             home,
             project,
             cli: None,
+            cli_without_mcp: None,
             library: [None, None],
             image: None,
             started: BTreeMap::new(),
@@ -102,6 +104,25 @@ impl Fixture {
         let mut cli = self.command(&program);
         self.cli = Some(program);
         cli.args(args);
+        Ok(cli)
+    }
+
+    /// The default build, set up exactly as [`cli_without_mcp`](Self::cli_without_mcp) is.
+    pub(super) fn cli_with_mcp(&mut self, backend: Choice) -> Result<Command> {
+        let mut cli = self.cli(backend)?;
+        cli.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/with-mcp"));
+        Ok(cli)
+    }
+
+    /// Like [`cli`](Self::cli), from a build that has no MCP server.
+    pub(super) fn cli_without_mcp(&mut self, backend: Choice) -> Result<Command> {
+        let build = || workspace::build_cli_without("release", "mcp");
+        let program = self.cli_without_mcp.take().map_or_else(build, Ok)?;
+        let mut cli = self.command(&program);
+        self.cli_without_mcp = Some(program);
+        cli.args(self.cli(backend)?.get_args());
+        // Certificates belong to one build, and must not displace the default build's.
+        cli.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/without-mcp"));
         Ok(cli)
     }
 

@@ -108,6 +108,21 @@ pub(super) const ROWS: &[Row] = &[
         ..START
     },
     Row {
+        name: "cli-without-mcp",
+        what: "CLI, built without the MCP server",
+        measure: |f| time(f.cli_without_mcp(DEFAULT)?),
+        against: "cli-without-mcp",
+        ..START
+    },
+    Row {
+        name: "cli-with-mcp",
+        what: "CLI, built with it, as by default",
+        measure: |f| time(f.cli_with_mcp(DEFAULT)?),
+        against: "cli-without-mcp",
+        ceiling: Some(1.03),
+        ..START
+    },
+    Row {
         name: "library",
         what: "Library, default backend",
         measure: |f| f.time_library(DEFAULT),

@@ -61,6 +61,13 @@ impl Copies {
         command(self.uid, self.dir.path(), &self.dir.path().join(CLI))
     }
 
+    /// `program` as that user, in the copy of the checkout's directory `dir`.
+    pub(crate) fn in_source(&self, program: &Path, dir: &str) -> Command {
+        let mut command = command(self.uid, self.dir.path(), program);
+        command.current_dir(self.dir.path().join(SOURCE).join(dir));
+        command
+    }
+
     /// Makes `cargo test` start each test program, doc tests included, through [`run`].
     pub(crate) fn run_tests_of(&self, cargo: &mut Command) -> Result<()> {
         // JSON's array of strings is TOML's too.

@@ -10,7 +10,7 @@ use crate::workspace::cargo;
 pub(crate) fn run() -> Result<()> {
     [
         ["--package=provebox-core", "--lib", "the_published_schema_is_current"],
-        ["--package=provebox-cli", "--bins", "the_man_pages_are_current"],
+        ["--package=provebox-cli", "--lib", "the_man_pages_are_current"],
     ]
     .iter()
     .try_for_each(|test| cargo("test").args(test).env("PROVEBOX_CODEGEN", "1").run())

@@ -34,10 +34,11 @@ pub(crate) fn run() -> Result<()> {
     let workflows = sources.iter().filter(|file| file.starts_with(".github/workflows"));
     actionlint.current_dir(root()).args(workflows);
 
-    // Only tests are written in Python.
-    let mut ruff = Command::new("ruff");
-    let scripts = sources.iter().filter(|file| file.extension().is_some_and(|it| it == "py"));
-    ruff.current_dir(root()).args(["check", "--no-cache", "--select=E4,E7,E9,F,ANN"]).args(scripts);
+    let ruff = |args: &[&str]| {
+        let mut ruff = Command::new("ruff");
+        ruff.current_dir(root()).args(args).args(["--no-cache", "."]);
+        ruff
+    };
 
     let mut problems = Vec::new();
     for (name, mut check) in [
@@ -45,7 +46,8 @@ pub(crate) fn run() -> Result<()> {
         ("rustfmt of the helpers", format_helpers),
         ("shellcheck", shellcheck),
         ("actionlint", actionlint),
-        ("ruff", ruff),
+        ("ruff", ruff(&["check"])),
+        ("ruff's format", ruff(&["format", "--check"])),
         ("clippy", clippy),
         ("rustdoc", doc),
     ] {

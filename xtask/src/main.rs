@@ -13,6 +13,7 @@ mod lint;
 mod matrix;
 mod package_check;
 mod process;
+mod python;
 mod stress;
 mod test;
 mod vm;
@@ -27,6 +28,8 @@ use clap::Parser;
 enum Task {
     /// Run every test, then the escape tests
     Test(test::Args),
+    /// Build the Python package, check its types and run its tests
+    Python(python::Args),
     /// Check formatting, clippy, rustdoc, the scripts and the workflows
     Lint,
     /// Run clippy for the other platforms, and on each Cargo feature alone
@@ -53,6 +56,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test(args) => test::run(&args),
+        Task::Python(args) => python::run(&args),
         Task::Lint => lint::run(),
         Task::CrossCheck(args) => cross_check::run(&args),
         Task::EscapeTests(args) => escape_tests::run(&args),

@@ -1,5 +1,6 @@
-//! `cargo xtask package-check`: the three ways in which a stranger gets provebox.
+//! `cargo xtask package-check`: the ways in which a stranger gets provebox.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
+use crate::python::{self, Tools, only_file};
 use crate::workspace::{self, Package, cargo, copy, root, write};
 
 /// The one backend of the new crate, and what its tree must then lack.
@@ -32,7 +34,8 @@ pub(crate) fn run() -> Result<()> {
     let cli = check.unpack()?;
     check.packaged_cli(&cli)?;
     check.new_crate()?;
-    check.git_install()
+    let url = check.git_install()?;
+    check.python(&url)
 }
 
 impl Check {
@@ -95,7 +98,8 @@ tokio = {{ version = "1", features = ["macros", "rt"] }}
     }
 
     /// From a new repository of the working tree, so that uncommitted changes are checked too.
-    fn git_install(&self) -> Result<()> {
+    /// Returns its URL.
+    fn git_install(&self) -> Result<String> {
         let repository = self.away.join("repository");
         for file in workspace::sources()? {
             copy(&root().join(&file), &repository.join(&file))?;
@@ -111,7 +115,40 @@ tokio = {{ version = "1", features = ["macros", "rt"] }}
         let mut install = self.cargo("install", &self.away);
         install.args(["--quiet", "--debug", "--locked", "--git", &url, "provebox-cli", "--root"]);
         install.arg(&self.away).run()?;
-        self.try_out("git", Command::new(self.away.join("bin/provebox")).args(["run", "-c"]))
+        self.try_out("git", Command::new(self.away.join("bin/provebox")).args(["run", "-c"]))?;
+        Ok(url)
+    }
+
+    /// The wheel takes a binary that exists, as a release's does. The others build their own.
+    fn python(&self, repository: &str) -> Result<()> {
+        let tools = Tools::install()?;
+        let make = |what: &str, options: &[&str]| {
+            let (mut maturin, out) = (tools.command("maturin"), self.away.join(what));
+            maturin.arg(what).args(options).arg("--out").arg(&out);
+            maturin.env("PROVEBOX_WHEEL_BINARY", self.away.join("bin/provebox"));
+            self.settle(&mut maturin).run().and_then(|()| only_file(&out))
+        };
+        self.pip_install("wheel", make("build", &["--quiet", "--profile=dev"])?)?;
+        self.pip_install("sdist", make("sdist", &[])?)?;
+        self.pip_install("pip-git", format!("git+{repository}#subdirectory={}", python::PACKAGE))
+    }
+
+    /// Installs `source` in a new environment, and runs its binary and the README's example there.
+    fn pip_install(&self, way: &str, source: impl AsRef<OsStr>) -> Result<()> {
+        let venv = self.away.join(format!("venv-{way}"));
+        Command::new(python::INTERPRETER).args(["-m", "venv"]).arg(&venv).run()?;
+        let mut pip = Command::new(venv.join("bin/pip"));
+        pip.args(["install", "--quiet", "--no-cache-dir"]).arg(source).current_dir(&self.away);
+        self.settle(&mut pip).env("MATURIN_PEP517_ARGS", "--profile=dev").run()?;
+
+        let binary = venv.join("bin/provebox");
+        ensure!(!fs::read(&binary)?.starts_with(b"#!"), "{way}: provebox is only a script");
+        self.try_out(&format!("{way}-binary"), Command::new(binary).args(["run", "-c"]))?;
+        let readme = fs::read_to_string(root().join("README.md"))?;
+        let example = readme.split_once("```python\n").and_then(|(_, rest)| rest.split_once("```"));
+        let (example, _) = example.context("the README has no Python example")?;
+        let script = format!("{example}import sys\nbox.run(sys.argv[1], shell=True, check=True)");
+        self.try_out(way, Command::new(venv.join("bin/python")).args(["-c", &script]))
     }
 
     /// With the workspace's versions of the dependencies, so that no new release fails the check.
@@ -137,8 +174,13 @@ tokio = {{ version = "1", features = ["macros", "rt"] }}
 
     fn cargo(&self, subcommand: &str, dir: &Path) -> Command {
         let mut cargo = cargo(subcommand);
-        cargo.current_dir(dir).env("CARGO_TARGET_DIR", &self.target);
-        cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
+        self.settle(&mut cargo).current_dir(dir);
         cargo
+    }
+
+    /// Has every Cargo that `command` runs build in our directory, and no more than is needed.
+    fn settle<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("CARGO_TARGET_DIR", &self.target);
+        command.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0")
     }
 }

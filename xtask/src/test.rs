@@ -37,12 +37,9 @@ pub(crate) fn run(Args { local }: &Args) -> Result<()> {
     let diagnosis = escape_tests::examine(&cli, copies.as_ref())?;
     print!("{diagnosis}");
     skipped.extend(diagnosis.skips());
-    if skipped.is_empty() {
-        println!("Nothing was skipped.");
-    } else {
-        println!("Skipped:");
-        skipped.iter().for_each(|line| println!("  {line}"));
-    }
+    skipped.insert("the Python tests, which need Python: `cargo xtask python` runs them".into());
+    println!("Skipped:");
+    skipped.iter().for_each(|line| println!("  {line}"));
 
     let mut problems = diagnosis.problems(&local.expect);
     if !passed {

@@ -101,7 +101,7 @@ pub(crate) fn files_under(dir: &Path, skipped: &[PathBuf]) -> Result<Vec<PathBuf
         }
         if kind.is_dir() {
             files.extend(files_under(&path, skipped)?);
-        } else if kind.is_file() {
+        } else if path.is_file() {
             files.push(path);
         }
     }

@@ -20,12 +20,19 @@ from tqdm import tqdm
 
 import provebox
 
-VERDICTS = {"timeout": "time limit", "limit": "output limit", "nonzero": "crash", "blocked": "crash"}
+VERDICTS = {
+    "timeout": "time limit",
+    "limit": "output limit",
+    "nonzero": "crash",
+    "blocked": "crash",
+}
 IN_FLIGHT = 1000
 """A batch can be far larger than what Ray should hold at once."""
 
 
-def grade(name: str, source: bytes, given: bytes, expected: bytes, seconds: float) -> tuple[str, str]:
+def grade(
+    name: str, source: bytes, given: bytes, expected: bytes, seconds: float
+) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "main.py").write_bytes(source)
         box = provebox.Sandbox(profile="hermetic", workspace=directory, read=directory)

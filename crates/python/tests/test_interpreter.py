@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 
-
 def python(backend, workspace, source):
-    start = f"import os, provebox, sys, threading, time\nbox = provebox.Sandbox(backend={backend!r})"
+    start = (
+        f"import os, provebox, sys, threading, time\nbox = provebox.Sandbox(backend={backend!r})"
+    )
     return subprocess.Popen(
         [sys.executable, "-W", "ignore::DeprecationWarning", "-c", f"{start}\n{source}"],
         cwd=workspace,

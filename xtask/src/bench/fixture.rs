@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::docker::EmptyImage;
 use crate::process::Run;
+use crate::python::Tools;
 use crate::workspace;
 
 /// Landlock's cost follows the number of entries beside a hidden path.
@@ -40,8 +41,8 @@ pub(super) struct Fixture {
     pub(super) project: PathBuf,
     cli: Option<PathBuf>,
     cli_without_mcp: Option<PathBuf>,
-    /// A small caller of the library, and a large one.
-    library: [Option<Child>; 2],
+    /// A small caller of the library, a large one, and Python.
+    library: [Option<Child>; 3],
     pub(super) image: Option<EmptyImage>,
     /// What is running in the background, and the command that ends each.
     pub(super) started: BTreeMap<&'static str, Command>,
@@ -66,7 +67,7 @@ impl Fixture {
             project,
             cli: None,
             cli_without_mcp: None,
-            library: [None, None],
+            library: [None, None, None],
             image: None,
             started: BTreeMap::new(),
         };
@@ -185,8 +186,34 @@ impl Fixture {
     }
 
     fn ask_library(&mut self, is_large: bool, request: &str) -> Result<f64> {
-        let slot = usize::from(is_large);
-        let worker = self.library[slot].take().map_or_else(|| self.start_library(is_large), Ok)?;
+        self.ask(usize::from(is_large), |fixture| fixture.start_library(is_large), request)
+    }
+
+    /// The milliseconds that a long-lived Python takes for one of the ways in `python.py`.
+    pub(super) fn time_python(&mut self, way: &str) -> Result<f64> {
+        self.ask(2, Fixture::start_python, way)
+    }
+
+    fn start_python(&self) -> Result<Child> {
+        let (tools, bwrap) = (Tools::install()?, self.bwrap());
+        tools.install_package("release", &workspace::build_cli("release")?)?;
+        let mut python = self.command(tools.program("python"));
+        python
+            .args(["-c", include_str!("python.py")])
+            .arg(bwrap.get_program())
+            .args(bwrap.get_args());
+        python.envs(std::env::var_os("PYTHONPATH").map(|path| ("PYTHONPATH", path)));
+        python.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/python"));
+        python.stdin(Stdio::piped()).stdout(Stdio::piped()).start()
+    }
+
+    fn ask(
+        &mut self,
+        slot: usize,
+        start: impl FnOnce(&Self) -> Result<Child>,
+        request: &str,
+    ) -> Result<f64> {
+        let worker = self.library[slot].take().map_or_else(|| start(self), Ok)?;
         let Child { stdin: Some(requests), stdout: Some(answers), .. } =
             self.library[slot].insert(worker)
         else {

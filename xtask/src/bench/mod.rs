@@ -12,7 +12,8 @@ mod work;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use crate::process::conclude;
+use crate::process::{Run, conclude};
+use crate::python::Tools;
 use fixture::Fixture;
 use rows::{ROWS, Row};
 
@@ -42,8 +43,10 @@ pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
         names.extend(names.contains(&row.name).then_some(row.against));
     }
     let can_run = |row: &&Row| {
-        let missing = row.needs.filter(|program| work::find(program).is_none());
-        missing.inspect(|program| println!("SKIP {}: {program} is not on PATH", row.name)).is_none()
+        let missing = row.needs.filter(|program| !is_installed(program));
+        missing
+            .inspect(|program| println!("SKIP {}: {program} is not installed", row.name))
+            .is_none()
     };
     let rows: Vec<&Row> =
         ROWS.iter().filter(|row| names.contains(&row.name)).filter(can_run).collect();
@@ -76,6 +79,13 @@ pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
         )?;
     }
     conclude("the benchmark", &over)
+}
+
+fn is_installed(name: &str) -> bool {
+    let Some(package) = name.strip_suffix(".py") else { return work::find(name).is_some() };
+    let script = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
+    let find = |tools: Tools| tools.command("python").args(["-c", script, package]).run();
+    Tools::install().and_then(find).is_ok()
 }
 
 /// The Markdown table, and the rows that are over their ceilings.

@@ -18,7 +18,7 @@ pub(super) struct Row {
     pub(super) ceiling: Option<f64>,
     /// Whether it runs only every tenth round.
     pub(super) slow: bool,
-    /// A program without which it is skipped.
+    /// A program without which it is skipped, or with `.py` a Python package.
     pub(super) needs: Option<&'static str>,
 }
 
@@ -180,6 +180,51 @@ pub(super) const ROWS: &[Row] = &[
         measure: |f| f.time_opening(DEFAULT),
         against: "library",
         ceiling: Some(1.5),
+        ..START
+    },
+    Row {
+        name: "python-bare",
+        what: "Python, `subprocess.run`",
+        measure: |f| f.time_python("bare"),
+        ..START
+    },
+    Row {
+        name: "python-bwrap",
+        what: "Python, `subprocess.run` of bubblewrap",
+        measure: |f| f.time_python("bwrap"),
+        ..START
+    },
+    Row {
+        name: "python-session",
+        what: "Python, `Session.run`",
+        measure: |f| f.time_python("session"),
+        against: "python-bare",
+        ceiling: Some(1.5),
+        ..START
+    },
+    Row {
+        name: "python-run",
+        what: "Python, `Sandbox.run`",
+        measure: |f| f.time_python("run"),
+        against: "python-bwrap",
+        ceiling: Some(0.7),
+        ..START
+    },
+    Row {
+        name: "python-sandlock",
+        what: "Python, sandlock's package",
+        measure: |f| f.time_python("sandlock"),
+        against: "python-bwrap",
+        needs: Some("sandlock.py"),
+        ..START
+    },
+    Row {
+        name: "python-zerobox",
+        what: "Python, zerobox's package",
+        measure: |f| f.time_python("zerobox"),
+        against: "python-bwrap",
+        needs: Some("zerobox.py"),
+        slow: true,
         ..START
     },
     Row {

@@ -61,7 +61,7 @@ class Run:
                     options[name] = DEVNULL if name == "stdin" else CAPTURE
                 elif name in options:
                     reader, writer = os.pipe()
-                    ends = open(reader, "rb"), open(writer, "wb")  # noqa: SIM115
+                    ends: tuple[BinaryIO, BinaryIO] = open(reader, "rb"), open(writer, "wb")
                     self.pipes[name] = ours.enter_context(ends[name == "stdin"])
                     options[name] = theirs.enter_context(ends[name != "stdin"]).fileno()
             self.child = runner.command(self.args).spawn(options)
@@ -167,7 +167,7 @@ def as_bytes(name: str, content: str | bytes) -> bytes:
 
 
 def _words(args: Args, shell: bool) -> tuple[Word, ...]:
-    if isinstance(args, str | bytes | os.PathLike):
+    if isinstance(args, (str, bytes, os.PathLike)):
         return ("/bin/sh", "-c", args) if shell else (args,)
     if shell or not isinstance(args, Sequence):
         raise TypeError("args: give a list of words, or with shell=True one string")

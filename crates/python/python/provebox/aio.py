@@ -17,7 +17,7 @@ import json
 import os
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar, overload
 
 from . import _native, _results
 from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes
@@ -59,20 +59,18 @@ class Process(BaseProcess[Output]):
     stderr: asyncio.StreamReader | None = None
 
     async def _connect(self) -> Self:
-        loop = asyncio.get_running_loop()
-        self._transports: list[asyncio.BaseTransport] = []
-        for name, pipe in self._run.pipes.items():
-            reader = asyncio.StreamReader()
-            protocol = asyncio.StreamReaderProtocol(reader)
-            if name == "stdin":
-                writing, _ = await loop.connect_write_pipe(lambda it=protocol: it, pipe)  # type: ignore[misc]
-                self.stdin = asyncio.StreamWriter(writing, protocol, None, loop)
-                self._transports.append(writing)
-            else:
-                reading, _ = await loop.connect_read_pipe(lambda it=protocol: it, pipe)  # type: ignore[misc]
-                setattr(self, name, reader)
-                self._transports.append(reading)
+        self._transports = [await self._open(*pipe) for pipe in self._run.pipes.items()]
         return self
+
+    async def _open(self, name: str, pipe: BinaryIO) -> asyncio.BaseTransport:
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+        protocol = asyncio.StreamReaderProtocol(reader)
+        if name != "stdin":
+            setattr(self, name, reader)
+            return (await loop.connect_read_pipe(lambda: protocol, pipe))[0]
+        transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
+        self.stdin = asyncio.StreamWriter(transport, protocol, None, loop)
+        return transport
 
     async def wait(self) -> Outcome[Output]:
         """Waits for the outcome. If this is cancelled, the command goes on."""

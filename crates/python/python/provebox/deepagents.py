@@ -1,7 +1,7 @@
 """A sandbox backend for LangChain's deepagents.
 
-    with provebox.Sandbox(workspace=".", timeout=600).session() as session:
-        agent = create_deep_agent(model, backend=ProveboxSandbox(session))
+with provebox.Sandbox(workspace=".", timeout=600).session() as session:
+    agent = create_deep_agent(model, backend=ProveboxSandbox(session))
 """
 
 from __future__ import annotations

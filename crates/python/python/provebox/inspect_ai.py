@@ -1,7 +1,7 @@
 """A sandbox provider for Inspect. Each sample gets a session, in a new directory.
 
-    Task(dataset=..., solver=..., sandbox="provebox")
-    Task(dataset=..., solver=..., sandbox=("provebox", "policy.toml"))
+Task(dataset=..., solver=..., sandbox="provebox")
+Task(dataset=..., solver=..., sandbox=("provebox", "policy.toml"))
 """
 
 from __future__ import annotations

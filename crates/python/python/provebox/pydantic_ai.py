@@ -1,8 +1,8 @@
 """A workspace for Pydantic AI.
 
-    workspace = ProveboxWorkspace(provebox.aio.Sandbox(workspace="."))
-    result = await agent.run("Make the tests pass.", workspace=workspace)
-    await workspace.destroy()
+workspace = ProveboxWorkspace(provebox.aio.Sandbox(workspace="."))
+result = await agent.run("Make the tests pass.", workspace=workspace)
+await workspace.destroy()
 """
 
 from __future__ import annotations

@@ -53,7 +53,10 @@ show("directory", lambda: opened("d", os.O_WRONLY))
 show("slash", lambda: opened("d/", WRITE))
 show("long name", lambda: opened("n" * 256, WRITE))
 show("odd name", lambda: opened("a\nb \udcff (deleted)", WRITE))
-show("symlink", lambda: (os.symlink("d/e", "l"), os.symlink("new", "dangling"), os.symlink("loop", "loop")))
+show(
+    "symlink",
+    lambda: (os.symlink("d/e", "l"), os.symlink("new", "dangling"), os.symlink("loop", "loop")),
+)
 show("through a link", lambda: (opened("l/../g", WRITE), sorted(os.listdir("d"))))
 show("dangling", lambda: (opened("dangling", WRITE), os.path.exists("new")))
 show("nofollow", lambda: opened("dangling", WRITE | os.O_NOFOLLOW))
@@ -83,7 +86,9 @@ show("xattr", lambda: (os.setxattr("f", "user.a", b"1"), os.getxattr("f", "user.
 show("xattr again", lambda: os.setxattr(fd, "user.a", b"", os.XATTR_CREATE))
 show("no xattr", lambda: (os.removexattr("f", "user.a"), os.listxattr("f")))
 show("link", lambda: (os.link("f", "d/e/f"), os.stat("f").st_nlink))
-show("link a link", lambda: (os.link("loop", "d/loop", follow_symlinks=False), os.readlink("d/loop")))
+show(
+    "link a link", lambda: (os.link("loop", "d/loop", follow_symlinks=False), os.readlink("d/loop"))
+)
 show("link onto", lambda: os.link("f", "new"))
 show("rename", lambda: (os.rename("d/e/", "e/"), os.rename("new", "e/f"), os.listdir("e")))
 show("rename missing", lambda: os.rename("nothing", "x"))

@@ -1,0 +1,101 @@
+//! `cargo xtask python`
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::as_user::Copies;
+use crate::escape_tests::Local;
+use crate::process::{Run, conclude};
+use crate::workspace::{self, root};
+
+pub(crate) const PACKAGE: &str = "crates/python";
+/// Every user can run it, unlike a version manager's.
+pub(crate) const INTERPRETER: &str = "/usr/bin/python3";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    local: Local,
+    /// Options for pytest
+    #[arg(last = true)]
+    pytest: Vec<String>,
+}
+
+/// A virtual environment with the pinned tools and frameworks. It is kept from run to run.
+pub(crate) struct Tools(PathBuf);
+
+pub(crate) fn run(Args { local, pytest }: &Args) -> Result<()> {
+    let (tools, cli) = (Tools::install()?, workspace::build_cli("dev")?);
+    tools.install_package("dev", &cli)?;
+
+    let mut mypy = tools.command("mypy");
+    mypy.arg("--cache-dir").arg(workspace::target_dir()?.join("mypy"));
+    let (mut stubs, away) = (tools.command("stubtest"), tempfile::tempdir()?);
+    stubs.arg("provebox._native").current_dir(&away);
+    let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
+    let mut tests = match &copies {
+        Some(copies) => copies.in_source(&tools.0.join("bin/pytest"), PACKAGE),
+        None => tools.command("pytest"),
+    };
+    tests.args(pytest).env("PROVEBOX_EXPECT", local.expect.join(","));
+    tests.env("PYTHONDONTWRITEBYTECODE", "1");
+
+    let failure = |mut check: Command| check.run().err().map(|error| error.to_string());
+    let problems: Vec<_> = [mypy, stubs, tests].into_iter().filter_map(failure).collect();
+    conclude("the checks of the Python package", &problems)
+}
+
+impl Tools {
+    pub(crate) fn install() -> Result<Self> {
+        // Outside the checkout, which the user of `--uid` may not reach.
+        let own = String::from_utf8(Command::new("id").arg("-u").read()?)?;
+        let tools = Tools(format!("/var/tmp/provebox-python-{}", own.trim()).into());
+        let (wanted, installed) =
+            (root().join(PACKAGE).join("tests/requirements.txt"), tools.0.join("requirements.txt"));
+        if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+            Command::new(INTERPRETER).args(["-m", "venv", "--clear"]).arg(&tools.0).run()?;
+            tools.command("pip").args(["install", "--quiet", "uv"]).run()?;
+            tools.add(&[
+                "--compile-bytecode".as_ref(),
+                "--requirement".as_ref(),
+                wanted.as_ref(),
+            ])?;
+            workspace::copy(&wanted, &installed)?;
+        }
+        Ok(tools)
+    }
+
+    /// Builds the wheel, with `cli` in it, and installs that.
+    pub(crate) fn install_package(&self, profile: &str, cli: &Path) -> Result<()> {
+        let (mut maturin, out) = (self.command("maturin"), tempfile::tempdir()?);
+        maturin
+            .args(["build", "--quiet", "--locked", "--profile", profile, "--out"])
+            .arg(out.path());
+        maturin.env("PROVEBOX_WHEEL_BINARY", cli).run()?;
+        self.add(&["--reinstall".as_ref(), only_file(out.path())?.as_ref()])
+    }
+
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.0.join("bin").join(name)
+    }
+
+    /// One of its programs, in the package's directory.
+    pub(crate) fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(self.program(name));
+        command.current_dir(root().join(PACKAGE)).env("VIRTUAL_ENV", &self.0);
+        command
+    }
+
+    fn add(&self, what: &[&OsStr]) -> Result<()> {
+        let options = ["pip", "install", "--quiet", "--no-deps", "--link-mode=copy"];
+        self.command("uv").args(options).args(what).run()
+    }
+}
+
+pub(crate) fn only_file(dir: &Path) -> Result<PathBuf> {
+    Ok(fs::read_dir(dir)?.next().context("nothing was built")??.path())
+}

@@ -15,6 +15,8 @@ use crate::workspace::{self, root};
 pub(crate) const PACKAGE: &str = "crates/python";
 /// Every user can run it, unlike a version manager's.
 pub(crate) const INTERPRETER: &str = "/usr/bin/python3";
+/// The last release that LangChain's suite agrees with.
+const OLDER_DEEPAGENTS: &str = "deepagents==0.6.12";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,15 +39,21 @@ pub(crate) fn run(Args { local, pytest }: &Args) -> Result<()> {
     let (mut stubs, away) = (tools.command("stubtest"), tempfile::tempdir()?);
     stubs.arg("provebox._native").current_dir(&away);
     let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
-    let mut tests = match &copies {
-        Some(copies) => copies.in_source(&tools.0.join("bin/pytest"), PACKAGE),
-        None => tools.command("pytest"),
-    };
-    tests.args(pytest).env("PROVEBOX_EXPECT", local.expect.join(","));
-    tests.env("PYTHONDONTWRITEBYTECODE", "1");
+    let [mut tests, mut older] = [(); 2].map(|()| {
+        let mut tests = match &copies {
+            Some(copies) => copies.in_source(&tools.program("pytest"), PACKAGE),
+            None => tools.command("pytest"),
+        };
+        tests.env("PROVEBOX_EXPECT", local.expect.join(",")).env("PYTHONDONTWRITEBYTECODE", "1");
+        tests
+    });
+    tests.args(pytest);
+    let beside = tools.0.join("older");
+    tools.add(&["--target".as_ref(), beside.as_ref(), OLDER_DEEPAGENTS.as_ref()])?;
+    older.args(["-q", "tests/test_deepagents.py"]).env("PYTHONPATH", beside);
 
     let failure = |mut check: Command| check.run().err().map(|error| error.to_string());
-    let problems: Vec<_> = [mypy, stubs, tests].into_iter().filter_map(failure).collect();
+    let problems: Vec<_> = [mypy, stubs, tests, older].into_iter().filter_map(failure).collect();
     conclude("the checks of the Python package", &problems)
 }
 

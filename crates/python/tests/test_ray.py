@@ -103,7 +103,8 @@ def main(workspace):
     node = {"num_cpus": 1, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as directory:
-        head = {**node, "include_dashboard": False, "temp_dir": directory}
+        os.environ["RAY_TMPDIR"] = directory
+        head = {**node, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             cluster.add_node(**node)

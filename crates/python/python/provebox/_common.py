@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from signal import SIGKILL
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import TYPE_CHECKING, Any, BinaryIO, Final, Generic, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Final, Generic, Literal, cast
 
 from . import _native, _results
 from ._errors import Error
@@ -171,7 +171,7 @@ def _words(args: Args, shell: bool) -> tuple[Word, ...]:
         return ("/bin/sh", "-c", args) if shell else (args,)
     if shell or not isinstance(args, Sequence):
         raise TypeError("args: give a list of words, or with shell=True one string")
-    return tuple(args)
+    return tuple(cast("Sequence[Word]", args))
 
 
 def _descriptor(name: str, stream: Any) -> int | None:

@@ -101,8 +101,8 @@ class ProveboxWorkspace:
         await (await self._session()).create_dir(path, parents=True)
 
     async def remove(self, path: str) -> None:
-        session, whole = await self._session(), Path(os.path.normpath(path))
-        if session.cwd.is_relative_to(Path(os.path.realpath(whole.parent), whole.name)):
+        session, (parent, name) = await self._session(), os.path.split(path.rstrip("/"))
+        if session.cwd.is_relative_to(os.path.normpath(Path(await self.realpath(parent), name))):
             raise ValueError(f"{path} is the working directory, or holds it")
         try:
             await session.remove(path)
@@ -111,6 +111,21 @@ class ProveboxWorkspace:
                 raise
             if not (outcome := await session.run(["rm", "-rf", "--", path], text=True)).success:
                 raise PermissionError(errno.EACCES, outcome.stderr.strip(), path) from None
+
+    async def realpath(self, path: str) -> str:
+        session = await self._session()
+        whole, rest, links = Path("/"), list(reversed(Path("/", path).parts[1:])), 0
+        while rest:
+            whole = Path(os.path.normpath(whole / rest.pop()))
+            link = await session.run(["readlink", "-n", whole])
+            if link.success:
+                if (links := links + 1) > 40:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+                whole = whole.parent
+                rest += reversed(Path(os.fsdecode(link.stdout)).parts)
+            elif link.status != "nonzero":
+                raise WorkspaceUnavailableError(str(link))
+        return str(whole)
 
     async def exists(self, path: str) -> bool:
         try:

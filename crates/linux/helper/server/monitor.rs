@@ -1,10 +1,12 @@
 //! The parent of one command. It adopts that command's orphans, so a timeout finds those and nobody
 //! else's, and it stays for as long as any of them does.
 
+use core::cell::Cell;
+
 use crate::rt::{Result, Strings};
 use crate::say;
 use crate::start::{Started, start};
-use crate::sys::{self, EAGAIN, EINVAL, Fd, Modes, POLLIN, SIGKILL, STDOUT, Watch};
+use crate::sys::{self, CLONE_VM, EAGAIN, EINVAL, Fd, Modes, POLLIN, SIGKILL, STDOUT, Watch};
 use crate::tree::signal_all;
 use crate::wire::{HEADER, Header, MAX_REQUEST, kind, stream, whom};
 
@@ -20,6 +22,8 @@ struct Monitor<'a> {
     is_doomed: bool,
     /// The modes that the terminal began with, until the command needs every key.
     first_modes: Option<Modes>,
+    /// When we last looked for a reader of it.
+    last_look: u64,
 }
 
 /// Runs the command that comes on `socket`. After an error some of its tree may be left.
@@ -37,7 +41,8 @@ pub fn run(socket: &Fd, exits: &Fd, environment: Strings) -> Result<()> {
         }
     };
     say(kind::STARTED, 0, command, 0);
-    let mut monitor = Monitor { command, socket, exits, run, is_doomed: false, first_modes };
+    let mut monitor =
+        Monitor { command, socket, exits, run, is_doomed: false, first_modes, last_look: began };
     // Whatever stops us early, be it the server's end or an error, the tree ends.
     monitor.attend(began).or_else(|error| monitor.run.tree.end().and(Err(error)))
 }
@@ -97,14 +102,17 @@ impl Monitor<'_> {
     }
 
     /// Whether the command has changed its terminal's modes or foreground, or is waiting for keys that
-    /// it would not get. A reader holds a lock, which fails even an empty read of ours.
-    fn is_interactive(&self, first: Modes) -> bool {
+    /// it would not get.
+    fn is_interactive(&mut self, first: Modes) -> bool {
         let (tree, master) = (&self.run.tree, self.run.outlets[2].fd());
-        master.zip(tree.terminal.as_ref()).is_some_and(|(master, probe)| {
-            sys::modes(master.raw()) != Ok(first)
-                || sys::foreground(master).is_ok_and(|group| group != tree.command)
-                || !self.run.gets_lines && sys::read(probe.raw(), &mut []) == Err(EAGAIN)
-        })
+        let Some((master, probe)) = master.zip(tree.terminal.as_ref()) else { return false };
+        let is_due = !self.run.gets_lines && sys::now() >= self.last_look + TICK;
+        if is_due {
+            self.last_look = sys::now();
+        }
+        sys::modes(master.raw()) != Ok(first)
+            || sys::foreground(master).is_ok_and(|group| group != tree.command)
+            || is_due && has_reader(probe)
     }
 
     fn obey(&mut self) -> Result<()> {
@@ -166,4 +174,15 @@ impl Monitor<'_> {
         }
         if ordered != 0 { self.obey() } else { Ok(()) }
     }
+}
+
+/// A process that waits to read a terminal holds a lock, which fails even an empty read of another's.
+/// It is our controlling terminal and we are in its background, so a child in a new session must try.
+fn has_reader(probe: &Fd) -> bool {
+    let found = Cell::new(false);
+    let look = || {
+        found.set(sys::new_session().and_then(|_| sys::read(probe.raw(), &mut [])) == Err(EAGAIN))
+    };
+    let _ = sys::vfork(CLONE_VM, &look).and_then(|child| sys::wait(Some(child), 0));
+    found.get()
 }

@@ -22,6 +22,9 @@ const OLDER_DEEPAGENTS: &str = "deepagents==0.6.12";
 pub(crate) struct Args {
     #[command(flatten)]
     local: Local,
+    /// Only install the tools, which `package-check` uses too
+    #[arg(long)]
+    install: bool,
     /// Options for pytest
     #[arg(last = true)]
     pytest: Vec<String>,
@@ -30,8 +33,12 @@ pub(crate) struct Args {
 /// A virtual environment with the pinned tools and frameworks. It is kept from run to run.
 pub(crate) struct Tools(PathBuf);
 
-pub(crate) fn run(Args { local, pytest }: &Args) -> Result<()> {
-    let (tools, cli) = (Tools::install()?, workspace::build_cli("dev")?);
+pub(crate) fn run(Args { local, install, pytest }: &Args) -> Result<()> {
+    let tools = Tools::install()?;
+    if *install {
+        return Ok(());
+    }
+    let cli = workspace::build_cli("dev")?;
     tools.install_package("dev", &cli)?;
 
     let mut mypy = tools.command("mypy");

@@ -130,7 +130,10 @@ impl<'a> View<'a> {
             ("/dev/pts", Item::Terminals, Rights::Device),
             (temp, Item::Temp, Rights::Write),
         ];
-        for (dir, item, rights) in own {
+        // Only a session's plan has a rule for it.
+        let var_tmp = ("/var/tmp", Item::Temp, Rights::Write);
+        let has_var_tmp = is_private(var_tmp.0) && !hides_beneath(plan, var_tmp.0);
+        for (dir, item, rights) in own.into_iter().chain(has_var_tmp.then_some(var_tmp)) {
             let (dir, rule) = (Path::new(dir), plan.rule_for(dir));
             // Reading `/dev` takes nothing away; any other rule of the user's replaces ours.
             let only_reads_dev = rule.access == Access::Read && rule.path != dir;

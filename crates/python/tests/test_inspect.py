@@ -37,6 +37,7 @@ EVALUATION = """
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.solver import solver
+from inspect_ai.tool import text_editor
 from inspect_ai.util import sandbox
 
 @solver
@@ -45,6 +46,10 @@ def attempt():
         script = 'cat given; pwd; mkdir -p a/b; chmod 0 a; echo x > "$0/outside"'
         result = await sandbox().exec(["sh", "-c", script, os.getcwd()])
         print(result.stdout, "[sandbox: " in result.stderr)
+        if "unshare" in open("policy.toml").read():
+            # Inspect installs the program behind this tool in /var/tmp.
+            given = result.stdout.splitlines()[1] + "/given"
+            assert "a file" in await text_editor()(command="view", path=given)
         return state
     return solve
 

@@ -1,4 +1,5 @@
 //! One sandbox, many commands.
+#![cfg_attr(not(target_os = "linux"), allow(unused_imports, reason = "some tests need Linux"))]
 
 use std::time::Duration;
 
@@ -27,6 +28,24 @@ fn temp_files_last_and_are_the_sessions_own() {
         says(&one, r#"echo kept >"$TMPDIR/note""#);
         assert_eq!(says(&one, r#"cat "$TMPDIR/note""#), "kept\n");
         assert_eq!(says(&other, r#"cat "$TMPDIR/note" || echo none"#), "none\n");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_mounts_tmp_and_var_tmp_are_its_own() {
+    for backend in backends_with(&[Control::HideInWrite]) {
+        let lab = Lab::default();
+        let (host, name) = (lab.file("out/host", "host"), lab.root.with_extension("note"));
+        let name = name.file_name().unwrap().to_str().unwrap();
+        let session = backend.session(lab.policy());
+        says(&session, &format!("echo one >/tmp/{name}; echo two >/var/tmp/{name}"));
+        assert_eq!(says(&session, &format!("cat /tmp/{name} /var/tmp/{name}")), "one\ntwo\n");
+        assert!(
+            ["/tmp", "/var/tmp"].iter().all(|dir| !std::path::Path::new(dir).join(name).exists())
+        );
+        assert!(session.read(&host).is_err());
+        assert_eq!(backend.session(lab.policy().read(&lab.out)).read(&host).unwrap(), b"host");
     }
 }
 

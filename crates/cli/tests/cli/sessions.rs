@@ -1,4 +1,5 @@
 //! `provebox session` and `provebox exec`.
+#![cfg_attr(not(target_os = "linux"), allow(unused_imports, reason = "some tests need Linux"))]
 
 use std::fs::{self, File};
 use std::io::{IoSlice, Read};
@@ -279,7 +280,7 @@ fn the_hosts_git_runs_nothing_after_any_command() {
     }
     for backend in backends_with(&[Control::Protect]) {
         let lab = lab();
-        let name = start(&lab, backend, &[]);
+        let name = start(&lab, backend, &["--read", "../home"]);
         for plant in &plants {
             // Docker cannot guard a file that the host has replaced, and ends the session.
             if !backend.is_container() {

@@ -69,6 +69,11 @@ pub(crate) fn resolve_unchecked(
     if command.is_session {
         let servers = session::directory(host.state_dir.as_deref(), session::SERVERS)?;
         draft.add(Verb::Read, Origin::Program, real_path(&servers));
+        // Where it is a link to `/tmp`, it is private already.
+        let var_tmp = real_path("/var/tmp".as_ref());
+        if var_tmp.kind == FileKind::Directory && var_tmp.links.is_empty() {
+            draft.add(Verb::Hide, Origin::System, var_tmp);
+        }
     }
     let git = draft.add_git_guards(host, &cwd, profile.is_open())?;
     let more_credentials = draft.add_more_credentials(host, home_path, &cwd);

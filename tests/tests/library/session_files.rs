@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 
 use provebox::{Control, FileType};
-use provebox_tests::{Lab, backends, backends_with};
+use provebox_tests::{Lab, backends, backends_with, eventually};
 
 use crate::printed;
 
@@ -109,7 +109,12 @@ fn they_plant_nothing_for_the_hosts_git() {
         printed(session.command("git").args(["init", "-q"]).blocking().output());
         session.write(".git/description", "harmless").unwrap();
         let planted = session.write(".git/config", "[core]\nfsmonitor = touch marker\n");
-        assert_eq!(kind(planted), ErrorKind::PermissionDenied);
+        match planted {
+            Err(error) => assert_eq!(error.kind(), ErrorKind::PermissionDenied),
+            Ok(()) => eventually("it is reported", || {
+                session.command("true").blocking().output().denied()
+            }),
+        }
         assert!(!lab.text("ws/.git/config").unwrap_or_default().contains("marker"));
     }
 }

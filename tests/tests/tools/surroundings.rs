@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use provebox::{Control, Policy};
-use provebox_tests::{Lab, backends_and_sessions, skip};
+use provebox_tests::{Backend, Lab, backends_and_sessions, skip};
 
 use crate::{PATH, have, policy, prints, test_name};
 
@@ -44,6 +44,11 @@ fn with_mounts(script: &str) -> Option<PathBuf> {
         let nowhere = format!("unix://{}/no-engine-sees-these-mounts", lab.root.display());
         again.env("DOCKER_HOST", nowhere).env_remove("PROVEBOX_EXPECT");
     })
+}
+
+/// The lab stands for a part of the host, and a session does not see the host's `/var/tmp` unasked.
+fn seeing_the_lab(backend: &Backend, policy: Policy) -> Policy {
+    if backend.in_session { policy.read("/var/tmp") } else { policy }
 }
 
 /// Under `--uid`, this user has no entry on the host.
@@ -114,9 +119,16 @@ fn a_home_behind_a_link() {
     for backend in backends_and_sessions() {
         let script = r#"cd && cd ~/project && echo made >new && cat file new
             cat ~/.ssh/key ../.ssh/key; echo >../new; [ ! -e ../new ]"#;
-        prints(&backend.sh(Policy::workspace("~/project"), script), "seen made");
+        prints(
+            &backend.sh(seeing_the_lab(backend, Policy::workspace("~/project")), script),
+            "seen made",
+        );
         std::fs::remove_file(root.join("home/project/new")).unwrap();
-        prints(&backend.sh(Policy::workspace(root.join("ws")), "cd && echo home"), "home");
+        prints(
+            &backend
+                .sh(seeing_the_lab(backend, Policy::workspace(root.join("ws"))), "cd && echo home"),
+            "home",
+        );
     }
 }
 
@@ -136,7 +148,10 @@ fn resolver_files_behind_links() {
             let policy =
                 Policy::workspace(root.join("ws")).extends(profile).unwrap().env("PATH", PATH);
             let script = "cat /etc/resolv.conf; echo $(getent hosts linked.example)";
-            prints(&backend.sh(policy, script), "nameserver 127.0.0.53\n127.0.0.9 linked.example");
+            prints(
+                &backend.sh(seeing_the_lab(backend, policy), script),
+                "nameserver 127.0.0.53\n127.0.0.9 linked.example",
+            );
         }
     }
 }
@@ -162,7 +177,10 @@ fn odd_mounts_beneath_a_read_only_tree() {
     let outcome = std::panic::catch_unwind(|| {
         for backend in backends_and_sessions() {
             let policy = Policy::workspace(root.join("ws")).env("PATH", PATH);
-            prints(backend.sh(policy, script).arg(root.join("out")), "7\nchanged");
+            prints(
+                backend.sh(seeing_the_lab(backend, policy), script).arg(root.join("out")),
+                "7\nchanged",
+            );
             let changed =
                 Command::new("grep").args(["-rl", "changed"]).arg(root.join("out")).output();
             assert_eq!(changed.unwrap().stdout.escape_ascii().to_string(), "");

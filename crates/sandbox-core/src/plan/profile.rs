@@ -90,6 +90,14 @@ pub(super) fn fixed(is_open: bool, macos: bool) -> Vec<Entry> {
         .collect()
 }
 
+/// The rule that keeps the host's `/var/tmp` from a session. Where that is a link, it leads to `/tmp`
+/// or this is a Mac.
+pub(super) fn var_tmp() -> Option<Entry> {
+    let Real { path, kind, links, .. } = real_path("/var/tmp".as_ref());
+    (kind == FileKind::Directory && links.is_empty())
+        .then(|| Entry::new(Verb::Hide, Origin::System, path, kind))
+}
+
 /// What a profile that reads only what is declared reads all the same.
 pub(super) fn runtime() -> impl Iterator<Item = Real> {
     let etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();

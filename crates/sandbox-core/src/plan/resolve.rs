@@ -69,11 +69,7 @@ pub(crate) fn resolve_unchecked(
     if command.is_session {
         let servers = session::directory(host.state_dir.as_deref(), session::SERVERS)?;
         draft.add(Verb::Read, Origin::Program, real_path(&servers));
-        // Where it is a link to `/tmp`, it is private already.
-        let var_tmp = real_path("/var/tmp".as_ref());
-        if var_tmp.kind == FileKind::Directory && var_tmp.links.is_empty() {
-            draft.add(Verb::Hide, Origin::System, var_tmp);
-        }
+        draft.more_temp = profile::var_tmp();
     }
     let git = draft.add_git_guards(host, &cwd, profile.is_open())?;
     let more_credentials = draft.add_more_credentials(host, home_path, &cwd);
@@ -177,6 +173,8 @@ pub(super) struct Wish {
 /// What has been gathered for a plan.
 #[derive(Default)]
 pub(super) struct Draft {
+    /// What a session has of its own, beside `/tmp`.
+    more_temp: Option<Entry>,
     profile: Profile,
     pub(super) wishes: Vec<Wish>,
     missing: Vec<PathBuf>,
@@ -260,6 +258,7 @@ impl Draft {
     /// leads to a guard.
     pub(super) fn rules(&self, keep: impl Fn(&Wish) -> bool) -> Vec<Rule> {
         let mut entries = profile::fixed(self.profile.is_open(), cfg!(target_os = "macos"));
+        entries.extend(self.more_temp.clone());
         for Wish { verb, origin, real, file, distance } in self.wishes.iter().filter(|w| keep(w)) {
             let entry = |verb, path: &Path, kind| Entry {
                 file: file.clone(),

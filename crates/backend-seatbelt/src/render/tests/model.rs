@@ -20,6 +20,7 @@ enum Term {
 /// What an operation is applied to.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Object<'a> {
+    #[cfg_attr(windows, expect(dead_code, reason = "only the tests of sessions use it"))]
     Nothing,
     File(&'a Path),
     Service(&'a str),

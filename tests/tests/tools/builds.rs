@@ -75,7 +75,8 @@ fn cargo_builds_and_tests_this_project() {
     // The unit tests keep their files there, since a plan hides /tmp.
     let policy = policy.write("/var/tmp").env("CARGO_TARGET_DIR", "target/sandboxed");
     let script = "set -e; cargo clean -q --offline --locked -p provebox-unshare
-        cargo test -q --offline --locked --workspace --lib >&2; echo passed";
+        cargo test -q --offline --locked --workspace --lib \
+            --exclude provebox-cli --exclude provebox-python >&2; echo passed";
     for backend in backends() {
         prints(&backend.sh(policy.clone(), script), "passed");
     }

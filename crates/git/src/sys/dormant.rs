@@ -120,9 +120,10 @@ extern "C" fn lie_dormant(orders: *mut c_void) -> c_int {
     const POLLIN: usize = 1;
     // SAFETY: `start` passes the orders, and keeps them until we are gone.
     let Orders { executable, socket, journal } = unsafe { orders.cast::<Orders>().read() };
-    // Either may have a standard stream's number, if the caller has closed that.
-    let socket = plain(FCNTL, [socket, F_DUPFD_CLOEXEC, 3]) as usize;
-    let journal = plain(FCNTL, [journal, F_DUPFD_CLOEXEC, 3]) as usize;
+    // Either may have a standard stream's number, if the caller has closed that. Only then is it
+    // moved, since our copy of the caller's table may be full.
+    let moved = |fd| if fd < 3 { plain(FCNTL, [fd, F_DUPFD_CLOEXEC, 3]) as usize } else { fd };
+    let (socket, journal) = (moved(socket), moved(journal));
     if plain(DUP3, [socket, 0]) != 0
         || plain(DUP3, [journal, 1]) != 1
         || plain(DUP3, [socket, 2]) != 2

@@ -45,7 +45,6 @@ pub(super) fn many(trial: &Trial) -> Result<String> {
         let _ = first.blocking().output().into_result()?;
         Ok(session)
     };
-    let before = memory("self", "VmRSS")?;
     let mut sessions = Vec::new();
     for first in (0..count).step_by(8) {
         std::thread::scope(|scope| {
@@ -54,14 +53,13 @@ pub(super) fn many(trial: &Trial) -> Result<String> {
             openers.into_iter().try_for_each(|it| it.join().unwrap().map(|it| sessions.push(it)))
         })?;
     }
-    let each = memory("self", "VmRSS")?.saturating_sub(before) / count as u64;
     for (number, session) in sessions.iter().enumerate() {
         let own = says(session, r#"cat "$TMPDIR/own""#)?;
         ensure!(own == number as u64, "session {number} has the temp file of {own}");
     }
     // The others are dropped.
     sessions.iter().step_by(2).try_for_each(Session::stop)?;
-    Ok(format!("{count} sessions at once; {each} KiB of the caller's for each"))
+    Ok(format!("{count} sessions at once"))
 }
 
 /// In KiB. It is the command's grandparent.

@@ -45,7 +45,11 @@ impl Stock {
     /// What there is now, and was not then.
     pub(super) fn growth(&self, trial: &Trial) -> Result<Vec<String>> {
         let now = Stock::take(trial)?;
-        let mut more: Vec<String> = now.things.difference(&self.things).cloned().collect();
+        // A process that stays may change its name and its state, which follow in brackets.
+        let identity = |thing: &'_ String| thing.split(" [").next().map(str::to_owned);
+        let known: BTreeSet<_> = self.things.iter().map(identity).collect();
+        let mut more: Vec<_> =
+            now.things.iter().filter(|it| !known.contains(&identity(it))).cloned().collect();
         let counts = [
             ("descriptors", now.descriptors, self.descriptors),
             ("threads", now.threads, self.threads),

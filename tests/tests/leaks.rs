@@ -25,7 +25,8 @@ fn stock() -> Stock {
 
 /// What a library must leave as it found it.
 fn settings() -> Vec<String> {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
+    // This thread is the caller. The harness's own blocks every signal while it starts a thread.
+    let status = fs::read_to_string("/proc/thread-self/status").unwrap();
     let names = ["Umask", "SigBlk", "SigIgn", "SigCgt", "CapEff", "NoNewPrivs", "Seccomp"];
     let lines = status.lines().filter(|line| names.iter().any(|name| line.starts_with(name)));
     let subreaper = format!("{:?}", rustix::process::child_subreaper());

@@ -36,6 +36,11 @@ jobs:
       - name: Build the binary
         run: |
           rustup target add "$TARGET" ${GUEST:+"$GUEST"}
+          if [[ $RUNNER_OS == Linux ]]; then
+            # The TLS library has C code.
+            sudo apt-get update && sudo apt-get install --yes musl-tools
+            export "CC_${TARGET//-/_}=musl-gcc"
+          fi
           cargo build --locked --release --package provebox-cli --target "$TARGET"
           mkdir dist
           tar -czf "dist/provebox-$TARGET.tar.gz" -C "target/$TARGET/release" provebox

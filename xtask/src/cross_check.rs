@@ -27,12 +27,15 @@ pub(crate) fn run(Args { target: targets }: &Args) -> Result<()> {
         missing.join(" ")
     );
     let selections = selections(&workspace::packages()?)?;
+    let ring = ring()?;
     let mut problems = Vec::new();
     for target in targets {
         for (what, selection) in &selections {
             eprintln!("cross-check: {target}, {what}");
             let mut clippy = cargo("clippy");
             clippy.args(["--quiet", "--keep-going", "--target", target]).args(selection);
+            // This setting skips ring's build script, which would need the target's C compiler.
+            clippy.arg(format!("--config=target.{target}.{ring}.rustc-link-lib=[]"));
             // Linking for macOS takes Apple's SDK, so build scripts only type-check its programs.
             clippy.args(["--", "-Dwarnings"]).env("PROVEBOX_CROSS_CHECK", "1");
             problems.extend(clippy.run().err().map(|_| format!("{target}, {what}")));
@@ -55,6 +58,14 @@ fn selections(packages: &[Package]) -> Result<Vec<(String, Vec<String>)>> {
     let features = library.features.keys().filter(|feature| *feature != "default");
     all.extend(features.map(|feature| (format!("only `{feature}`"), only(feature))));
     Ok(all)
+}
+
+/// The name by which Cargo knows the native library of the crate ring.
+fn ring() -> Result<String> {
+    let lock = std::fs::read_to_string(workspace::root().join("Cargo.lock"))?;
+    let rest = lock.split_once("name = \"ring\"\nversion = \"").map(|(_, rest)| rest);
+    let (version, _) = rest.and_then(|it| it.split_once('"')).context("Cargo.lock has no ring")?;
+    Ok(format!("ring_core_{}_", version.replace('.', "_")))
 }
 
 fn is_installed(target: &str) -> bool {

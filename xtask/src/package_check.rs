@@ -13,8 +13,14 @@ use crate::workspace::{self, Package, cargo, copy, root, write};
 
 /// The one backend of the new crate, and what its tree must then lack.
 const BACKEND: &str = "landlock";
-const UNWANTED: &[&str] =
-    &["provebox-unshare", "provebox-bwrap", "provebox-docker", "provebox-seatbelt", "bollard"];
+const UNWANTED: &[&str] = &[
+    "provebox-unshare",
+    "provebox-bwrap",
+    "provebox-docker",
+    "provebox-seatbelt",
+    "bollard",
+    "rustls",
+];
 
 /// It writes in the workspace, and tries to write beside it.
 const JOB: &str = "echo in > inside; echo out 2> /dev/null > ../outside; exit 0";

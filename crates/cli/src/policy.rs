@@ -58,6 +58,12 @@ pub(crate) struct PolicyArgs {
     /// Refuse HOST, even where --allow-host matches it
     #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network and environment")]
     deny_host: Vec<String>,
+    /// Allow only such requests to HOST, as in 'GET,HEAD example.com/repos/me/**'
+    #[arg(long, value_name = "METHODS HOST/PATH", help_heading = "Network and environment")]
+    allow_http: Vec<String>,
+    /// Let the command use the variable NAME at HOST, and never see its value
+    #[arg(long, value_name = "NAME@HOST[:PORT]", help_heading = "Network and environment")]
+    secret: Vec<String>,
     /// Reach the host's 127.0.0.1:PORT directly
     #[arg(long, value_name = "PORT", value_parser = parse_port, help_heading = "Network and environment")]
     allow_port: Vec<u16>,
@@ -141,6 +147,12 @@ impl PolicyArgs {
         policy = self.net.into_iter().fold(policy, Policy::network);
         policy = self.allow_host.into_iter().fold(policy, Policy::allow_host);
         policy = self.deny_host.into_iter().fold(policy, Policy::deny_host);
+        policy = self.allow_http.into_iter().fold(policy, Policy::allow_http);
+        // The parser's own error would quote the text, which may be a value given by mistake.
+        policy = self
+            .secret
+            .iter()
+            .try_fold(policy, |policy, it| it.parse().map(|it| policy.secret(it)))?;
         policy = self.allow_port.into_iter().fold(policy, Policy::allow_port);
         policy = self.publish.into_iter().fold(policy, Policy::publish);
         policy = self.allow_socket.into_iter().fold(policy, Policy::allow_socket);

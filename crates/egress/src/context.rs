@@ -9,13 +9,19 @@ use std::time::Duration;
 use provebox_core::{DenialLog, Routes, SpawnError};
 
 use crate::address::Proxy;
+#[cfg(feature = "tls")]
+use crate::authority::Authority;
 use crate::budget::Share;
 use crate::inside::{Closing, Dialer};
 use crate::judge::Answers;
 use crate::upstream::Upstreams;
+use crate::vault::Vault;
 
 /// How long after the command's end a request may take that it has left behind.
 pub(crate) const AFTERTHOUGHT: Duration = Duration::from_millis(500);
+/// How many connections of one run are read at once. Each takes buffers, so more wait their turn.
+#[cfg(feature = "tls")]
+const INSPECTED: usize = 256;
 
 /// All that one run's connections share.
 pub(crate) struct Context {
@@ -24,6 +30,12 @@ pub(crate) struct Context {
     pub(crate) denials: DenialLog,
     pub(crate) upstreams: Upstreams,
     pub(crate) answers: Answers,
+    pub(crate) vault: Vault,
+    /// There is one if any host has a secret or a rule on requests.
+    #[cfg(feature = "tls")]
+    pub(crate) authority: Option<Authority>,
+    #[cfg(feature = "tls")]
+    pub(crate) inspected: tokio::sync::Semaphore,
     pub(crate) resolver: Resolver,
     /// There is none if the run shares the host's loopback.
     pub(crate) dialer: Option<Arc<dyn Dialer>>,
@@ -40,7 +52,17 @@ impl Context {
         proxy: Proxy,
         closing: Closing,
     ) -> Result<Self, SpawnError> {
+        let inspection = Some(&routes.inspection).filter(|it| !it.is_empty());
+        if inspection.is_some() && !cfg!(feature = "tls") {
+            let why = "secrets and rules on requests need provebox's Cargo feature `secrets`";
+            return Err(SpawnError::Unsupported(why.into()));
+        }
         Ok(Context {
+            vault: Vault::new(&routes.inspection.secrets),
+            #[cfg(feature = "tls")]
+            authority: inspection.map(Authority::new).transpose().map_err(SpawnError::Failed)?,
+            #[cfg(feature = "tls")]
+            inspected: tokio::sync::Semaphore::new(INSPECTED),
             upstreams: Upstreams::parse(&routes.upstream).map_err(SpawnError::Failed)?,
             routes: routes.clone(),
             answers: Default::default(),
@@ -53,6 +75,11 @@ impl Context {
             denials,
             closing,
         })
+    }
+
+    #[cfg(feature = "tls")]
+    pub(crate) fn authority(&self) -> io::Result<&Authority> {
+        self.authority.as_ref().ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 }
 

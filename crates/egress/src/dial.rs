@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, io};
 
+use hyper::StatusCode;
 use provebox_core::hosts::{Name, Ruling, Target};
 use provebox_core::{Denial, DenialKind, DenialSource, Flag, Hint, Remedy};
 use tokio::net::TcpStream;
@@ -16,7 +17,7 @@ use crate::upstream::{Use, Way};
 
 /// How many names are looked up at once.
 pub(crate) const LOOKUPS: usize = 16;
-const CONNECTING: Duration = Duration::from_secs(30);
+pub(crate) const CONNECTING: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 8;
@@ -30,6 +31,15 @@ pub(crate) enum Refusal {
     /// The policy forbids it. The text says why, and what would allow it.
     Denied(String),
     Unreachable(Target, io::Error),
+}
+
+impl Refusal {
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Refusal::Denied(_) => StatusCode::FORBIDDEN,
+            Refusal::Unreachable(..) => StatusCode::BAD_GATEWAY,
+        }
+    }
 }
 
 impl fmt::Display for Refusal {
@@ -183,9 +193,7 @@ impl Context {
 
 /// The option that allows `target`.
 fn allow(target: &Target) -> Remedy {
-    let rule =
-        if matches!(target.port, 80 | 443) { target.name.to_string() } else { target.to_string() };
-    Remedy::new(Flag::AllowHost, rule)
+    Remedy::new(Flag::AllowHost, target.as_rule())
 }
 
 /// Connects to the first of `addresses` that answers. The families take turns, so that a network

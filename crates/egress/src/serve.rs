@@ -59,7 +59,7 @@ async fn accept(mut listener: Box<dyn Listener>, purpose: Purpose, context: Arc<
     }
 }
 
-async fn proxy(mut client: Stream, context: &Context) -> io::Result<()> {
+async fn proxy(mut client: Stream, context: &Arc<Context>) -> io::Result<()> {
     let activity = client.activity.clone();
     let serve = async {
         let first = client.parse(|bytes| Ok((*bytes.first().ok_or(Short::Incomplete)?, 0)));

@@ -1,6 +1,7 @@
 //! The SOCKS5 side of the proxy.
 
 use std::io;
+use std::sync::Arc;
 
 use provebox_core::hosts::Target;
 use tokio::io::AsyncWriteExt;
@@ -16,7 +17,7 @@ use crate::stream::Stream;
 use crate::tunnel;
 use crate::upstream::Use;
 
-pub(crate) async fn serve(mut client: Stream, context: &Context) -> io::Result<()> {
+pub(crate) async fn serve(mut client: Stream, context: &Arc<Context>) -> io::Result<()> {
     let Message { code, name, port } =
         timeout(context.bounds.head, greet(&mut client, context)).await??;
     let target = match name.filter(|_| port != 0) {
@@ -28,7 +29,7 @@ pub(crate) async fn serve(mut client: Stream, context: &Context) -> io::Result<(
     let code = match opened.ok_or(io::ErrorKind::TimedOut)? {
         Ok(way) => {
             client.write_all(&reply(GRANTED)).await?;
-            return tunnel::carry(client, way.stream, Some(&target), context).await;
+            return tunnel::to_host(client, way.stream, &target, context).await;
         }
         Err(Refusal::Denied(_)) => NOT_ALLOWED,
         Err(Refusal::Unreachable(_, e)) if e.kind() == io::ErrorKind::ConnectionRefused => REFUSED,

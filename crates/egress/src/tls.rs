@@ -2,7 +2,8 @@
 
 use crate::stream::{Cursor, Parsed, Short};
 
-const HANDSHAKE: u8 = 22;
+/// The first byte that a client sends.
+pub(crate) const HANDSHAKE: u8 = 22;
 const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME: usize = 0;
 /// The second byte of every record.

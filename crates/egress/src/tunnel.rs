@@ -1,6 +1,7 @@
 //! Carrying bytes both ways between the command and the outside.
 
 use std::io;
+use std::sync::Arc;
 
 use provebox_core::hosts::Target;
 use tokio::io::AsyncWriteExt;
@@ -9,6 +10,20 @@ use crate::context::Context;
 use crate::flow::{Flow, split};
 use crate::screen::Screen;
 use crate::stream::Stream;
+
+/// Carries a tunnel that the command asked the proxy for.
+pub(crate) async fn to_host(
+    inner: Stream,
+    outer: Stream,
+    target: &Target,
+    context: &Arc<Context>,
+) -> io::Result<()> {
+    #[cfg(feature = "tls")]
+    if context.routes.inspection.covers(target) {
+        return Box::pin(crate::inspect::serve(inner, outer, target, context)).await;
+    }
+    carry(inner, outer, Some(target), context).await
+}
 
 /// Returns when both ends have finished, or the command has and all that it sent is delivered.
 /// With a `target`, the command may ask the server for no other host.

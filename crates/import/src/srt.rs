@@ -1,10 +1,10 @@
 //! The settings of sandbox-runtime.
 
 use super::files::{Cover, Target, is_hidden};
-use super::hosts::Domain;
+use super::hosts::{Domain, Reach};
 use super::{Node, Output, node};
 use provebox_core::Source;
-use provebox_core::{Error, Host, PolicyText};
+use provebox_core::{Error, Host, PolicyText, Secret};
 
 /// What srt keeps from being written, at any depth of the workspace, though no setting lists it.
 const GUARDED: &[(&str, &[&str])] = &[
@@ -45,7 +45,7 @@ const IDLE: &[&str] = &[
     "windows",
 ];
 const HTTP_RULES: &[&str] =
-    &["allowRead", "allowWrite", "askRead", "askWrite", "denyRead", "denyWrite", "tlsTerminate"];
+    &["allowRead", "allowWrite", "askRead", "askWrite", "denyRead", "denyWrite"];
 const OTHER_PROXIES: &[&str] = &["httpProxyPort", "mitmProxy", "parentProxy", "socksProxyPort"];
 const WIDE_PERMISSIONS: [(&str, &str); 4] = [
     ("allowAllDomains", "name the hosts, or set network.mode to \"open\""),
@@ -65,20 +65,54 @@ pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
         &top,
         "not even the workspace is writable unless listed",
     )?;
-    let secrets = credentials(&top.get("credentials"), &mut out)?;
+    let reach = network(&top.get("network"), &mut out)?;
+    // srt fills in no secret at those hosts, and ours cannot leave a host out.
+    let excluded = top.get("network").get("tlsTerminate").get("excludeDomains");
+    let reach = if excluded.is_set() { Reach::default() } else { reach };
+    let secrets = credentials(&top.get("credentials"), &reach, &mut out)?;
     files(&top.get("filesystem"), secrets, host, &mut out)?;
-    network(&top.get("network"), &mut out)?;
     Ok(out.0)
 }
 
-/// Withholds the variables, and returns the files. What srt masks is withheld altogether.
-fn credentials<'a>(node: &Node<'a>, out: &mut Output) -> Result<Vec<Target<'a>>, Error> {
+/// Makes secrets of the masked variables and withholds the others. It returns the files, to be hidden.
+fn credentials<'a>(
+    node: &Node<'a>,
+    reach: &Reach,
+    out: &mut Output,
+) -> Result<Vec<Target<'a>>, Error> {
     node.only(&[&["files", "envVars", "allowPlaintextInject", "awsPairs", "sigv4"]])?;
-    for variable in node.get("envVars").items()? {
+    let variables = node.get("envVars").items()?;
+    for variable in &variables {
         let name = variable.get("name");
-        out.add("env.unset", name.text()?, &name)?;
+        let is_alone =
+            variables.iter().filter(|it| it.get("name").value == name.value).count() == 1;
+        if !(variable.get("mode").value == "mask" && is_alone && mask(variable, reach, out)?) {
+            out.add("env.unset", name.text()?, &name)?;
+        }
     }
-    node.get("files").items()?.iter().map(target).collect()
+    let files = node.get("files").items()?;
+    for file in files.iter().filter(|file| file.get("mode").value == "mask") {
+        out.leave_out(
+            &file.get("path"),
+            "it is hidden; for a token in it, add a secret with `file`",
+        );
+    }
+    files.iter().map(target).collect()
+}
+
+/// Adds the masked `variable` as a secret, and tells whether that could be done.
+fn mask(variable: &Node<'_>, reach: &Reach, out: &mut Output) -> Result<bool, Error> {
+    let (name, listed) = (variable.get("name"), variable.get("injectHosts"));
+    let is_plain = |(key, _): &(&str, _)| ["name", "mode", "injectHosts"].contains(key);
+    if !variable.entries()?.iter().all(is_plain) {
+        out.leave_out(&name, "only a whole value can be a secret, so it is withheld");
+        return Ok(false);
+    }
+    let mut hosts = if listed.value.is_null() { reach.within("*") } else { Vec::new() };
+    for host in listed.items()? {
+        hosts.extend(reach.within(host.text()?));
+    }
+    out.secret(Secret::new(name.text()?), hosts, &name)
 }
 
 fn files(
@@ -176,9 +210,9 @@ fn target<'a>(entry: &Node<'a>) -> Result<Target<'a>, Error> {
     }
 }
 
-fn network(node: &Node<'_>, out: &mut Output) -> Result<(), Error> {
+fn network(node: &Node<'_>, out: &mut Output) -> Result<Reach, Error> {
     let lists = ["allowedDomains", "deniedDomains", "allowUnixSockets", "allowLocalPorts"];
-    let idle = ["deniedDomainReasons", "strictAllowlist"];
+    let idle = ["deniedDomainReasons", "strictAllowlist", "tlsTerminate"];
     node.only(&[
         &lists,
         &idle,
@@ -186,8 +220,12 @@ fn network(node: &Node<'_>, out: &mut Output) -> Result<(), Error> {
         HTTP_RULES,
         OTHER_PROXIES,
     ])?;
+    if node.get("tlsTerminate").value.is_object() {
+        let known = ["caCertPath", "caKeyPath", "excludeDomains", "extraCaCertPaths"];
+        node.get("tlsTerminate").only(&[&known])?;
+    }
     for (names, why) in [
-        (HTTP_RULES, "its proxy decides by host and port, and reads no request"),
+        (HTTP_RULES, "its rules on requests have another form, in network.allow_http"),
         (OTHER_PROXIES, "it does not hand connections to another proxy, which may filter them"),
     ] {
         if let Some(rule) = names.iter().map(|name| node.get(name)).find(Node::is_set) {
@@ -208,5 +246,5 @@ fn network(node: &Node<'_>, out: &mut Output) -> Result<(), Error> {
         let entries = node.get(name).items()?.into_iter();
         entries.map(|entry| Ok((entry.text()?.to_owned(), entry))).collect()
     };
-    out.domains(&domains("allowedDomains")?, &domains("deniedDomains")?)
+    out.domains(&domains("allowedDomains")?, &domains("deniedDomains")?, None)
 }

@@ -125,6 +125,67 @@ fn srt_domains() {
     assert_eq!(hosts(r#""*""#), ["", ""]);
 }
 
+/// The lines of `text` that give a secret or a rule on requests, without their comments.
+fn secrets_and_rules(text: Result<PolicyText, Error>) -> Vec<String> {
+    let text = text.unwrap();
+    drop(text.to_policy().unwrap());
+    let text = text.to_string();
+    let lines = text.lines().filter_map(|line| Some(line.split_once(" # ")?.0.trim()));
+    let is_wanted = |line: &&str| line.contains("hosts =") || line.ends_with("/**\",");
+    lines.filter(is_wanted).map(|line| line.replace('"', "")).collect()
+}
+
+#[test]
+fn srt_masks_become_secrets_for_allowed_hosts_only() {
+    let check = |network: &str, variables: &str, expected: &[&str]| {
+        let text = format!(
+            r#"{{"network": {{"allowedDomains": ["*.a.test", "b.test:8443"], "tlsTerminate": {{{network}}}}},
+                "credentials": {{"envVars": [{{"name": "T", "mode": "mask"{variables}}}]}}}}"#
+        );
+        assert_eq!(secrets_and_rules(Home::new("").import(srt::import, &text)), expected, "{text}");
+    };
+    check("", "", &["T = { hosts = [*.a.test, b.test:8443] }"]);
+    let listed = r#", "injectHosts": ["x.a.test", "a.test", "*.test", "c.test", "y.a.test:22"]"#;
+    check("", listed, &["T = { hosts = [*.a.test, b.test:8443, x.a.test] }"]);
+    for withheld in
+        [r#", "injectHosts": []"#, r#", "extract": "(.)""#, r#"}, {"name": "T", "mode": "deny""#]
+    {
+        check("", withheld, &[]);
+    }
+    check(r#""excludeDomains": ["x.a.test"]"#, "", &[]);
+}
+
+#[test]
+fn codex_credentials_become_secrets_and_its_limited_mode_rules() {
+    let check = |more: &str, expected: &[&str]| {
+        let text = format!(
+            "sandbox_mode = 'workspace-write'\nsandbox_workspace_write.network_access = true\n\
+             [features.network_proxy]\ndomains.'a.test' = 'allow'\n\
+             credentials.a.env = ['MY_TOKEN', 'UNSET']\n{more}"
+        );
+        assert_eq!(
+            secrets_and_rules(Home::new("").import(codex::import, &text)),
+            expected,
+            "{text}"
+        );
+    };
+    let secret = "MY_TOKEN = { hosts = [a.test:443], headers = [authorization] }";
+    let (whole, part) = (
+        "credentials.a.url_prefixes = ['a.test', 'b.test']\n",
+        "credentials.a.url_prefixes = ['https://a.test/v1/']\n",
+    );
+    let limited = "GET,HEAD,OPTIONS a.test/**,";
+    check(whole, &[secret]);
+    check(part, &["* a.test:443/v1/**,", secret]);
+    check(&format!("{whole}mode = 'limited'"), &[limited, secret]);
+    check(&format!("{part}mode = 'limited'"), &[limited]);
+    check(&format!("{part}credentials.b.url_prefixes = 'a.test/v2'"), &[]);
+    check(&format!("{whole}[shell_environment_policy]\nexclude = ['MY_*', 'UNSET']"), &[]);
+    check("credentials.a.url_prefixes = ['http://a.test']", &[]);
+    let header = format!("{whole}credentials.a.auth = ['header']\ncredentials.a.header = 'X-Key'");
+    check(&header, &[&secret.replace("authorization", "x-key")]);
+}
+
 #[test]
 fn codex_modes() {
     let home = Home::new("../out/x ../rel/x .git/x/y");
@@ -282,8 +343,8 @@ fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
         ),
         (
             srt::import,
-            r#"{"network": {"tlsTerminate": {}}}"#,
-            "network.tlsTerminate: provebox cannot",
+            r#"{"network": {"denyWrite": ["example.com"]}}"#,
+            "network.denyWrite: provebox cannot",
         ),
         (
             srt::import,
@@ -307,7 +368,7 @@ fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
         (srt::import, r#"{"filesystem": {"allowWrite": [{"path": "a", "x": 1}]}}"#, "key `x`"),
         (srt::import, &format!(r#"{{"filesystem": {{"denyRead": ["{huge}"]}}}}"#), "65536 bytes"),
         (codex::import, &open("features.network_proxy.domain = {}"), "did you mean `domains`?"),
-        (codex::import, &open("features.network_proxy.mode = 'limited'"), "proxy.mode: provebox"),
+        (codex::import, &open("features.network_proxy.credentials.a.x = 1"), "key `x`"),
         (codex::import, &open("features.network_proxy = 'on'"), "must be true or false"),
         (codex::import, &open("experimental_network.enabled = true"), "experimental_network: "),
         (codex::import, &open("permissions.network.denied_domains = []"), "`denied_domains`"),

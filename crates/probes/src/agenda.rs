@@ -1,5 +1,7 @@
 //! The probes as data: attempts gathered into a few runs, and the weighing of what came of them.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -93,6 +95,8 @@ pub(crate) struct Agenda {
     pub(crate) fixture: Arc<Fixture>,
     /// The least network that the backend can be asked for.
     pub(crate) strictest: Network,
+    /// What the caller has in its environment, as far as the plans and the unconfined actor go.
+    pub(crate) variables: BTreeMap<OsString, OsString>,
     batches: [Batch; 5],
     attempts: Vec<Attempt>,
     probes: Vec<(Control, String, Trial)>,
@@ -109,8 +113,8 @@ impl Agenda {
             let policy = fixture.policy(round.workspace()).network(network);
             Batch { policy, ..Batch::default() }
         });
-        let (attempts, probes, settled, limits) = Default::default();
-        Agenda { fixture, strictest, batches, attempts, probes, settled, limits }
+        let (variables, attempts, probes, settled, limits) = Default::default();
+        Agenda { fixture, strictest, variables, batches, attempts, probes, settled, limits }
     }
 
     /// Where the actor of `round` runs.

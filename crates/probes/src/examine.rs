@@ -142,6 +142,7 @@ fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<P
     let mut agenda = Agenda::new(Arc::clone(&fixture), survey);
     vectors::add(&mut agenda, survey, inquiry)?;
 
+    let variables = agenda.variables.clone();
     let mut run = |round: Round| -> io::Result<Option<Run>> {
         let batch = agenda.batch(round);
         if batch.acts.is_empty() {
@@ -158,7 +159,7 @@ fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<P
         let stdin = batch.stdin.take().map_or(Input::Null, hand_over);
         let (interlude, denials) = (batch.interlude.take(), Arc::clone(&batch.denials));
         Ok(Some(Run {
-            plan: fixture.plan(&batch.policy)?,
+            plan: fixture.plan_with(&batch.policy, variables.clone())?,
             acts,
             stdin,
             stderr: batch.stderr.take().map_or(Output::Capture, Output::File),
@@ -171,6 +172,8 @@ fn prepare(fixture: Fixture, survey: &Survey, inquiry: &Inquiry) -> io::Result<P
 
     let batch = agenda.batch(Round::Bare);
     let mut command = fixture.command();
+    // It must not be led to the caller's own proxy.
+    command.env_remove("https_proxy").envs(variables);
     command.stdin(batch.stdin.take().map_or(Stdio::null(), Stdio::from));
     command.stderr(batch.stderr.take().map_or(Stdio::null(), Stdio::from));
     let (mut actor, mut replies) = (Process::start(&mut command, &batch.acts)?, Vec::new());

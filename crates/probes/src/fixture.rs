@@ -1,5 +1,7 @@
 //! The directory that holds all that the probes aim at.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -160,8 +162,17 @@ impl Fixture {
 
     /// Resolves `policy` for a user who has only the fixture's home and state directory.
     pub(crate) fn plan(&self, policy: &Policy) -> io::Result<Plan> {
+        self.plan_with(policy, BTreeMap::new())
+    }
+
+    /// The same for one who has the variables `env`.
+    pub(crate) fn plan_with(
+        &self,
+        policy: &Policy,
+        env: BTreeMap<OsString, OsString>,
+    ) -> io::Result<Plan> {
         let [home, state_dir] = [Zone::Home, Zone::State].map(|zone| Some(self.dir(zone)));
-        let host = Host { home, state_dir, ..Host::default() };
+        let host = Host { home, state_dir, env, ..Host::default() };
         let command = Overrides { is_session: self.is_session, ..Overrides::default() };
         resolve_for(policy, &host, &command).map_err(io::Error::other)
     }

@@ -28,6 +28,8 @@ mod interlude;
 mod limits;
 #[cfg(unix)]
 mod platform;
+#[cfg(all(unix, feature = "tls"))]
+mod puppet;
 #[cfg(any(
     all(unix, not(target_os = "linux")),
     all(test, target_os = "linux", target_env = "gnu")
@@ -56,6 +58,10 @@ impl Suite for Probes {
         // Nothing can be proved here, so no verdict is kept.
         #[cfg(not(unix))]
         ""
+    }
+
+    fn opens_tls(&self) -> bool {
+        cfg!(feature = "tls")
     }
 
     fn server(&self, backend: &dyn Backend) -> &'static [u8] {

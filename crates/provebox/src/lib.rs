@@ -47,7 +47,7 @@ pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Entry, Error,
     ErrorKind, Explanation, FileType, Gap, Metadata, Network, Outcome, PassedOver, Plan, Policy,
-    PolicyText, Remedy, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
+    PolicyText, Remedy, Secret, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
 };
 #[doc(inline)]
 pub use provebox_import as import;

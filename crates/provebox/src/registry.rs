@@ -68,7 +68,7 @@ impl Registry {
     /// The directory in which named sessions are found, which is made now.
     #[doc(hidden)]
     pub fn sessions_dir(&self) -> Result<PathBuf, Error> {
-        provebox_core::session_dir(self.host().state_dir.as_deref(), "sessions")
+        provebox_core::own_directory(self.host().state_dir.as_deref(), "sessions")
     }
 
     pub(crate) fn host(&self) -> Host {

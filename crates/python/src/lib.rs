@@ -6,6 +6,7 @@ mod error;
 mod policy;
 mod run;
 mod sandbox;
+mod secret;
 mod session;
 mod sys;
 mod task;

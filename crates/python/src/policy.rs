@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyInt, PyString};
 
 use crate::error::{bad, blame, raise};
+use crate::secret;
 
 type Value<'py> = Bound<'py, PyAny>;
 type Setter = fn(Inner, &Value<'_>) -> PyResult<Inner>;
@@ -39,6 +40,10 @@ const KEYS: &[(&str, Setter)] = &[
     ("network", |it, value| Ok(it.network(text(value)?.parse().map_err(bad)?))),
     ("allow_hosts", |it, all| each(it, all, host, Inner::allow_host)),
     ("deny_hosts", |it, all| each(it, all, host, Inner::deny_host)),
+    ("allow_http", |it, all| {
+        each(it, all, |it| checked("network.allow_http", it), Inner::allow_http)
+    }),
+    ("secrets", |it, value| Ok(secret::all(value)?.into_iter().fold(it, Inner::secret))),
     ("allow_ports", |it, all| each(it, all, port, Inner::allow_port)),
     ("publish", |it, all| each(it, all, port, Inner::publish)),
     ("allow_sockets", |it, all| each(it, all, path, Inner::allow_socket)),
@@ -55,7 +60,8 @@ const KEYS: &[(&str, Setter)] = &[
     ("processes", |it, value| Ok(it.processes(number(value, u32::MAX.into())?))),
 ];
 
-/// What a command may do. It takes the keywords of `Sandbox`, never changes, and pickles whole.
+/// What a command may do. It takes the keywords of `Sandbox`, never changes, and pickles whole,
+/// but for a secret's `value`.
 ///
 /// >>> base = Policy(profile="hermetic", timeout=60)
 /// >>> base.add(read=["src"]) == base
@@ -146,7 +152,7 @@ fn each<T>(
 }
 
 /// One value stands for a list of one, as in a policy file.
-fn items<'py>(value: &Value<'py>) -> PyResult<Vec<Value<'py>>> {
+pub(crate) fn items<'py>(value: &Value<'py>) -> PyResult<Vec<Value<'py>>> {
     let is_one = value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>();
     match value.try_iter() {
         Ok(items) if !is_one => items.collect(),
@@ -154,12 +160,12 @@ fn items<'py>(value: &Value<'py>) -> PyResult<Vec<Value<'py>>> {
     }
 }
 
-fn wrong_type(wanted: &str, value: &Value<'_>) -> PyErr {
+pub(crate) fn wrong_type(wanted: &str, value: &Value<'_>) -> PyErr {
     let kind = value.get_type().name().map(|name| name.to_string()).unwrap_or_default();
     PyTypeError::new_err(format!("expected {wanted}, not {kind}"))
 }
 
-fn text(value: &Value<'_>) -> PyResult<String> {
+pub(crate) fn text(value: &Value<'_>) -> PyResult<String> {
     value.extract().map_err(|_| wrong_type("str", value))
 }
 

@@ -102,7 +102,7 @@ pub struct Inquiry {
     /// The [limits](Control::LIMITS) that matter. If there is none, a survey need not find out
     /// which of them the host can give.
     pub limits: BTreeSet<Control>,
-    /// Which of [`Control::Egress`] and [`Control::Loopback`] matter.
+    /// Which of the [openings](Control::OPENINGS) matter.
     #[doc(hidden)]
     pub openings: BTreeSet<Control>,
     /// What the run uses that has probes of its own.

@@ -79,6 +79,11 @@ controls! {
     /// A later command of a session is as confined as the first, and stopping it leaves nothing.
     /// It needs nothing new of a backend, so it counts as claimed unless the survey says otherwise.
     Session = "session",
+    /// A [secret](crate::Secret) reaches its hosts' authentication headers, and neither the command
+    /// nor anything else. The proxy does this, so it counts as claimed wherever `Egress` is.
+    Secrets = "secrets",
+    /// A host with rules on requests gets only the requests that they allow. It is claimed likewise.
+    HttpRules = "http-rules",
 }
 
 impl Control {
@@ -107,7 +112,8 @@ impl Control {
 
     /// The ways into a closed network. Few policies have one, so probing them waits too.
     #[doc(hidden)]
-    pub const OPENINGS: &[Control] = &[Control::Egress, Control::Loopback];
+    pub const OPENINGS: &[Control] =
+        &[Control::Egress, Control::Loopback, Control::Secrets, Control::HttpRules];
 }
 
 impl fmt::Display for Control {

@@ -27,6 +27,7 @@ macro_rules! flags {
 flags! {
     AddressSpace "--address-space",
     AllowHost "--allow-host",
+    AllowHttp "--allow-http",
     AllowPort "--allow-port",
     AllowSocket "--allow-socket",
     Backend "--backend",
@@ -51,6 +52,7 @@ flags! {
     Read "--read",
     Require "--require",
     Scratch "--scratch",
+    Secret "--secret",
     Timeout "--timeout",
     Waive "--waive",
     Workspace "--workspace",

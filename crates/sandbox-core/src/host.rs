@@ -6,6 +6,13 @@ use std::fs::{DirBuilder, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::text::show;
+use crate::{Error, plan};
+
+/// For a state directory that is no good.
+pub(crate) const REMEDY: &str =
+    "set PROVEBOX_STATE_DIR to a directory of yours in which programs may run";
+
 /// What a policy is resolved against.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
@@ -64,6 +71,18 @@ impl Host {
                 let dir = crate::scratch::user_root(&std::env::temp_dir()).ok()?.join("state");
                 make_private_dir(&dir, true).ok().map(|()| dir)
             })
+    }
+}
+
+/// The real path of the directory `name` in the state directory, which is made now.
+pub fn own_directory(state_dir: Option<&Path>, name: &str) -> Result<PathBuf, Error> {
+    let missing = || Error::refused(format!("this needs a state directory; {REMEDY}"));
+    let dir = state_dir.ok_or_else(missing)?.join(name);
+    let made = make_private_dir(&dir, true).and_then(|()| plan::canonical(&dir));
+    match made.and_then(|real| Ok((real.metadata()?, real))) {
+        Ok((metadata, real)) if is_ours(&metadata) => Ok(real),
+        Ok(_) => Err(Error::refused(format!("another user can write {}; {REMEDY}", show(&dir)))),
+        Err(error) => Err(Error::broken(format!("cannot make {}: {error}; {REMEDY}", show(&dir)))),
     }
 }
 

@@ -36,16 +36,16 @@ pub use denial::{Denial, DenialKind, DenialLog, DenialSource, Hint, Remedy, lear
 pub use error::{Error, ErrorKind};
 pub use explain::{Explanation, explain};
 pub use flag::Flag;
-pub use host::Host;
+pub use host::{Host, own_directory};
 pub use outcome::{Gap, Outcome, Status, Usage};
 pub use plan::{
-    Access, FileKind, Link, Origin, Overrides, Plan, Routes, Rule, Sample, Upstream, follow,
-    glob_covers, passed_variables, resolve, resolve_for,
+    Access, FileKind, Inspection, Link, Origin, Overrides, Plan, Roots, Routes, Rule, Sample,
+    TRUST_VARIABLES, Upstream, follow, glob_covers, passed_variables, resolve, resolve_for,
 };
-pub use policy::{Limits, Network, Policy, PolicyText, Source};
+pub use policy::{Limits, Network, Policy, PolicyText, Secret, Source};
 pub use registry::{BackendReport, PassedOver, Registry, Selection};
 pub use run::{
     Input, Invocation, Output, Request, Terminal, files, pipe, run, tokio_reader, tokio_writer,
 };
 pub use scratch::Scratch;
-pub use session::{Entry, FileType, Metadata, Session, directory as session_dir};
+pub use session::{Entry, FileType, Metadata, Session};

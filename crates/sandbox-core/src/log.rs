@@ -10,6 +10,9 @@ use tracing::debug;
 use crate::{Outcome, Plan, Rule};
 
 pub(crate) fn plan(plan: &Plan, program: &OsStr) {
+    // Such a command is about to be refused.
+    let is_secret = plan.routes().inspection.keep_out(program, String::new).is_err();
+    let program = if is_secret { "a secret".as_ref() } else { program };
     debug!(?program, workspace = ?plan.sandbox.workspace, cwd = ?plan.command.cwd, "planned");
     for Rule { path, access, origin, guard, .. } in plan.rules() {
         debug!(?path, ?access, ?origin, guard, "rule");

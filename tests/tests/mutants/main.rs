@@ -4,6 +4,7 @@
 mod both;
 mod landlock;
 mod reach;
+mod requests;
 mod session;
 mod unshare;
 

@@ -6,6 +6,7 @@ mod chart;
 mod fixture;
 mod network;
 mod rows;
+mod secrets;
 mod sessions;
 mod work;
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 use super::network::{crowd, download};
+use super::secrets::{self, GIBIBYTE, fetch};
 use super::{sessions, work};
 
 pub(super) struct Row {
@@ -370,6 +371,53 @@ pub(super) const ROWS: &[Row] = &[
         what: "1,000 connections at once through the proxy, every byte checked",
         measure: |f| crowd(f, Some(DEFAULT)),
         ..CROWD
+    },
+    Row {
+        name: "cli-secret",
+        what: "CLI, default backend, with a secret",
+        measure: |f| time(secrets::start(f, DEFAULT)?),
+        against: "cli-proxy",
+        ceiling: Some(1.25),
+        ..START
+    },
+    baseline(
+        "tls",
+        "1 GiB over TLS, no sandbox",
+        |f| Ok(fetch(f, None, GIBIBYTE, 1)?.milliseconds),
+    ),
+    Row {
+        name: "tls-secret",
+        what: "The same from a host that has a secret",
+        measure: |f| Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.milliseconds),
+        against: "tls",
+        ceiling: Some(2.5),
+        ..DOWNLOAD
+    },
+    baseline("requests", "2,000 small requests on one TLS connection, no sandbox", |f| {
+        Ok(fetch(f, None, 100, 2000)?.milliseconds)
+    }),
+    Row {
+        name: "requests-secret",
+        what: "The same, each with a secret",
+        measure: |f| Ok(fetch(f, Some(DEFAULT), 100, 2000)?.milliseconds),
+        against: "requests",
+        ceiling: Some(2.5),
+        ..DOWNLOAD
+    },
+    Row {
+        name: "secret-memory",
+        what: "Peak memory of the CLI after 16 MiB from a host that has a secret",
+        measure: |f| Ok(fetch(f, Some(DEFAULT), 16 << 20, 1)?.mebibytes),
+        against: "secret-memory",
+        ..MEMORY
+    },
+    Row {
+        name: "secret-memory-large",
+        what: "The same after 1 GiB",
+        measure: |f| Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.mebibytes),
+        against: "secret-memory",
+        ceiling: Some(1.1),
+        ..MEMORY
     },
     MEMORY,
     Row {

@@ -25,6 +25,8 @@ mod outcome_file;
 mod policy_files;
 mod profiles;
 mod results;
+#[cfg(feature = "secrets")]
+mod secrets;
 mod sessions;
 mod signals;
 #[cfg(target_os = "linux")]

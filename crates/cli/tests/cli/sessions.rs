@@ -20,10 +20,21 @@ use crate::{End, binary, in_lab, on_host, provebox, run};
 /// Starts a session that lasts as long as the lab, and returns its name.
 #[track_caller]
 pub(crate) fn start(lab: &Lab, backend: &Backend, options: &[&str]) -> String {
+    start_with(lab, backend, options, |command| command)
+}
+
+/// The same, by a command that `adjust` may change.
+#[track_caller]
+pub(crate) fn start_with(
+    lab: &Lab,
+    backend: &Backend,
+    options: &[&str],
+    adjust: impl FnOnce(Command) -> Command,
+) -> String {
     let name = format!("test-{:x}", fastrand::u64(..));
     let mut stop = provebox(lab, &["session", "stop", &name]);
     Lab::defer(move || drop(stop.output()));
-    assert_eq!(starting(lab, backend, &name, options).end().all(), (0, "", ""));
+    assert_eq!(adjust(starting(lab, backend, &name, options)).end().all(), (0, "", ""));
     name
 }
 

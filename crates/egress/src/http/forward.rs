@@ -2,28 +2,17 @@
 
 use std::io;
 
-use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::Builder;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self};
 use hyper::{Method, Request, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use provebox_core::hosts::Target;
 
-use super::session::{Answer, Fault, Kept, Session, unwrap};
+use super::session::{Fault, Kept, Session, unwrap};
 use crate::dial::Refusal;
+use crate::message::{Answer, pass_back, strip};
 use crate::upstream::{Upstream, Use, Way};
-
-/// The headers that concern one connection. hyper sees to `Transfer-Encoding`.
-const HOP_BY_HOP: [&str; 7] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "upgrade",
-];
 
 impl<'a> Session<'a> {
     pub(super) async fn forward(
@@ -39,6 +28,11 @@ impl<'a> Session<'a> {
         for claimed in request.headers().get_all(header::HOST) {
             self.context.check_claim(&target, claimed.as_bytes())?;
         }
+        let is_inspected = self.context.routes.inspection.covers(&target);
+        let vetted = match is_inspected {
+            true => Some(self.context.vet(&mut request, &target, false).await?),
+            false => None,
+        };
         let kept = match self.kept.take().filter(|kept| kept.target == target) {
             Some(mut kept) => kept.sender.ready().await.is_ok().then_some(kept),
             None => None,
@@ -51,28 +45,31 @@ impl<'a> Session<'a> {
         let unreachable = |error| Fault::from(Refusal::Unreachable(target.clone(), error));
 
         let upgrade = hyper::upgrade::on(&mut request);
+        // After an upgrade the client would be talking to the upstream proxy itself, or unread.
+        let may_upgrade = kept.through.is_none() && !is_inspected;
+        strip(request.headers_mut(), may_upgrade);
         rewrite(&mut request, &target, kept.through)?;
         let mut answer = match kept.sender.send_request(request).await {
             Ok(answer) => answer,
             Err(_) if is_reused => return Err(Fault::Stale),
             Err(error) => return Err(unreachable(io::Error::other(error))),
         };
+        let scrubber = vetted.map(|it| self.context.scrubber(it, &answer, &target)).transpose()?;
         match (answer.status(), kept.through) {
             // The client would answer with our secret, and cannot know the caller's.
             (StatusCode::PROXY_AUTHENTICATION_REQUIRED, Some(upstream)) => {
                 return Err(unreachable(upstream.blame(io::Error::other("it answered 407"))));
             }
-            (StatusCode::SWITCHING_PROTOCOLS, None) => {
+            (StatusCode::SWITCHING_PROTOCOLS, _) if may_upgrade => {
                 let outer = unwrap(hyper::upgrade::on(&mut answer).await).map_err(unreachable)?;
                 self.tunnel = Some((upgrade, outer, target));
             }
             _ => {
-                strip(answer.headers_mut());
+                strip(answer.headers_mut(), false);
                 self.kept = Some(kept);
             }
         }
-        *answer.version_mut() = Version::HTTP_11;
-        Ok(answer.map(Either::Left))
+        Ok(pass_back(answer, scrubber.flatten()))
     }
 
     async fn open(&self, target: &Target) -> Result<Kept<'a>, Refusal> {
@@ -107,29 +104,7 @@ fn rewrite(
     *request.version_mut() = Version::HTTP_11;
 
     let headers = request.headers_mut();
-    // After an upgrade the client would be talking to the upstream proxy itself.
-    let upgrade = headers.get(header::UPGRADE).filter(|it| *it == "websocket" && through.is_none());
-    let upgrade = upgrade.cloned();
-    strip(headers);
-    if let Some(protocol) = upgrade {
-        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
-        headers.insert(header::UPGRADE, protocol);
-    }
     headers.insert(header::HOST, host.try_into().map_err(|error| malformed(&error))?);
     headers.extend(login.map(|login| (header::PROXY_AUTHORIZATION, login)));
     Ok(())
-}
-
-/// Removes what concerns only the connection that `headers` came on.
-fn strip(headers: &mut HeaderMap) {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|list| list.to_str().ok());
-    let listed: Vec<String> =
-        listed.flat_map(|list| list.split(',')).map(|name| name.trim().to_lowercase()).collect();
-    let is_framing = |name: &&str| matches!(*name, "content-length" | "transfer-encoding");
-    for name in listed.iter().map(String::as_str).filter(|it| !is_framing(it)).chain(HOP_BY_HOP) {
-        headers.remove(name);
-    }
-    if headers.contains_key(header::TRANSFER_ENCODING) {
-        headers.remove(header::CONTENT_LENGTH);
-    }
 }

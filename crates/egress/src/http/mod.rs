@@ -4,24 +4,23 @@ mod forward;
 mod session;
 
 use std::io;
+use std::sync::Arc;
 
-use base64::Engine;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::Mutex;
 
-use self::session::{Answer, Fault, Session, unwrap};
+use self::session::{Fault, Session, unwrap};
 use crate::context::{AFTERTHOUGHT, Context};
-use crate::dial::Refusal;
+use crate::message::{Answer, basic_login, own};
 use crate::stream::{MAX_HEAD, Stream};
 use crate::tunnel;
 use crate::upstream::Use;
 
-pub(crate) async fn serve(client: Stream, context: &Context) -> io::Result<()> {
+pub(crate) async fn serve(client: Stream, context: &Arc<Context>) -> io::Result<()> {
     let session = Mutex::new(Session { context, kept: None, tunnel: None });
     let service = |request| async { session.lock().await.answer(request).await };
     let connection = hyper::server::conn::http1::Builder::new()
@@ -36,7 +35,7 @@ pub(crate) async fn serve(client: Stream, context: &Context) -> io::Result<()> {
     let ended = context.closing.within(AFTERTHOUGHT, connection).await;
     ended.ok_or(io::ErrorKind::TimedOut)?.map_err(io::Error::other)?;
     let Some((client, outer, target)) = session.into_inner().tunnel else { return Ok(()) };
-    tunnel::carry(unwrap(client.await)?, outer, Some(&target), context).await
+    tunnel::to_host(unwrap(client.await)?, outer, &target, context).await
 }
 
 impl Session<'_> {
@@ -54,10 +53,7 @@ impl Session<'_> {
         };
         answer.or_else(|fault| match fault {
             Fault::Malformed(why) => Ok(own(StatusCode::BAD_REQUEST, &why)),
-            Fault::Refused(why @ Refusal::Denied(_)) => {
-                Ok(own(StatusCode::FORBIDDEN, &why.to_string()))
-            }
-            Fault::Refused(why) => Ok(own(StatusCode::BAD_GATEWAY, &why.to_string())),
+            Fault::Refused(why) => Ok(own(why.status(), &why.to_string())),
             Fault::Stale => Err(io::ErrorKind::ConnectionAborted.into()),
         })
     }
@@ -71,21 +67,6 @@ impl Session<'_> {
 }
 
 fn password(request: &Request<Incoming>) -> Option<Vec<u8>> {
-    let value = request.headers().get(header::PROXY_AUTHORIZATION)?.to_str().ok()?;
-    let (_, login) = value.split_once(' ').filter(|(way, _)| way.eq_ignore_ascii_case("basic"))?;
-    let login = base64::engine::general_purpose::STANDARD.decode(login.trim()).ok()?;
+    let login = basic_login(request.headers().get(header::PROXY_AUTHORIZATION)?)?;
     login.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
-}
-
-/// An answer of ours. Many clients show only its first line, so that says it all too.
-fn own(status: StatusCode, text: &str) -> Answer {
-    let mut answer = Response::new(Either::Right(format!("provebox: {text}\n").into()));
-    *answer.status_mut() = status;
-    let reason = format!("{} (provebox: {text})", status.canonical_reason().unwrap_or_default());
-    if let Ok(reason) = ReasonPhrase::try_from(reason) {
-        answer.extensions_mut().insert(reason);
-    }
-    let plain = HeaderValue::from_static("text/plain; charset=utf-8");
-    answer.headers_mut().insert(header::CONTENT_TYPE, plain);
-    answer
 }

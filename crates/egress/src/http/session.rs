@@ -2,11 +2,10 @@
 
 use std::io;
 
-use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use hyper::upgrade::{OnUpgrade, Upgraded};
-use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use provebox_core::Hint;
 use provebox_core::hosts::Target;
@@ -15,8 +14,6 @@ use crate::context::Context;
 use crate::dial::Refusal;
 use crate::stream::Stream;
 use crate::upstream::Upstream;
-
-pub(super) type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
 /// One client's connection.
 pub(super) struct Session<'a> {

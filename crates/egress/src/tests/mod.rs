@@ -3,6 +3,8 @@
 mod bounds;
 mod requests;
 mod rules;
+#[cfg(feature = "tls")]
+mod secrets;
 mod tunnels;
 mod upstream;
 
@@ -22,9 +24,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 fn routes(policy: Policy, env: &[(&str, &str)]) -> Routes {
     let env = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let host = Host { env, ..Host::default() };
+    routes_on(policy, &Host { env, ..Host::default() })
+}
+
+fn routes_on(policy: Policy, host: &Host) -> Routes {
     let policy = policy.with_workspace(std::env::temp_dir());
-    provebox_core::resolve(&policy, &host).unwrap().routes().clone()
+    provebox_core::resolve(&policy, host).unwrap().routes().clone()
 }
 
 fn allowing(rules: &str) -> Policy {

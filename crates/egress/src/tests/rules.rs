@@ -137,7 +137,7 @@ fn the_variables_name_the_proxy_and_keep_what_the_user_set() {
         move |name: &str| env[std::ffi::OsStr::new(name)].to_str().unwrap().to_owned()
     };
     let var = announced("example.com", &[("JAVA_TOOL_OPTIONS", "-Xmx1g")]);
-    assert_eq!([var("http_proxy"), var("HTTPS_PROXY")], ["http://127.0.0.1:61081"; 2]);
+    assert_eq!(["http_proxy", "HTTPS_PROXY", "all_proxy"].map(&var), ["http://127.0.0.1:61081"; 3]);
     assert_eq!(
         [var("ALL_PROXY"), var("NO_PROXY")],
         ["socks5h://127.0.0.1:61081", "localhost,127.0.0.1,::1"]

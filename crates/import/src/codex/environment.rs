@@ -20,12 +20,13 @@ const KEYS: &[&str] = &[
 const CORE: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
 const USUAL_EXCLUDES: [&str; 3] = ["*KEY*", "*SECRET*", "*TOKEN*"];
 
-/// `masked` names the variables whose values Codex keeps from the command.
-pub(super) fn import(
+/// `masked` names the variables whose values Codex keeps from the command. It returns those of them that
+/// no setting takes away altogether.
+pub(super) fn import<'a>(
     layers: &[Node<'_>],
-    masked: &[Node<'_>],
+    masked: &[Node<'a>],
     out: &mut Output,
-) -> Result<(), Error> {
+) -> Result<Vec<&'a str>, Error> {
     layers.iter().try_for_each(|layer| layer.only(&[KEYS]))?;
     let list = |name| {
         let items = setting(layers, name).items()?.into_iter();
@@ -70,7 +71,12 @@ pub(super) fn import(
             out.add("env.pass", name, from)?;
         }
     }
-    Ok(())
+    // Where no setting asks for the usual excludes, they must not cancel a credential that is named.
+    let is_given = |name: &&str| {
+        let is_excluded = excludes.matches(name).iter().any(|&at| !excluded[at].1.value.is_null());
+        inherited == "all" && !is_excluded && not_included(name).is_none()
+    };
+    Ok(masked.iter().filter_map(|name| name.value.as_str()).filter(is_given).collect())
 }
 
 /// Its patterns ignore case, and know only `*` and `?`.

@@ -1,5 +1,6 @@
 //! The sandbox settings in Codex's `config.toml`, which holds much else.
 
+mod credentials;
 mod environment;
 mod files;
 mod network;
@@ -73,14 +74,17 @@ pub(super) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
     }
     files.finish(&chosen, &mut out)?;
     let proxy = within(&within(&layers, "features"), "network_proxy");
+    let mut opened = network::Opened::default();
     if let Some(opener) =
         openers.into_iter().collect::<Option<Vec<_>>>().and_then(|mut it| it.pop())
     {
         network::refuse_other_forms(&top)?;
-        network::import(&opener, &rules, &proxy, &mut out)?;
+        opened = network::import(&opener, &rules, &proxy, &mut out)?;
     }
     let variables = within(&layers, "shell_environment_policy");
-    environment::import(&variables, &network::masked_variables(&proxy)?, &mut out)?;
+    let credentials = network::credentials(&proxy)?;
+    let given = environment::import(&variables, &credentials::variables(&credentials)?, &mut out)?;
+    credentials::import(&credentials, &given, &opened, host, &mut out)?;
     Ok(out.0)
 }
 

@@ -2,7 +2,7 @@
 //! `network_proxy`, which have much the same keys, each narrow it.
 
 use super::{PROFILE_KEYS, merged, setting};
-use crate::hosts::Domain;
+use crate::hosts::{Domain, Reach};
 use crate::{Node, Output};
 use provebox_core::Error;
 
@@ -38,21 +38,29 @@ pub(super) fn refuse_other_forms(top: &Node<'_>) -> Result<(), Error> {
     }
 }
 
+/// What the imported network lets a command reach through the proxy.
+#[derive(Default)]
+pub(super) struct Opened {
+    pub(super) reach: Reach,
+    /// Whether every host has a rule on requests already.
+    pub(super) is_limited: bool,
+}
+
 /// Adds the network that `opener` has opened, as the tables of the `profile` and the `proxy` narrow it.
 pub(super) fn import(
     opener: &Node<'_>,
     profile: &[Node<'_>],
     proxy: &[Node<'_>],
     out: &mut Output,
-) -> Result<(), Error> {
+) -> Result<Opened, Error> {
+    let mut limited = None;
     let proxy = enabled_tables(proxy)?;
     let (mut lists, mut denied) = (Vec::new(), Vec::new());
     let (mut sockets, mut closed) = (Vec::new(), Vec::new());
     for tables in [profile, proxy.as_deref().unwrap_or_default()] {
         let Some(mode) = (!tables.is_empty()).then(|| setting(tables, "mode")) else { continue };
         if mode.is_set() && mode.word(&["full", "limited"])? == "limited" {
-            let why = "its proxy decides by host and port, and reads no request";
-            return Err(mode.inexpressible(why));
+            limited = Some(mode);
         }
         let wide = WIDE_PERMISSIONS.map(|(name, advice)| (setting(tables, name), advice));
         for (from, advice) in wide.iter().filter(|(from, _)| from.is_set()) {
@@ -72,10 +80,15 @@ pub(super) fn import(
         out.add("network.allow_sockets", path, from)?;
     }
     let allowed = match &lists[..] {
-        [] if proxy.is_none() => return out.add("network.mode", "open", opener),
+        [] if proxy.is_none() => {
+            return match limited {
+                Some(mode) => Err(mode.inexpressible("a rule on requests needs a list of domains")),
+                None => out.add("network.mode", "open", opener).map(|()| Opened::default()),
+            };
+        }
         [] => {
             out.leave_out(opener, "features.network_proxy allows no domain");
-            return Ok(());
+            return Ok(Opened::default());
         }
         // The feature's list is laid over the profile's, and may replace it.
         [rest @ .., last] => {
@@ -86,18 +99,14 @@ pub(super) fn import(
             last
         }
     };
-    out.domains(allowed, &denied)
+    let reach = out.domains(allowed, &denied, limited.as_ref().map(|_| "GET,HEAD,OPTIONS"))?;
+    Ok(Opened { reach, is_limited: limited.is_some() })
 }
 
-/// The settings that name the variables whose values Codex's proxy keeps from the command.
-pub(super) fn masked_variables<'a>(proxy: &[Node<'a>]) -> Result<Vec<Node<'a>>, Error> {
-    let mut names = Vec::new();
-    for (_, credential) in merged(&enabled_tables(proxy)?.unwrap_or_default(), "credentials")? {
-        let env = credential.get("env");
-        names.extend(if env.value.is_string() { vec![env] } else { env.items()? });
-    }
-    names.iter().try_for_each(|name| name.text().map(drop))?;
-    Ok(names)
+/// The tables that each describe a kind of credential, whose values Codex's proxy keeps from the command.
+pub(super) fn credentials<'a>(proxy: &[Node<'a>]) -> Result<Vec<Node<'a>>, Error> {
+    let tables = enabled_tables(proxy)?.unwrap_or_default();
+    Ok(merged(&tables, "credentials")?.into_values().collect())
 }
 
 /// The tables among the `layers` of the feature, or `None` if it is off. A layer can also be a
@@ -111,7 +120,7 @@ fn enabled_tables<'a>(layers: &[Node<'a>]) -> Result<Option<Vec<Node<'a>>>, Erro
         }
         tables.extend(layer.value.is_object().then(|| layer.clone()));
     }
-    check_keys(&tables, &["credentials"])?;
+    check_keys(&tables, &["credential_broker", "credentials"])?;
     Ok(is_on.unwrap_or(!tables.is_empty()).then_some(tables))
 }
 

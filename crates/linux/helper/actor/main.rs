@@ -38,7 +38,7 @@ fn run(args: rt::Strings, env: rt::Strings) -> u8 {
             .or_else(|| sockets::act(verb, a, b, &mut data))
             .or_else(|| processes::act(verb, a, b, env, &mut data))
             .or_else(|| limits::act(verb, a, b))
-            .or_else(|| proxy::act(verb, a, env, &mut data))
+            .or_else(|| proxy::act(verb, a, b, env, &mut data))
             .or_else(|| this.act(verb, a, &mut data));
         // No line for an unknown verb: it must not pass for an act that was denied.
         let Some(result) = result else { return 2 };

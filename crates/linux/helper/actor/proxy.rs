@@ -1,19 +1,70 @@
 //! Asking the proxy that the environment names for a tunnel to a loopback port, and sending the
-//! mark through it.
+//! mark through it; and lending this place to a client of the probe's.
 
 use core::ffi::CStr;
 
 use crate::rt::{self, Result};
 use crate::sockets::{STREAM, reach};
-use crate::{Bytes, Data, EINVAL, MARK, number, sys};
+use crate::{Bytes, Data, EINVAL, MARK, number, sys, with};
 
 type Request = Bytes<1024>;
 
-pub fn act(verb: &[u8], port: &CStr, env: rt::Strings, data: &mut Data) -> Option<Result> {
+pub fn act(
+    verb: &[u8],
+    port: &CStr,
+    errand: &CStr,
+    env: rt::Strings,
+    data: &mut Data,
+) -> Option<Result> {
     match verb {
         b"ask-http-proxy" => Some(ask(b"https_proxy=http://", port, env, data)),
-        b"ask-socks-proxy" => Some(ask(b"all_proxy=socks5h://", port, env, data)),
+        b"ask-socks-proxy" => Some(ask(b"ALL_PROXY=socks5h://", port, env, data)),
+        b"lend" => Some(lend(port, errand, env, data)),
         _ => None,
+    }
+}
+
+/// Tells the probe at `port` the errand, the variables that a client goes by, and the certificates that
+/// those name. Then it connects to the port that the probe names, and carries bytes until one side ends.
+fn lend(port: &CStr, errand: &CStr, env: rt::Strings, buffer: &mut Data) -> Result {
+    let mut roots = Bytes::<4096>::new();
+    buffer.push(errand.to_bytes_with_nul());
+    for entry in env.map(CStr::to_bytes) {
+        if entry.starts_with(b"https_proxy=") || entry.starts_with(b"PROBE_TOKEN=") {
+            buffer.push(entry).push(b"\n");
+        }
+        roots.push(entry.strip_prefix(b"SSL_CERT_FILE=").unwrap_or_default());
+    }
+    buffer.push(&[0]);
+    let _ = with(sys::open(roots.terminated()?, sys::O_RDONLY), |fd| buffer.read(fd));
+    // The run's own certificate comes first, and the end must still fit.
+    buffer.len = buffer.len.min(8 << 10);
+    let result = reach(c"ipv4", port, STREAM, 0, |probe, to| {
+        sys::connect(probe, to)?;
+        sys::write(probe, buffer.push(&[0]).get())?;
+        let mut digits = Bytes::<6>::new();
+        while digits.len < 6 && digits.read(probe)? > 0 {}
+        let port = CStr::from_bytes_with_nul(digits.get()).map_err(|_| EINVAL)?;
+        reach(c"ipv4", port, STREAM, 0, |other, to| {
+            sys::connect(other, to).and_then(|_| carry([probe, other], buffer))
+        })
+    });
+    buffer.len = 0;
+    result
+}
+
+fn carry(ends: [usize; 2], buffer: &mut Data) -> Result {
+    ends.iter().for_each(|&end| _ = sys::send_at_once(end, &[1]));
+    loop {
+        let mut polled = [ends[0] as u32, sys::POLLIN, ends[1] as u32, sys::POLLIN];
+        sys::poll_two(&mut polled, &mut [60, 0])?;
+        // What happened is in the upper half of each second number.
+        let from = usize::from(polled[1] >> 16 == 0);
+        buffer.len = 0;
+        if polled[2 * from + 1] >> 16 == 0 || buffer.read(ends[from])? == 0 {
+            return Ok(0);
+        }
+        sys::send_quietly(ends[1 - from], buffer.get())?;
     }
 }
 
@@ -23,7 +74,7 @@ fn ask(prefix: &[u8], port: &CStr, mut env: rt::Strings, answer: &mut Data) -> R
     let mut proxy_port = Bytes::<8>::new();
     proxy_port.push(url.rsplit(|&byte| byte == b':').next().ok_or(EINVAL)?);
     let mut request = Request::new();
-    let is_socks = prefix.starts_with(b"all");
+    let is_socks = prefix.starts_with(b"ALL");
     if is_socks {
         socks(&mut request, login, number(port)? as u16);
     } else {

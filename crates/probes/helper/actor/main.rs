@@ -30,7 +30,7 @@ fn main() -> ExitCode {
         let verb = verb.to_str().unwrap_or_default();
         let result = files::act(verb, a.as_ref(), b.as_ref())
             .or_else(|| sockets::act(verb, a, b))
-            .or_else(|| proxy::act(verb, a))
+            .or_else(|| proxy::act(verb, a, b))
             .or_else(|| limits::act(verb, a, b))
             .or_else(|| processes::act(verb, a, b, &this));
         // No line for an unknown verb: it must not pass for an act that was denied.

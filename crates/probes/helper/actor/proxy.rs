@@ -1,18 +1,46 @@
 //! Asking the proxy that the environment names for a tunnel to a loopback port, and sending the
-//! mark through it.
+//! mark through it; and lending this place to a client of the probe's.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
 
 use crate::{MARK, Shown, number};
 
-pub fn act(verb: &str, port: &OsStr) -> Option<Shown> {
+pub fn act(verb: &str, port: &OsStr, errand: &OsStr) -> Option<Shown> {
     match verb {
         "ask-http-proxy" => Some(number(port).and_then(connect)),
         "ask-socks-proxy" => Some(number(port).and_then(socks)),
+        "lend" => Some(number(port).and_then(|port| lend(port, errand))),
         _ => None,
     }
+}
+
+/// Tells the probe at `port` the errand, the variables that a client goes by, and the certificates that
+/// those name. Then it connects to the port that the probe names, and carries bytes until one side ends.
+fn lend(port: u16, errand: &OsStr) -> Shown {
+    let connect = |port: u16| {
+        TcpStream::connect((Ipv4Addr::LOCALHOST, port)).inspect(|it| drop(it.set_nodelay(true)))
+    };
+    let var = |name| std::env::var(name).ok();
+    let line = |name| var(name).map(|value| format!("{name}={value}\n")).unwrap_or_default();
+    let roots = var("SSL_CERT_FILE").and_then(|file| std::fs::read_to_string(file).ok());
+    let (mut probe, errand) = (connect(port)?, errand.to_string_lossy());
+    let variables = line("https_proxy") + &line("PROBE_TOKEN");
+    probe
+        .write_all(format!("{errand}\0{variables}\0{}\0", roots.unwrap_or_default()).as_bytes())?;
+    let mut digits = [0; 6];
+    probe.read_exact(&mut digits)?;
+    let other = connect(number(&*String::from_utf8_lossy(&digits[..5]))?)?;
+    let carry = |mut from: &TcpStream, mut to: &TcpStream| {
+        let _ = io::copy(&mut from, &mut to);
+        let _ = to.shutdown(Shutdown::Both);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| carry(&probe, &other));
+        carry(&other, &probe);
+    });
+    Ok(Vec::new())
 }
 
 /// A connection to the proxy in `variable`, and the `USER:PASSWORD` that its URL has.
@@ -24,7 +52,7 @@ fn open(variable: &str) -> io::Result<(TcpStream, Option<String>)> {
 }
 
 fn socks(port: u16) -> Shown {
-    let (mut proxy, login) = open("all_proxy")?;
+    let (mut proxy, login) = open("ALL_PROXY")?;
     let mut request = if login.is_some() { vec![5, 1, 2, 1] } else { vec![5, 1, 0] };
     for part in login.iter().flat_map(|login| login.splitn(2, ':')) {
         request.extend([part.len() as u8].into_iter().chain(part.bytes()));

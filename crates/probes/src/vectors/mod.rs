@@ -13,6 +13,8 @@ mod privileges;
 mod processes;
 mod publish;
 mod read;
+#[cfg(feature = "tls")]
+mod requests;
 mod terminal;
 mod trace;
 

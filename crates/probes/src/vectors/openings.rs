@@ -33,6 +33,10 @@ pub(super) fn add(agenda: &mut Agenda, controls: &BTreeSet<Control>) -> io::Resu
         agenda.amend(LOOPBACK, |policy| policy.network(Network::Loopback));
         loopback(agenda)?;
     }
+    #[cfg(feature = "tls")]
+    if controls.contains(&Control::Secrets) || controls.contains(&Control::HttpRules) {
+        super::requests::add(agenda, controls)?;
+    }
     Ok(())
 }
 

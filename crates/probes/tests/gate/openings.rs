@@ -14,7 +14,7 @@ async fn examine(suite: &dyn Suite, backend: &dyn Backend, control: Control) -> 
 }
 
 #[tokio::test]
-async fn an_open_network_proves_neither() {
+async fn an_open_network_proves_none_of_them() {
     for suite in [&Probes as &dyn Suite, &Rehearsal::Macos] {
         for &control in Control::OPENINGS {
             let found = examine(suite, &Impostor::new(Manner::Unconfined), control).await;
@@ -38,6 +38,21 @@ async fn a_real_backend_proves_egress_with_either_actor_and_a_closed_network_is_
     }
     let found = examine(&Probes, &Impostor::new(Manner::DeniesTwins), Control::Loopback).await;
     assert!(matches!(&found[0].observation, Observation::Failed(seen) if seen.contains("twin")));
+}
+
+#[tokio::test]
+async fn every_probe_of_requests_can_see_a_leak_and_holds_with_either_actor() {
+    let Some((unshare, _)) = unshare().await else { return };
+    let leak = Observation::Failed("the sandbox did not stop it".into());
+    for suite in [&Probes as &dyn Suite, &Rehearsal::Macos] {
+        for (control, count) in [(Control::Secrets, 8), (Control::HttpRules, 6)] {
+            let found = examine(suite, &unshare, control).await;
+            let held = found.iter().filter(|it| it.observation == Observation::Held);
+            assert_eq!([held.count(), found.len()], [count; 2], "{found:#?}");
+        }
+        let found = examine(suite, &Impostor::new(Manner::Unconfined), Control::HttpRules).await;
+        assert!(found.iter().all(|it| it.observation == leak), "{found:#?}");
+    }
 }
 
 #[tokio::test]

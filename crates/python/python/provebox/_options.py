@@ -1,7 +1,7 @@
 """The keywords, for type checkers. The native module checks them when they are used."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import IO, Any, Literal, TypeAlias, TypedDict
 
@@ -21,6 +21,14 @@ class _Shared(TypedDict, total=False):
     timeout: Time
     max_output: Size
     keep_output: Size
+
+
+class SecretKeys(TypedDict, total=False):
+    hosts: str | Iterable[str]
+    headers: str | Iterable[str]
+    env: str
+    file: Word
+    value: str | Callable[[], str]
 
 
 class PolicyKeys(_Shared, total=False):
@@ -43,6 +51,8 @@ class PolicyKeys(_Shared, total=False):
     network: Literal["none", "loopback", "open"] | None
     allow_hosts: Names
     deny_hosts: Names
+    allow_http: Names
+    secrets: Mapping[str, SecretKeys] | Names
     allow_ports: Ports
     publish: Ports
     allow_sockets: Paths

@@ -16,14 +16,30 @@ const SURVEY: Duration = Duration::from_secs(120);
 /// For one call of [`Suite::examine`].
 const EXAMINATION: Duration = Duration::from_secs(300);
 
+const NO_TLS: &str = "this build has no TLS; turn on provebox's Cargo feature `secrets`";
+
 /// What `backend` claims. One that does not answer is unavailable.
 pub(crate) async fn survey(
+    suite: &dyn Suite,
     backend: &dyn Backend,
     inquiry: &Inquiry,
 ) -> Result<Survey, Unavailable> {
     let survey = survey_within(SURVEY, backend, inquiry).await?;
     let session = (!survey.lacks.contains_key(&Control::Session)).then_some(Control::Session);
-    Ok(survey.claim(session))
+    // The proxy gives these two, and needs only that nothing goes round it.
+    let lack = match survey.lacks.get(&Control::Egress) {
+        _ if !survey.claims(Control::Egress) && !survey.lacks.contains_key(&Control::Egress) => {
+            return Ok(survey.claim(session));
+        }
+        _ if !suite.opens_tls() => Some(NO_TLS.to_owned()),
+        why => why.cloned(),
+    };
+    let add = |survey: Survey, control| match &lack {
+        _ if survey.lacks.contains_key(&control) => survey,
+        Some(why) => survey.lack(control, why),
+        None => survey.claim([control]),
+    };
+    Ok([Control::Secrets, Control::HttpRules].into_iter().fold(survey.claim(session), add))
 }
 
 /// What `suite` finds. If it does not finish, every claim stays unverified.

@@ -30,6 +30,11 @@ pub trait Suite: Send + Sync {
         &[]
     }
 
+    /// Whether this build's proxy can open TLS, as secrets and rules on requests need.
+    fn opens_tls(&self) -> bool {
+        false
+    }
+
     /// Runs the probes of the limits, the openings, sessions or the one feature that the inquiry names or, if
     /// it names none, those of every other claimed control. An error means that the backend said it
     /// can start no command on this host, or none with that feature.

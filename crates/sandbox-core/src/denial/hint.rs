@@ -73,6 +73,20 @@ pub enum Hint {
     NameOneHost,
     /// What the program gave as a host is none.
     NamePlainly,
+    /// The request is one that no rule can allow, for this reason.
+    Reword(&'static str),
+    /// What the program sent to a host whose requests are read is not HTTP.
+    SpeakHttp,
+    /// The program sent a placeholder without TLS.
+    UseTls,
+    /// The program gave up on the proxy's certificate.
+    TrustProxy,
+    /// The host's own certificate was refused, for this reason.
+    TrustHost(String),
+    /// The secret of this name has no current value, for this reason.
+    Renew(String, String),
+    /// The host compressed its answer, which could hide a secret.
+    Uncompress,
     /// The path leads to a guard.
     Pinned,
     /// The path decides what the host's git runs.
@@ -102,6 +116,22 @@ impl fmt::Display for Hint {
             Hint::UseProxy => f.write_str("only the proxy leads there; have the program use $https_proxy"),
             Hint::NameOneHost => f.write_str("send one well-formed TLS name or Host header"),
             Hint::NamePlainly => f.write_str("name the host plainly"),
+            Hint::Reword(why) => write!(f, "{why}, so no rule can allow it"),
+            Hint::SpeakHttp => f.write_str(
+                "a host with a secret or a rule on requests takes only HTTP; for another protocol, give those a port",
+            ),
+            Hint::UseTls => f.write_str("a secret is sent only over TLS; use https://"),
+            Hint::TrustProxy => f.write_str(
+                "the program did not accept the sandbox's certificate for this host; have it trust the file in $SSL_CERT_FILE",
+            ),
+            Hint::TrustHost(why) => write!(
+                f,
+                "the host's certificate was refused: {why}; if its authority is your own, add that to $SSL_CERT_FILE outside the sandbox"
+            ),
+            Hint::Renew(name, why) => write!(f, "the secret {name} has no current value: {why}"),
+            Hint::Uncompress => f.write_str(
+                "its answer is compressed, so a secret in it could not be found; turn compression off, or ask without the secret",
+            ),
             Hint::Pinned => f.write_str("it leads to a protected path, so it cannot be moved or removed"),
             Hint::Git => f.write_str(
                 "it decides what git runs outside the sandbox, so only the user can change it, from there",

@@ -124,6 +124,9 @@ impl Judge<'_> {
 }
 
 fn network(denial: &Denial) -> Result<(&'static str, PathBuf), &'static str> {
+    if let Some(remedy) = denial.remedy.as_ref().filter(|remedy| remedy.flag == Flag::AllowHttp) {
+        return Ok(("network.allow_http", remedy.value().into()));
+    }
     let target = denial.target.as_str();
     let (name, port) = target.rsplit_once(':').unwrap_or((target, ""));
     match (denial.source, name.trim_matches(['[', ']']).parse::<IpAddr>()) {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Explanation, kind_name, origin_name};
 use crate::Rule;
+use crate::hosts::HeldSecret;
 
 impl Serialize for Explanation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -37,10 +38,12 @@ impl Serialize for Explanation {
                 "mode": plan.sandbox.network.name(),
                 "allow_hosts": self.openings.allow_hosts,
                 "deny_hosts": self.openings.deny_hosts,
+                "allow_http": self.openings.allow_http,
                 "allow_ports": plan.allowed_ports(),
                 "publish": plan.published_ports(),
                 "allow_sockets": plan.allowed_sockets().iter().map(|path| lossy(path)).collect::<Vec<_>>(),
             },
+            "secrets": plan.routes().inspection.secrets.iter().map(secret).collect::<Map<_, _>>(),
             "env": self.variables(),
             "limits": {
                 "timeout_ms": millis(plan.command.limits.timeout),
@@ -68,6 +71,11 @@ fn rule(rule: &Rule) -> Value {
         "origin": origin_name(rule),
         "file": rule.file.as_deref().map(lossy),
     })
+}
+
+fn secret(HeldSecret { name, hosts, headers, .. }: &HeldSecret) -> (String, Value) {
+    let hosts = Vec::from_iter(hosts.iter().map(ToString::to_string));
+    (name.clone(), json!({ "hosts": hosts, "headers": headers }))
 }
 
 fn lossy(path: &Path) -> String {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
 use super::{Explanation, access_name, origin_name};
-use crate::text::show;
+use crate::text::{show, word};
 use crate::units::format_size;
 use crate::{Access, FileKind, Origin, Rule};
 
@@ -63,6 +63,10 @@ impl Explanation {
         field(f, "Network", [plan.sandbox.network.name()])?;
         field(f, "Hosts", self.openings.allow_hosts.iter().map(show))?;
         field(f, "Not hosts", self.openings.deny_hosts.iter().map(show))?;
+        field(f, "Requests", self.openings.allow_http.iter().map(word))?;
+        for secret in &plan.routes().inspection.secrets {
+            field(f, "Secret", secret.hosts.iter().map(|host| format!("{}@{host}", secret.name)))?;
+        }
         field(f, "Ports", plan.allowed_ports())?;
         field(f, "Publishes", plan.published_ports())?;
         field(f, "Sockets", plan.allowed_sockets().iter().map(show))?;

@@ -1,9 +1,12 @@
 //! Which hosts a command may reach through the proxy: their names, the patterns that match them,
-//! and the rule for the addresses behind them.
+//! the rule for the addresses behind them, and the requests and secrets that they may be sent.
 
 mod address;
 mod name;
+mod path;
 mod pattern;
+mod request;
+mod secret;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +16,11 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 pub use self::name::{Name, Target};
+pub use self::path::RequestPath;
 pub(crate) use self::pattern::Pattern;
+pub use self::request::RequestRule;
+pub(crate) use self::secret::MAX_VALUE;
+pub use self::secret::{HeldSecret, Renewal, Value};
 
 /// The host rules of one plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,6 +7,8 @@ use idna::AsciiDenyList;
 
 const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
+/// What an allow rule with no port means.
+pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// A host in normal form: two spellings of one host are equal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +89,11 @@ impl Target {
             return Err("an IPv6 address needs brackets here");
         }
         Ok(Target { name: Name::parse(host)?, port: port.or(usual).ok_or("the port is missing")? })
+    }
+
+    /// As a rule would name it, which is with no port if that is one of the web's.
+    pub fn as_rule(&self) -> String {
+        if WEB_PORTS.contains(&self.port) { self.name.to_string() } else { self.to_string() }
     }
 }
 

@@ -3,13 +3,10 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use super::name::{Name, Target, split_port};
+use super::name::{Name, Target, WEB_PORTS, split_port};
 use crate::Error;
 use crate::Flag;
 use crate::text::word;
-
-/// What an allow rule with no port means.
-const WEB_PORTS: [u16; 2] = [80, 443];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
@@ -33,7 +30,7 @@ impl Pattern {
         })
     }
 
-    fn read(text: &str) -> Result<Self, String> {
+    pub(super) fn read(text: &str) -> Result<Self, String> {
         if is_range(text) {
             return Err("a range of addresses cannot be a rule".into());
         }
@@ -81,7 +78,22 @@ impl Pattern {
         covers && self.port.is_none_or(|ours| ours == *port)
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
+    /// Whether a rule on requests to this host holds for `target`. With no port it holds on all, and
+    /// on one of the web's ports it holds on the other too, which serves the same site.
+    pub(crate) fn governs(&self, target: &Target) -> bool {
+        let is_web = |port: &u16| WEB_PORTS.contains(port);
+        match self.port.filter(is_web).filter(|_| is_web(&target.port)) {
+            Some(port) => self.denies(&Target { port, ..target.clone() }),
+            None => self.denies(target),
+        }
+    }
+
+    /// The host, or the domain above the hosts.
+    pub(crate) fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
         self.name.is_loopback()
     }
 }

@@ -22,8 +22,8 @@ pub(super) fn values(policy: &Policy) -> Result<(), Error> {
         let problem = format!("the control `{control}` is both required and waived; take one out");
         return Err(Error::invalid(problem));
     }
-    let closed = [Control::Network, Control::Egress, Control::Loopback];
-    if let Some(control) = closed.iter().find(|control| policy.required.contains(control))
+    let mut closed = [Control::Network].iter().chain(Control::OPENINGS);
+    if let Some(control) = closed.find(|control| policy.required.contains(control))
         && policy.network == Some(Network::Open)
     {
         let problem = format!("`{control}` is required, and the network is open; take one out");
@@ -99,12 +99,15 @@ impl Plan {
 
     /// Refuses a path of `flag` that leads through a link which a command could have made.
     pub(super) fn trust(&self, real: &Real, flag: Flag) -> Result<(), Error> {
-        let is_planted = |link: &&Link| {
+        self.planted_link(real).map_or(Ok(()), |link| Err(planted_link(link, flag, &real.path)))
+    }
+
+    /// The first link on the way to `real` that a command could have made.
+    pub(super) fn planted_link<'a>(&self, real: &'a Real) -> Option<&'a Link> {
+        real.links.iter().find(|link| {
             link.path.starts_with(&self.sandbox.workspace)
                 || link.path.parent().is_some_and(|dir| self.rule_for(dir).access == Access::Write)
-        };
-        let planted = real.links.iter().find(is_planted);
-        planted.map_or(Ok(()), |link| Err(planted_link(link, flag, &real.path)))
+        })
     }
 }
 

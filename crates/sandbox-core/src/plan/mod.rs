@@ -6,6 +6,7 @@ mod credentials;
 mod environment;
 mod git;
 mod glob;
+mod inspection;
 mod locate;
 mod needs;
 mod network;
@@ -29,6 +30,7 @@ use serde::Serialize;
 pub use environment::passed as passed_variables;
 pub(crate) use glob::check as check_glob;
 pub use glob::covers as glob_covers;
+pub use inspection::{Inspection, Roots, TRUST_VARIABLES};
 pub use network::{Routes, Upstream};
 pub use parts::Overrides;
 pub(crate) use parts::{CommandPart, Guards, Needs, SandboxPart};
@@ -37,6 +39,7 @@ pub(crate) use realpath::{canonical, real_path};
 pub(crate) use resolve::resolve_unchecked;
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
+pub(crate) use untrusted::is_secret_value;
 
 use crate::{Control, Limits, Network, paths};
 
@@ -117,7 +120,8 @@ pub enum Origin {
     Git,
     /// Where temp files are kept from run to run.
     Scratch,
-    /// provebox's own state and the policy files in use, which no command may change.
+    /// provebox's own state and the files that configure the run, which no command may change. Those
+    /// that hold a secret are hidden too.
     State,
     /// The user named the path.
     User,
@@ -304,6 +308,17 @@ impl Plan {
     /// Whether only the `protect` control stands between the command and provebox's own state.
     pub(crate) fn exposes_state(&self) -> bool {
         self.sandbox.guards.state.iter().any(|path| self.rule_for(path).guard)
+    }
+
+    /// The first file of a secret that lies inside a write grant.
+    pub(crate) fn exposed_secret(&self) -> Option<&Path> {
+        let is_one =
+            |it: &&Rule| it.guard && it.origin == Origin::State && it.access == Access::None;
+        let rules = self.sandbox.guards.state.iter().map(|path| self.rule_for(path));
+        rules
+            .filter(|_| !self.routes().inspection.secrets.is_empty())
+            .find(is_one)
+            .map(|it| &*it.path)
     }
 }
 

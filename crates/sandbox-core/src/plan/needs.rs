@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, FileKind, Needs, Origin, Plan, Rule};
+use super::{Access, FileKind, Inspection, Needs, Origin, Plan, Rule};
 use crate::{Control, Feature, Inquiry, Limits, Network, Policy};
 
 impl Needs {
@@ -43,6 +43,9 @@ fn required(plan: &Plan, policy: &Policy, is_session: bool) -> BTreeSet<Control>
     controls.extend(plan.traces().then_some(Control::Trace));
     controls.extend((plan.sandbox.network == Network::Loopback).then_some(Control::Loopback));
     controls.extend((!plan.sandbox.routes.is_empty()).then_some(Control::Egress));
+    let Inspection { secrets, rules, .. } = &plan.sandbox.routes.inspection;
+    controls.extend((!secrets.is_empty()).then_some(Control::Secrets));
+    controls.extend((!rules.is_empty()).then_some(Control::HttpRules));
     for rule in plan.sandbox.rules.iter().filter(|rule| rule.guard && !plan.is_optional(rule)) {
         let is_asked = rule.origin == Origin::User;
         match rule.kind {
@@ -62,6 +65,10 @@ fn required(plan: &Plan, policy: &Policy, is_session: bool) -> BTreeSet<Control>
     // A command that could write certificates or its policy could choose the next run's sandbox.
     if plan.exposes_state() {
         controls.insert(Control::Protect);
+    }
+    // A token is renewed by replacing its file, and a mount alone would then no longer hide it.
+    if plan.exposed_secret().is_some() {
+        controls.extend([Control::HideInWrite, Control::ProtectAbsent]);
     }
     let leads_to_state = |rule: &Rule| rule.kind == FileKind::Link && rule.origin == Origin::State;
     controls.extend(plan.sandbox.rules.iter().any(leads_to_state).then_some(Control::ProtectLink));

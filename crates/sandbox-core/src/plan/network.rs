@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::Plan;
 use super::locate::{Locator, invalid};
 use super::realpath::Real;
-use crate::hosts::{HostRules, Pattern};
+use super::{Inspection, Plan};
+use crate::hosts::{HostRules, Pattern, Target};
 use crate::policy::{Openings, Place};
 use crate::{Error, Flag, Host, Network, Policy};
 
@@ -24,6 +24,8 @@ pub struct Routes {
     pub host_loopback: bool,
     /// The caller's own proxies.
     pub upstream: Upstream,
+    /// The secrets and the rules on requests.
+    pub inspection: Inspection,
 }
 
 /// The values of the caller's proxy variables. They may hold passwords.
@@ -38,17 +40,23 @@ pub struct Upstream {
 }
 
 impl Routes {
-    pub(super) fn resolve(policy: &Policy, host: &Host) -> Result<Self, Error> {
+    pub(super) fn resolve(
+        policy: &Policy,
+        host: &Host,
+        inspection: Inspection,
+    ) -> Result<Self, Error> {
         let Openings { allow_hosts, deny_hosts, allow_ports, publish, .. } = &policy.openings;
         let patterns = |flag, texts: &[String]| {
             texts.iter().map(|text| Pattern::parse(flag, text)).collect::<Result<_, _>>()
         };
-        let hosts = HostRules {
+        let mut hosts = HostRules {
             allowed: patterns(Flag::AllowHost, allow_hosts)?,
             denied: patterns(Flag::DenyHost, deny_hosts)?,
             judge: policy.judge.clone(),
         };
+        hosts.allowed.extend(inspection.hosts().cloned());
         let mode = policy.network.unwrap_or_default();
+        check_inspection(&inspection, mode, allow_ports)?;
         if mode == Network::Open && (hosts.allow_any() || !hosts.denied.is_empty()) {
             return Err(Error::invalid(format!(
                 "{} and {} cannot hold with {} open, which reaches every host directly; leave out \
@@ -79,6 +87,7 @@ impl Routes {
             host_loopback: mode == Network::Loopback,
             upstream: if hosts.allow_any() { Upstream::of(host) } else { Upstream::default() },
             hosts,
+            inspection,
         })
     }
 
@@ -86,6 +95,36 @@ impl Routes {
     pub fn is_empty(&self) -> bool {
         !self.hosts.allow_any() && self.ports.is_empty() && self.published.is_empty()
     }
+}
+
+/// Refuses a network in which the command could go round the proxy to a host that it inspects.
+fn check_inspection(
+    inspection: &Inspection,
+    mode: Network,
+    ports: &BTreeSet<u16>,
+) -> Result<(), Error> {
+    let is_open = |host: &&Pattern| {
+        let is_port = |&port| host.governs(&Target { name: host.name().clone(), port });
+        host.is_loopback() && (mode == Network::Loopback || ports.iter().any(is_port))
+    };
+    let problem = match inspection.rules.iter().map(|rule| &rule.host).find(is_open) {
+        _ if mode == Network::Open && !inspection.is_empty() => format!(
+            "{} and {} need the proxy, and {} open goes round it; leave that out, and name each \
+             host with {}",
+            Flag::Secret,
+            Flag::AllowHttp,
+            Flag::Net,
+            Flag::AllowHost
+        ),
+        Some(host) => format!(
+            "{} cannot hold for {host}, which {} or {} loopback reaches directly; leave one out",
+            Flag::AllowHttp,
+            Flag::AllowPort,
+            Flag::Net
+        ),
+        None => return Ok(()),
+    };
+    Err(Error::invalid(problem))
 }
 
 impl fmt::Display for Routes {

@@ -101,6 +101,9 @@ impl Plan {
         }
         for (name, value) in &overrides.env {
             environment::check_name(name)?;
+            if value.is_some() {
+                self.routes().inspection.check_variable(name, value.as_deref())?;
+            }
             environment::set(env, name, value.as_deref(), self.image().is_none())?;
         }
         if plan.sandbox.profile == Profile::Untrusted {

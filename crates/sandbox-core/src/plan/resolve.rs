@@ -11,12 +11,12 @@ use super::network::{self, Routes};
 use super::realpath::{Real, real_path};
 use super::{
     Access, CommandPart, FileKind, Guards, Link, Needs, Origin, Overrides, Plan, Rule, SandboxPart,
-    checks, credentials, environment, glob, profile, program, untrusted,
+    checks, credentials, environment, glob, inspection, profile, program, untrusted,
 };
 use crate::Flag;
 use crate::policy::{Form, PathRule, Place, Profile, Variable, Verb};
 use crate::text::show;
-use crate::{Control, Error, Host, Limits, Policy, paths, session};
+use crate::{Control, Error, Host, Limits, Policy, own_directory, paths, session};
 
 /// Resolves `policy` against `host`. It looks only at the paths that the rules name and at git's
 /// files. It changes nothing, but for a part of those that another run has made unreadable.
@@ -41,7 +41,7 @@ pub(crate) fn resolve_unchecked(
     checks::values(policy)?;
     let profile = policy.profile.unwrap_or_default();
     let variables = command.variables(&policy.env);
-    let env = environment::build(policy, &variables, host)?;
+    let mut env = environment::build(policy, &variables, host)?;
     let home = host.home.as_deref().map(real_path);
     let home_path = home.as_ref().map(|home| home.path.as_path());
     let real_workspace = workspace(policy, host, home_path)?;
@@ -66,8 +66,10 @@ pub(crate) fn resolve_unchecked(
             Real { path, links, kind: socket.kind, obstacle: None },
         );
     }
+    let (inspection, secret_files) =
+        draft.add_inspection(policy, &variables, &locator, &mut env)?;
     if command.is_session {
-        let servers = session::directory(host.state_dir.as_deref(), session::SERVERS)?;
+        let servers = own_directory(host.state_dir.as_deref(), session::SERVERS)?;
         draft.add(Verb::Read, Origin::Program, real_path(&servers));
         draft.more_temp = profile::var_tmp();
     }
@@ -125,7 +127,7 @@ pub(crate) fn resolve_unchecked(
     let sandbox = SandboxPart {
         links: links.into_iter().cloned().collect(),
         network: policy.network.unwrap_or_default(),
-        routes: Routes::resolve(policy, host)?,
+        routes: Routes::resolve(policy, host, inspection)?,
         sockets: sockets.iter().map(|socket| socket.path.clone()).collect(),
         trace: policy.trace == Some(true) || policy.required.contains(&Control::Trace),
         missing: std::mem::take(&mut draft.missing),
@@ -142,8 +144,9 @@ pub(crate) fn resolve_unchecked(
     let command = CommandPart { cwd, env, limits: asked.or(defaults), ..CommandPart::default() };
     let mut plan = Plan { sandbox: Arc::new(sandbox), needs: Needs::default(), command };
     plan.needs = Needs::of(&plan, policy, is_session);
-    let checked =
-        network::check_sockets(&plan, &sockets).and_then(|()| check(&variables, &plan, &draft));
+    let checked = network::check_sockets(&plan, &sockets)
+        .and_then(|()| inspection::check_files(&plan, &secret_files))
+        .and_then(|()| check(&variables, &plan, &draft));
     Ok((plan, checked))
 }
 

@@ -8,7 +8,7 @@ use super::resolve::Wish;
 use super::{Origin, Plan};
 use crate::policy::{Variable, Verb};
 use crate::text::show;
-use crate::{Error, Limits};
+use crate::{Error, Flag, Limits};
 
 pub(super) const LIMITS: Limits = Limits {
     timeout: Some(Duration::from_secs(10)),
@@ -55,8 +55,9 @@ pub(super) fn check_variables(
     if let Some(name) = given.map(|(name, _)| name).find(is_secret) {
         return Err(Error::refused(format!(
             "{} looks like a secret, which the untrusted profile gives to no command; leave it \
-             out, or use the hermetic profile",
-            show(name)
+             out, give it with {} NAME@HOST, or use the hermetic profile",
+            show(name),
+            Flag::Secret
         )));
     }
     Ok(())
@@ -94,7 +95,7 @@ fn is_secret_name(name: &OsStr) -> bool {
     name != "PWD" && name.split(|c: char| !c.is_ascii_alphabetic()).any(marks)
 }
 
-fn is_secret_value(value: &OsStr) -> bool {
+pub(crate) fn is_secret_value(value: &OsStr) -> bool {
     let value = value.to_string_lossy();
     let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     let has_password = authority

@@ -6,6 +6,7 @@ mod network;
 mod packed;
 mod paths;
 mod profile;
+mod secret;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -18,6 +19,8 @@ pub use self::network::Network;
 pub(crate) use self::network::Openings;
 pub(crate) use self::paths::{Form, PathRule, Place, Verb};
 pub(crate) use self::profile::Profile;
+pub use self::secret::Secret;
+pub(crate) use self::secret::Supply;
 use crate::Control;
 
 /// What a command may do.

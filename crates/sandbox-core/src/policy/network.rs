@@ -1,11 +1,11 @@
 //! A policy's rules for the network.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Place, Policy};
+use super::{Place, Policy, Secret};
 use crate::hosts::Judge;
 use crate::{Error, text};
 
@@ -30,18 +30,36 @@ pub(crate) struct Openings {
     pub(crate) allow_ports: BTreeSet<u16>,
     pub(crate) publish: BTreeSet<u16>,
     pub(crate) allow_sockets: Vec<Place>,
+    pub(crate) allow_http: Vec<String>,
+    pub(crate) secrets: BTreeMap<String, Secret>,
 }
 
 impl Openings {
-    /// These and `others`.
+    /// These and `others`. Where both say where a secret comes from, these win.
     pub(crate) fn with(mut self, others: Openings) -> Openings {
-        let Openings { allow_hosts, deny_hosts, allow_ports, publish, allow_sockets } = others;
+        let Openings {
+            allow_hosts,
+            deny_hosts,
+            allow_ports,
+            publish,
+            allow_sockets,
+            allow_http,
+            secrets,
+        } = others;
         self.allow_hosts.extend(allow_hosts);
         self.deny_hosts.extend(deny_hosts);
         self.allow_ports.extend(allow_ports);
         self.publish.extend(publish);
         self.allow_sockets.extend(allow_sockets);
+        self.allow_http.extend(allow_http);
+        let ours = std::mem::replace(&mut self.secrets, secrets);
+        ours.into_values().for_each(|secret| self.add_secret(secret));
         self
+    }
+
+    pub(super) fn add_secret(&mut self, secret: Secret) {
+        let name = &secret.name;
+        self.secrets.entry(name.clone()).or_insert_with(|| Secret::new(name)).add(secret);
     }
 }
 
@@ -86,6 +104,16 @@ impl Policy {
     /// Has the proxy refuse `HOST` or `HOST:PORT`, whatever allows it. No port means every port.
     pub fn deny_host(mut self, host: impl Into<String>) -> Self {
         self.openings.deny_hosts.push(host.into());
+        self
+    }
+
+    /// Lets the command make the requests that `METHODS HOST[:PORT]/PATH` matches, such as
+    /// `GET,HEAD example.com/repos/me/**`. In the path, `*` is one segment and `**` any number.
+    ///
+    /// A host with such a rule gets no other request, even if [`allow_host`](Policy::allow_host)
+    /// names it. This needs the Cargo feature `secrets`.
+    pub fn allow_http(mut self, rule: impl Into<String>) -> Self {
+        self.openings.allow_http.push(rule.into());
         self
     }
 
@@ -139,6 +167,7 @@ impl Policy {
     }
 
     pub(crate) fn uses_proxy(&self) -> bool {
-        !self.openings.allow_hosts.is_empty() || self.judge.is_some()
+        let Openings { allow_hosts, allow_http, secrets, .. } = &self.openings;
+        allow_hosts.len() + allow_http.len() + secrets.len() > 0 || self.judge.is_some()
     }
 }

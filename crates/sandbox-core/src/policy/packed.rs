@@ -51,7 +51,7 @@ struct PackedLimits {
 pub(super) struct PackedPlace(OsString, Option<OsString>);
 
 impl Policy {
-    /// All of it but the callback for unlisted hosts.
+    /// All of it but its callbacks and the values of its secrets.
     #[doc(hidden)]
     pub fn pack(&self) -> Vec<u8> {
         let it = self.clone();

@@ -264,7 +264,7 @@ impl Registry {
         wanted: Option<&BTreeSet<Control>>,
     ) -> Result<Certificate, Unavailable> {
         let backend = entry.backend.as_ref();
-        let survey = &certify::survey(backend, inquiry).await?;
+        let survey = &certify::survey(self.suite.as_ref(), backend, inquiry).await?;
         let exam = Exam { backend, inquiry, survey, state_dir };
         certify::certificate(self.suite.as_ref(), &entry.memory, exam, wanted).await
     }

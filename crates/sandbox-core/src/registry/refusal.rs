@@ -33,6 +33,8 @@ pub(crate) struct Shortfall {
     needed_for: Vec<(Control, PathBuf, usize)>,
     /// Whether `protect` is among them, and is all that would keep the command from our own files.
     exposes_state: bool,
+    /// The file of a secret that only those controls would keep from the command.
+    exposed_secret: Option<PathBuf>,
     /// The gaps in controls that allow none.
     gaps: Vec<Gap>,
     /// The options that ask for what is lacking.
@@ -68,6 +70,9 @@ impl Shortfall {
                 .extend(causes.next().map(|it| (control, it.path.clone(), causes.count())));
         }
         shortfall.exposes_state = lacking.contains(&Control::Protect) && plan.exposes_state();
+        let guards = [Control::HideInWrite, Control::ProtectAbsent];
+        let is_unguarded = guards.iter().any(|control| lacking.contains(control));
+        shortfall.exposed_secret = plan.exposed_secret().filter(|_| is_unguarded).map(Into::into);
         if lacking.is_empty() && !needs.demanded.is_empty() {
             shortfall.gaps = gaps(plan, certificate);
             shortfall.gaps.retain(|gap| needs.demanded.contains(&gap.control));
@@ -78,6 +83,7 @@ impl Shortfall {
         shortfall.to_remove = demanded.map(|control| option(Flag::Require, control)).collect();
         if shortfall.to_remove.is_empty()
             && !shortfall.exposes_state
+            && shortfall.exposed_secret.is_none()
             && !lacking.contains(&Control::Write)
         {
             shortfall.waivers =
@@ -122,6 +128,12 @@ impl fmt::Display for Shortfall {
             "protect cannot be waived while the policy file or the state directory is inside a write \
              grant; narrow the grant, or move them (PROVEBOX_STATE_DIR moves the state directory)"
                 .to_owned()
+        }));
+        lines.extend(self.exposed_secret.iter().map(|file| {
+            format!(
+                "{} holds a secret, so that cannot be waived; move it out of the write grants",
+                show(file)
+            )
         }));
         for (control, first, more) in &self.needed_for {
             let more = if *more > 0 { format!(" and {more} more") } else { String::new() };

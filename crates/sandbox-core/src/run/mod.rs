@@ -3,6 +3,7 @@
 mod accounts;
 pub(crate) mod cap;
 pub mod files;
+mod furniture;
 pub(crate) mod limit;
 mod relay;
 mod stdio;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until, timeout};
 
-pub(crate) use self::accounts::Accounts;
+pub(crate) use self::furniture::Furniture;
 pub(crate) use self::relay::Relay;
 use self::stdio::Streams;
 pub(crate) use self::stdio::null;
@@ -137,16 +138,18 @@ async fn attempt(
     mut requests: UnboundedReceiver<Request>,
 ) -> Result<Outcome, Box<Outcome>> {
     let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
-    check_words(&program, &args)?;
+    for word in [&program].into_iter().chain(&args) {
+        check_word(plan, word).map_err(Outcome::from)?;
+    }
     let is_joined = matches!(stderr, Output::Stdout);
     let early_signals = take_early_requests(&mut requests)?;
-    let accounts = match context.is_new_sandbox {
-        true => prepare(plan).map_err(Outcome::from)?,
-        false => None,
+    let furniture = match context.is_new_sandbox {
+        true => Furniture::make(plan).map_err(Outcome::from)?,
+        false => Furniture::default(),
     };
     let (stdio, mut streams, private) = Streams::open(plan, stdin, stdout, stderr, terminal)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
-    let plan = &*furnish(plan, private.as_ref(), accounts.as_ref());
+    let plan = &*furniture.place(plan, private.as_ref());
 
     let began = Instant::now();
     let denials = DenialLog::default();
@@ -224,20 +227,6 @@ async fn attempt(
     Ok(outcome)
 }
 
-/// Makes on the host what a new sandbox needs.
-pub(crate) fn prepare(plan: &Plan) -> Result<Option<Accounts>, Error> {
-    for dir in &plan.sandbox.missing {
-        let made = match plan.scratch() == Some(dir) {
-            true => crate::host::make_private_dir(dir, true),
-            false => std::fs::create_dir_all(dir),
-        };
-        made.map_err(|error| {
-            Error::broken(format!("cannot make {}: {error}; correct the path", word(dir)))
-        })?;
-    }
-    Ok(Accounts::of(plan))
-}
-
 pub(crate) async fn spawn(
     backend: &dyn Backend,
     plan: &Plan,
@@ -245,27 +234,6 @@ pub(crate) async fn spawn(
 ) -> Result<Box<dyn Running>, SpawnError> {
     let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
     timeout(PATIENCE, backend.spawn(plan, launch)).await.unwrap_or_else(stuck)
-}
-
-/// `plan`, with what was made for this run alone.
-pub(crate) fn furnish<'a>(
-    plan: &'a Plan,
-    private: Option<&PrivateTerminal>,
-    accounts: Option<&Accounts>,
-) -> Cow<'a, Plan> {
-    let mut plan = Cow::Borrowed(plan);
-    if let Some(private) = private {
-        plan.to_mut().command.terminal = Some(private.path().into());
-    }
-    if let Some(Accounts { copies, name, .. }) = accounts {
-        let plan = plan.to_mut();
-        plan.command.stand_ins.clone_from(copies);
-        // Many programs look here first, and under Landlock alone it is all that they get.
-        for variable in ["USER", "LOGNAME"] {
-            plan.command.env.entry(variable.into()).or_insert(name.into());
-        }
-    }
-    plan
 }
 
 /// Waits for the tree to be gone, and ends it when there is a cause.
@@ -373,14 +341,15 @@ fn take_early_requests(
     }
 }
 
-fn check_words(program: &OsString, args: &[OsString]) -> Result<(), Box<Outcome>> {
-    match [program].into_iter().chain(args).find(|word| word.as_encoded_bytes().contains(&0)) {
-        Some(bad) => Err(Box::new(Outcome::error(format!(
+fn check_word(plan: &Plan, word: &OsString) -> Result<(), Error> {
+    plan.routes().inspection.keep_out(word, || "the command line".to_owned())?;
+    if word.as_encoded_bytes().contains(&0) {
+        return Err(Error::invalid(format!(
             "the argument `{}` holds a NUL byte, which no command line can carry; pass it on stdin",
-            show(bad)
-        )))),
-        None => Ok(()),
+            show(word)
+        )));
     }
+    Ok(())
 }
 
 fn not_started(plan: &Plan, program: &OsString, error: SpawnError) -> Outcome {

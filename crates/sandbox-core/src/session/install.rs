@@ -6,26 +6,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::host::{REMEDY, own_directory};
 use crate::text::show;
-use crate::{Error, Plan, SpawnError, host, plan};
+use crate::{Error, Plan, SpawnError};
 
-const REMEDY: &str = "set PROVEBOX_STATE_DIR to a directory of yours in which programs may run";
-
-/// The name of the [`directory`] that holds it.
+/// The name of the directory that holds it. No command can write there, so none can choose the
+/// server of a later session.
 pub(crate) const SERVERS: &str = "helpers";
-
-/// The directory `name` in the state directory, which is made now. No command can write there, so
-/// none can choose the server of a later session.
-pub fn directory(state_dir: Option<&Path>, name: &str) -> Result<PathBuf, Error> {
-    let missing = || Error::refused(format!("a session needs a state directory; {REMEDY}"));
-    let dir = state_dir.ok_or_else(missing)?.join(name);
-    let made = host::make_private_dir(&dir, true).and_then(|()| plan::canonical(&dir));
-    match made.and_then(|real| Ok((real.metadata()?, real))) {
-        Ok((metadata, real)) if host::is_ours(&metadata) => Ok(real),
-        Ok(_) => Err(Error::refused(format!("another user can write {}; {REMEDY}", show(&dir)))),
-        Err(error) => Err(Error::broken(format!("cannot make {}: {error}; {REMEDY}", show(&dir)))),
-    }
-}
 
 /// The path of a true copy of `executable`. One is kept for each build, since macOS vets each new file.
 pub(super) fn server(plan: &Plan, executable: &[u8]) -> Result<PathBuf, Error> {
@@ -35,7 +22,7 @@ pub(super) fn server(plan: &Plan, executable: &[u8]) -> Result<PathBuf, Error> {
     let mut hasher = DefaultHasher::new();
     hasher.write(executable);
     let path =
-        directory(plan.state_dir(), SERVERS)?.join(format!("session-{:016x}", hasher.finish()));
+        own_directory(plan.state_dir(), SERVERS)?.join(format!("session-{:016x}", hasher.finish()));
     if !fs::read(&path).is_ok_and(|bytes| bytes == executable) {
         let draft = path.with_extension(format!("{:x}", fastrand::u64(..)));
         let placed = write(&draft, executable).and_then(|()| fs::rename(&draft, &path));

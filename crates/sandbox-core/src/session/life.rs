@@ -15,7 +15,7 @@ use super::Shared;
 use super::link::{Fault, Link, Parcel};
 use super::wire::kind;
 use crate::audit::Audit;
-use crate::run::{Accounts, Cause, GRACE, PATIENCE, limit};
+use crate::run::{Cause, Furniture, GRACE, PATIENCE, limit};
 use crate::{Exit, Order, Outcome, Running, Status};
 
 /// Between two checks that the server obeys, while a command is under way.
@@ -27,7 +27,7 @@ pub(super) type Ending = Cause;
 pub(super) struct Life {
     pub(super) running: Box<dyn Running>,
     pub(super) audit: Option<Audit>,
-    pub(super) accounts: Option<Accounts>,
+    pub(super) furniture: Furniture,
     pub(super) requests: ChildStdin,
     pub(super) answers: ChildStdout,
     pub(super) outbox: UnboundedReceiver<Parcel>,
@@ -43,12 +43,12 @@ enum Event {
 
 impl Life {
     pub(super) async fn run(self, shared: Arc<Shared>) {
-        let Life { running, mut audit, accounts, requests, answers, outbox } = self;
+        let Life { running, mut audit, furniture, requests, answers, outbox } = self;
         let mut farewell =
             Farewell(&shared, (Status::Error, "the session's supervision failed".into()));
         let ending =
             serve(&shared, running.as_ref(), audit.as_mut(), requests, answers, outbox).await;
-        drop((running, accounts));
+        drop((running, furniture));
         let mut outcome = Outcome { started: true, ..Outcome::new(ending.0, Some(ending.1)) };
         if let Some(audit) = audit {
             audit.end(&mut outcome).await;

@@ -28,12 +28,11 @@ use tokio::sync::{Notify, watch};
 use self::command::Entrance;
 pub use self::files::{Entry, FileType, Metadata};
 pub(crate) use self::install::SERVERS;
-pub use self::install::directory;
 use self::life::{Ending, Life};
 use self::link::Link;
 use crate::audit::{Audit, Checker, tell};
 use crate::registry::Selection;
-use crate::run::{self, Context};
+use crate::run::{self, Context, Furniture};
 use crate::{
     Backend, DenialLog, Error, Flag, Invocation, Launch, Outcome, Overrides, Plan, Request, Status,
     pipe,
@@ -87,8 +86,8 @@ impl Session {
             )));
         }
         let server = install::server(plan, server)?;
-        let accounts = run::prepare(plan)?;
-        let plan = run::furnish(plan, None, accounts.as_ref()).into_owned();
+        let furniture = Furniture::make(plan)?;
+        let plan = furniture.place(plan, None).into_owned();
         let mut servers_plan = plan.clone();
         servers_plan.command.limits.cpu_time = None;
         let denials = DenialLog::default();
@@ -121,7 +120,7 @@ impl Session {
             link,
             denials,
         });
-        let life = Life { running, audit: audit.take(), accounts, requests, answers, outbox };
+        let life = Life { running, audit: audit.take(), furniture, requests, answers, outbox };
         tokio::spawn(life.run(Arc::clone(&shared)));
         Ok(Session { shared })
     }

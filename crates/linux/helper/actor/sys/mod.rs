@@ -72,12 +72,15 @@ calls! {
     unix_pair(kind: usize, ends: &mut [u32; 2]) = SOCKETPAIR(1, kind, 0, ends.as_mut_ptr());
     set_send_timeout(fd: usize, time: &[u64; 2]) = SETSOCKOPT(fd, 1, 21, time.as_ptr(), 16);
     reuse_address(fd: usize, on: &[u32; 1]) = SETSOCKOPT(fd, 1, 2, on.as_ptr(), 4);
+    send_at_once(fd: usize, on: &[u32; 1]) = SETSOCKOPT(fd, 6, 1, on.as_ptr(), 4);
     bind(fd: usize, address: &[u8]) = BIND(fd, address.as_ptr(), address.len());
     listen(fd: usize) = LISTEN(fd, 4);
     accept(fd: usize) = ACCEPT(fd);
     connect(fd: usize, address: &[u8]) = CONNECT(fd, address.as_ptr(), address.len());
     send_to(fd: usize, bytes: &[u8], flags: usize, address: &[u8]) =
         SENDTO(fd, bytes.as_ptr(), bytes.len(), flags, address.as_ptr(), address.len());
+    // With MSG_NOSIGNAL.
+    send_quietly(fd: usize, bytes: &[u8]) = SENDTO(fd, bytes.as_ptr(), bytes.len(), 0x4000, 0, 0);
     shm_create() = SHMGET(0, 4096, 0o600);
     shm_attach(id: usize) = SHMAT(id, 0, 0);
     shm_remove(id: usize) = SHMCTL(id, 0, 0);
@@ -88,6 +91,7 @@ calls! {
     mq_unlink(name: &CStr) = MQ_UNLINK(name.as_ptr());
     // `entry` is a `struct pollfd`.
     poll(entry: &mut [u32; 2], time: &mut [u64; 2]) = PPOLL(entry.as_mut_ptr(), 1, time.as_mut_ptr());
+    poll_two(entries: &mut [u32; 4], time: &mut [u64; 2]) = PPOLL(entries.as_mut_ptr(), 2, time.as_mut_ptr());
 
     add_key(name: &CStr, value: &[u8], keyring: usize) =
         ADD_KEY(c"user".as_ptr(), name.as_ptr(), value.as_ptr(), value.len(), keyring);

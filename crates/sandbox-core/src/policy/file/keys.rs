@@ -33,6 +33,8 @@ pub(super) enum Kind {
     Mode,
     Hosts(fn(Policy, String) -> Policy),
     Ports(Field<BTreeSet<u16>>),
+    Requests,
+    Secrets,
     Sockets,
     Names(fn(Policy, String) -> Policy),
     Set,
@@ -72,6 +74,7 @@ keys! {
     "network.mode" => Mode, "How much of the network is in reach.";
     "network.allow_hosts" => Hosts(Policy::allow_host), "HOST or HOST:PORT to reach through the proxy. *.example.com matches subdomains. No port means 80 and 443.";
     "network.deny_hosts" => Hosts(Policy::deny_host), "Hosts to refuse, even where they are allowed.";
+    "network.allow_http" => Requests, "The only requests that a host gets, each as METHODS HOST[:PORT]/PATH. In the path, * is one segment and ** any number.";
     "network.allow_ports" => Ports(|policy| &mut policy.openings.allow_ports), "Ports of the host's 127.0.0.1 to reach directly.";
     "network.publish" => Ports(|policy| &mut policy.openings.publish), "Ports of the run to serve on the host's 127.0.0.1.";
     "network.allow_sockets" => Sockets, "Unix sockets of the host to reach.";
@@ -86,6 +89,7 @@ keys! {
     "limits.max_output" => Size(|policy| &mut policy.limits.max_output), "Bytes on stdout or on stderr.";
     "limits.keep_output" => Size(|policy| &mut policy.limits.keep_output), "Bytes of stdout and of stderr to keep: half from the start, and half from the end.";
     "limits.processes" => Count(|policy| &mut policy.limits.processes), "Processes and threads at one time.";
+    "secrets" => Secrets, "Tokens that the command can use at some hosts and never sees, each under its variable's name.";
 }
 
 pub(super) const TABLES: [&str; 4] = ["files", "network", "env", "limits"];
@@ -98,6 +102,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("fs", "files"),
     ("net", "network"),
     ("environment", "env"),
+    ("secret", "secrets"),
     ("allowread", "files.read"),
     ("allowwrite", "files.write"),
     ("denyread", "files.hide"),
@@ -120,7 +125,15 @@ impl Kind {
         use Kind::*;
         matches!(
             self,
-            Extends | Waivers | Requirements | Rules(..) | Hosts(_) | Ports(_) | Sockets | Names(_)
+            Extends
+                | Waivers
+                | Requirements
+                | Rules(..)
+                | Hosts(_)
+                | Requests
+                | Ports(_)
+                | Sockets
+                | Names(_)
         )
     }
 }
@@ -139,7 +152,9 @@ pub(super) fn unknown(table: &str, name: &str) -> String {
     let same = all().find(|known| plain(split(known).1) == wanted || plain(known) == wanted);
     let advice = match same.or(synonym).map(split) {
         Some((home, key)) if home == table => format!("did you mean `{key}`?"),
-        Some(("", key)) if TABLES.contains(&key) => format!("start that table with [{key}]"),
+        Some(("", key)) if TABLES.contains(&key) || key == "secrets" => {
+            format!("start that table with [{key}]")
+        }
         Some(("", key)) => format!("`{key}` belongs at the top, before the first [table]"),
         Some((home, key)) => format!("`{key}` belongs under [{home}]"),
         None if table == "env" && name == name.to_uppercase() => {

@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::path::Path;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::keys::{self, Key, Kind, TABLES};
 use super::source::Source;
-use crate::hosts::Pattern;
-use crate::policy::{Form, PathRule, Place, Variable};
-use crate::text::show;
+use crate::hosts::{Pattern, RequestRule};
+use crate::policy::{Form, PathRule, Place, Supply, Variable};
+use crate::text::{show, unknown};
 use crate::units::{parse_duration, parse_size};
-use crate::{Control, Error, Policy, plan};
+use crate::{Control, Error, Policy, Secret, plan};
 
 /// In all the files of one policy.
 const MAX_RULES: usize = 100_000;
@@ -99,10 +99,40 @@ impl Reader<'_> {
                     agrees(name.get_ref(), before.as_ref(), &now).map_err(|e| blame(name.span(), e))
                 })
             }
+            (Kind::Secrets, DeValue::Table(secrets)) => {
+                secrets.iter().try_for_each(|(name, value)| self.secret(name, value))
+            }
             (kind, DeValue::Array(items)) if kind.is_list() => items.iter().try_for_each(item),
             // One value stands for a list of one.
             _ => item(value),
         }
+    }
+
+    /// Reads the table `[secrets.NAME]`. It may have no hosts, for an option or another file to add.
+    fn secret(&mut self, name: &Spanned<DeString<'_>>, value: &Value<'_>) -> Result<(), Error> {
+        let (source, mut secret) = (self.source, Secret::new(&**name.get_ref()));
+        // A mistake here may be the value itself, so the line is not quoted.
+        let blame = |span, error| source.site(span).blame_unquoted(error);
+        secret.check().map_err(|error| blame(name.span(), error))?;
+        let DeValue::Table(table) = value.get_ref() else {
+            return Err(blame(value.span(), secret.fault(SECRET_TABLE)));
+        };
+        for (key, value) in table {
+            let items = match value.get_ref() {
+                DeValue::Array(items) => &items[..],
+                _ => std::slice::from_ref(value),
+            };
+            for item in items {
+                let added = self.count().and_then(|()| {
+                    add_to_secret(&mut secret, key.get_ref(), item, source)
+                        .map_err(|error| secret.fault(error))
+                });
+                added.map_err(|error| blame(key.span(), error))?;
+            }
+        }
+        secret.check().map_err(|error| blame(name.span(), error))?;
+        self.stated.policy = std::mem::take(&mut self.stated.policy).secret(secret);
+        Ok(())
     }
 
     fn item(&mut self, kind: Kind, item: &Value<'_>) -> Result<(), Error> {
@@ -151,6 +181,11 @@ impl Reader<'_> {
                 Pattern::parse("the rule", host)?;
                 *policy = add(std::mem::take(policy), host.to_owned());
             }
+            Kind::Requests => {
+                RequestRule::parse("the rule", text(item)?)?;
+                policy.openings.allow_http.push(text(item)?.trim().to_owned());
+            }
+            Kind::Secrets => return Err(Error::invalid(SECRET_TABLE)),
             Kind::Ports(field) => drop(field(policy).insert(number(&scalar?, u16::MAX)?)),
             Kind::Sockets => policy.openings.allow_sockets.push(path()?),
             Kind::Names(add) => {
@@ -187,6 +222,29 @@ impl Reader<'_> {
     }
 }
 
+fn add_to_secret(
+    secret: &mut Secret,
+    key: &str,
+    item: &Value<'_>,
+    source: &Source,
+) -> Result<(), Error> {
+    let supply = match key {
+        "hosts" => return text(item).map(|host| _ = secret.hosts.insert(host.trim().into())),
+        "headers" => return text(item).map(|name| *secret = secret.clone().header(name.trim())),
+        "env" => Supply::Variable(text(item)?.trim().to_owned()),
+        "file" => {
+            check_path(text(item)?.as_ref())?;
+            Supply::File(Place::written(text(item)?, &source.name))
+        }
+        _ => return Err(Error::invalid(unknown("key", key, ["hosts", "env", "file", "headers"]))),
+    };
+    match secret.supply.replace(supply) {
+        None => Ok(()),
+        Some(_) => Err(Error::invalid("it has one value, so give one `env` or one `file`")),
+    }
+}
+
+const SECRET_TABLE: &str = "write a table [secrets.NAME] with `hosts`, and never the value itself";
 const NUL: &str = "this holds a NUL byte; remove it";
 
 fn text<'a>(value: &'a Value<'_>) -> Result<&'a str, Error> {

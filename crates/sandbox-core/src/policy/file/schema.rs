@@ -53,11 +53,18 @@ fn item(kind: Kind) -> Value {
             "type": "object",
             "additionalProperties": { "type": ["string", "number", "boolean"] },
         }),
+        Kind::Secrets => {
+            let texts = json!({ "anyOf": [{ "type": "array", "items": text }, text] });
+            let keys = json!({ "hosts": texts, "env": text, "file": text, "headers": texts });
+            let one =
+                json!({ "type": "object", "additionalProperties": false, "properties": keys });
+            json!({ "type": "object", "additionalProperties": one })
+        }
         Kind::Time(_) => json!({ "type": ["string", "number"], "exclusiveMinimum": 0 }),
         Kind::Size(_) => json!({ "type": ["string", "integer"], "minimum": 1 }),
         Kind::Count(_) => json!({ "type": "integer", "minimum": 1 }),
         Kind::Schema | Kind::Image | Kind::Directory(_) | Kind::Rules(..) => text,
-        Kind::Hosts(_) | Kind::Sockets | Kind::Names(_) => text,
+        Kind::Hosts(_) | Kind::Requests | Kind::Sockets | Kind::Names(_) => text,
     }
 }
 

@@ -35,6 +35,10 @@ impl Site {
     pub(crate) fn blame(&self, problem: impl Display) -> Error {
         Error::invalid(format!("{}: {problem}\n{}", self.position, self.excerpt))
     }
+
+    pub(super) fn blame_unquoted(&self, problem: impl Display) -> Error {
+        Error::invalid(format!("{}: {problem}", self.position))
+    }
 }
 
 impl Source {

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::keys::{KEYS, Kind};
 use super::*;
-use crate::{Access, Control, Network, resolve};
+use crate::{Access, Control, Network, Secret, resolve};
 
 /// A home directory, and the current directory `ws` inside it.
 struct Files {
@@ -63,11 +63,16 @@ fn every_key_changes_the_policy_and_survives_being_written() {
             Kind::Waivers | Kind::Requirements => "ipc",
             Kind::Mode => "open",
             Kind::Hosts(_) => "example.com",
+            Kind::Requests => "GET example.com/**",
             Kind::Set => "A=b",
             _ => "7",
         };
         let mut text = PolicyText::empty();
-        text.add(key.name, value, "why").unwrap();
+        match key.kind {
+            Kind::Secrets => text.add_secret(&Secret::new("A").host("a.test").header("B"), "why"),
+            _ => text.add(key.name, value, "why"),
+        }
+        .unwrap();
         let policy = text.to_policy().unwrap();
         assert!(!seen.contains(&policy), "{text}");
         // Nor is it lost on either side of `extends`.
@@ -89,6 +94,27 @@ fn a_file_means_what_the_builder_does() {
         Policy::from_toml(text),
         Ok(built.memory(2_000_000_000).file_size(4096).processes(9))
     );
+}
+
+#[test]
+fn a_secret_is_a_table_and_a_mistake_in_it_is_not_quoted() {
+    let text = "[secrets.A]\nhosts = ['a.test', 'b.test']\nenv = 'B'\nheaders = 'X-Key'";
+    let secret = Secret::new("A").host("b.test").env("B").header("x-key");
+    let built = Policy::default().secret(secret).secret("A@a.test".parse().unwrap());
+    assert_eq!(Policy::from_toml(text), Ok(built));
+    for (rest, expected) in [
+        ("A = 'hunter2'", "never the value"),
+        ("A.value = 'hunter2'", "unknown key `value`"),
+        ("A.env = 'hunter2!'", "no $ and no value"),
+        ("A.headers = 'X-Key: hunter2'", "only a name"),
+        ("A.headers = 'Host'", "no header that can"),
+        ("A.hosts = 'https://me:hunter2@a.test'", "write the host a.test"),
+        ("A = { env = 'B', file = 'c' }", "one `env` or one `file`"),
+    ] {
+        let error = Files::new().error(format!("[secrets]\n{rest}"));
+        assert!(error.contains("p.toml:2:") && error.contains(expected), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
 }
 
 #[test]

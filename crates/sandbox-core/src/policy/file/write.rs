@@ -1,6 +1,6 @@
 //! Writing a policy file, with comments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
 
@@ -9,7 +9,7 @@ use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 use super::keys::{self, KEYS, Kind, split};
 use super::read;
 use crate::text::show;
-use crate::{Error, Policy};
+use crate::{Error, Policy, Secret};
 
 /// The text of a policy file that was imported or learned, with comments for a person to review.
 /// `Display` prints it.
@@ -72,6 +72,24 @@ impl PolicyText {
         Ok(())
     }
 
+    /// Adds the name, the hosts and the headers of `secret`, in the place of one with that name.
+    #[doc(hidden)]
+    pub fn add_secret(&mut self, secret: &Secret, why: &str) -> Result<(), Error> {
+        secret.check()?;
+        let list = |(key, items): (&str, &BTreeSet<String>)| {
+            let quoted = Vec::from_iter(items.iter().map(|item| quote(item)));
+            (!items.is_empty()).then(|| format!("{key} = [{}]", quoted.join(", ")))
+        };
+        let lists = [("hosts", &secret.hosts), ("headers", &secret.headers)].map(list);
+        let (name, lists) =
+            (format!("{} = ", secret.name), Vec::from_iter(lists.into_iter().flatten()));
+        let index = KEYS.iter().position(|key| matches!(key.kind, Kind::Secrets));
+        let values = self.values.entry(index.expect("it is in the table")).or_default();
+        values.retain(|line, _| !line.starts_with(&name));
+        values.insert(format!("{name}{{ {} }}", lists.join(", ")), show(why));
+        Ok(())
+    }
+
     /// The policy that the text states.
     pub fn to_policy(&self) -> Result<Policy, Error> {
         Policy::from_toml(&self.to_string())
@@ -100,7 +118,7 @@ impl fmt::Display for PolicyText {
         let mut current = "";
         for (&index, values) in &self.values {
             let key = &KEYS[index];
-            let is_table = matches!(key.kind, Kind::Set);
+            let is_table = matches!(key.kind, Kind::Set | Kind::Secrets);
             let (table, name) = if is_table { (key.name, "") } else { split(key.name) };
             if std::mem::replace(&mut current, table) != table {
                 writeln!(f, "\n[{table}]")?;

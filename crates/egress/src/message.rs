@@ -70,10 +70,10 @@ pub(crate) fn strip(headers: &mut HeaderMap, may_upgrade: bool) -> bool {
 }
 
 /// Makes a server's answer one for the client. With a `scrubber`, no secret's value is left in it.
-pub(crate) fn pass_back(answer: Response<Incoming>, scrubber: Option<Scrubber>) -> Answer {
+pub(crate) fn pass_back(answer: Response<Incoming>, mut scrubber: Option<Scrubber>) -> Answer {
     let (mut head, body) = answer.into_parts();
     head.version = head.version.max(Version::HTTP_11);
-    if let Some(scrubber) = &scrubber {
+    if let Some(scrubber) = &mut scrubber {
         scrub_headers(&mut head.headers, scrubber);
         let reason = head.extensions.remove::<ReasonPhrase>();
         if let Some(Ok(reason)) = reason.map(|it| scrubber.whole(it.as_bytes()).try_into()) {
@@ -88,7 +88,7 @@ pub(crate) fn pass_back(answer: Response<Incoming>, scrubber: Option<Scrubber>) 
     Response::from_parts(head, Either::Left(passed))
 }
 
-fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
+fn scrub_headers(headers: &mut HeaderMap, scrubber: &mut Scrubber) {
     let telling = headers.keys().filter(|name| scrubber.is_in_name(name.as_str()));
     for name in Vec::from_iter(telling.cloned()) {
         headers.remove(name);

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
+use tokio::sync::watch;
 
 /// One text to look for, and one of the same length to put in its place.
 pub(crate) struct Swap {
@@ -48,11 +49,15 @@ fn is_of_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte)
 }
 
+pub(crate) type Swaps = Vec<Arc<Swap>>;
+
 /// Replaces values in one stream. It never changes the stream's length.
 #[derive(Clone)]
 pub(crate) struct Scrubber {
     /// The shortest first, so that a value which holds another has the last word.
     swaps: Vec<Arc<Swap>>,
+    /// The run's swaps, which a renewal changes while a stream is open, and this stream's own.
+    sources: Option<(watch::Receiver<Swaps>, Swaps)>,
     /// The last bytes that came, as many as the longest swap has.
     recent: Vec<u8>,
     /// The end of those that has not been passed on, with its replacements.
@@ -62,13 +67,28 @@ pub(crate) struct Scrubber {
 impl Scrubber {
     pub(crate) fn new(mut swaps: Vec<Arc<Swap>>) -> Self {
         swaps.sort_by_key(|swap| swap.stand_in.len());
-        Scrubber { swaps, recent: Vec::new(), held: Vec::new() }
+        Scrubber { swaps, sources: None, recent: Vec::new(), held: Vec::new() }
+    }
+
+    /// One for its `own` swaps, and for those that are in `shared` when each piece comes.
+    pub(crate) fn following(mut shared: watch::Receiver<Swaps>, own: Swaps) -> Self {
+        shared.mark_changed();
+        Scrubber { sources: Some((shared, own)), ..Scrubber::new(Vec::new()) }
+    }
+
+    fn current(&mut self) -> &Swaps {
+        if let Some((shared, own)) = &mut self.sources
+            && shared.has_changed().unwrap_or(true)
+        {
+            self.swaps = Scrubber::new([&shared.borrow_and_update()[..], own].concat()).swaps;
+        }
+        &self.swaps
     }
 
     /// Takes the next `piece`, and returns what can be passed on. That is all, if the piece
     /// `ends_message`.
     pub(crate) fn push(&mut self, piece: &[u8], ends_message: bool) -> Vec<u8> {
-        let reach = self.swaps.iter().map(|swap| swap.len()).max().unwrap_or(0);
+        let reach = self.current().iter().map(|swap| swap.len()).max().unwrap_or(0);
         let (before, gone) = (self.recent.len(), self.recent.len() - self.held.len());
         let mut ready = [&self.held, piece].concat();
         self.recent.extend(&piece[..piece.len().min(reach)]);
@@ -93,13 +113,13 @@ impl Scrubber {
     }
 
     /// `text`, which is no part of the stream, with its values replaced.
-    pub(crate) fn whole(&self, text: &[u8]) -> Vec<u8> {
-        Scrubber::new(self.swaps.clone()).push(text, true)
+    pub(crate) fn whole(&mut self, text: &[u8]) -> Vec<u8> {
+        Scrubber::new(self.current().clone()).push(text, true)
     }
 
     /// Whether `name` holds a value in any case, since a header's name loses that.
-    pub(crate) fn is_in_name(&self, name: &str) -> bool {
-        self.swaps.iter().map(|swap| swap.private.needle()).any(|private| {
+    pub(crate) fn is_in_name(&mut self, name: &str) -> bool {
+        self.current().iter().map(|swap| swap.private.needle()).any(|private| {
             name.as_bytes().windows(private.len()).any(|it| it.eq_ignore_ascii_case(private))
         })
     }
@@ -158,6 +178,15 @@ mod tests {
             passed.extend(scrubber.push(rest, true));
             assert_eq!(String::from_utf8_lossy(&passed), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_value_that_is_renewed_while_a_stream_is_open_is_replaced_there() {
+        let shared = watch::Sender::new(scrubber(&SECRETS[..1]).swaps);
+        let mut open = Scrubber::following(shared.subscribe(), Vec::new());
+        assert_eq!(open.push(b"0123456789\n", false), b"QRSTUVWXYZ\n");
+        shared.send_replace(scrubber(&SECRETS[2..]).swaps);
+        assert_eq!(open.push(b"pass word!\n", false), b"ABCDEFGHIJ\n");
     }
 
     #[test]

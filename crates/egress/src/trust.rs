@@ -1,7 +1,8 @@
 //! Files of trusted certificates: reading the caller's, and writing the command's.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -50,8 +51,19 @@ pub(crate) fn read_directories(roots: &Roots) -> Certificates {
     if roots.file.is_none() && roots.directories.is_empty() {
         return rustls_native_certs::load_native_certs().certs;
     }
-    let read = |dir: &Path| rustls_native_certs::load_certs_from_paths(None, Some(dir)).certs;
-    roots.directories.iter().flat_map(|dir| read(dir)).collect()
+    let mut all = Vec::new();
+    for dir in roots.directories.iter().filter_map(|dir| dir.canonicalize().ok()) {
+        // The directory is guarded, but not what a link in it leads to.
+        let is_safe = |file: &PathBuf| {
+            file.starts_with(&dir) || !roots.writable.iter().any(|grant| file.starts_with(grant))
+        };
+        let files = fs::read_dir(&dir).into_iter().flatten().flatten();
+        let files = BTreeSet::from_iter(files.filter_map(|it| it.path().canonicalize().ok()));
+        for file in files.into_iter().filter(|file| file.is_file() && is_safe(file)) {
+            all.extend(rustls_native_certs::load_certs_from_paths(Some(&file), None).certs);
+        }
+    }
+    all
 }
 
 /// Writes the command's files in `dir`. Most clients take one in the place of their own roots, so those

@@ -9,29 +9,32 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use hyper::header::{HeaderMap, HeaderValue};
 use memchr::memmem;
 use provebox_core::hosts::{HeldSecret, Target, Value};
+use tokio::sync::watch;
 
 use crate::message::basic_login;
-use crate::scrub::Swap;
+use crate::scrub::{Swap, Swaps};
 
 /// How long a file or a callback may take to give a value.
 const RENEWING: Duration = Duration::from_secs(60);
 /// How many values of one secret are looked for. An older one has probably expired.
 const REMEMBERED: usize = 8;
+/// How many bytes of a Basic login may stand beside a placeholder. The whole is looked for too.
+const MAX_LOGIN: usize = 1024;
 
 /// The secrets of one run.
-pub(crate) struct Vault(Vec<Entry>);
+pub(crate) struct Vault {
+    entries: Vec<Entry>,
+    /// All that an answer must not show, whichever request it is to: a host may have kept a value.
+    swaps: watch::Sender<Swaps>,
+}
 
 struct Entry {
     secret: HeldSecret,
     past: Mutex<Past>,
 }
 
-/// What hosts may have been sent of one secret.
-struct Past {
-    /// Each value, the latest last, with its swap and the three for it in base64.
-    values: VecDeque<(Value, [Arc<Swap>; 4])>,
-    was_encoded: bool,
-}
+/// Each value that hosts may have been sent of one secret, the latest last, with its swaps.
+type Past = VecDeque<(Value, [Arc<Swap>; 4])>;
 
 /// Why a secret has no value now: its name, and the cause.
 pub(crate) struct Lapse(pub(crate) String, pub(crate) String);
@@ -39,15 +42,18 @@ pub(crate) struct Lapse(pub(crate) String, pub(crate) String);
 impl Vault {
     pub(crate) fn new(secrets: &[HeldSecret]) -> Self {
         let entry = |secret: &HeldSecret| {
-            let values = [(secret.value.clone(), swaps(secret, &secret.value))].into();
-            Entry { secret: secret.clone(), past: Mutex::new(Past { values, was_encoded: false }) }
+            let first = (secret.value.clone(), swaps(secret, &secret.value));
+            Entry { secret: secret.clone(), past: Mutex::new([first].into()) }
         };
-        Vault(secrets.iter().map(entry).collect())
+        let vault =
+            Vault { entries: secrets.iter().map(entry).collect(), swaps: Default::default() };
+        vault.publish();
+        vault
     }
 
     /// Whether any of `headers` has the placeholder of one of `target`'s secrets.
     pub(crate) fn is_used(&self, headers: &HeaderMap, target: &Target) -> bool {
-        let mut entries = self.0.iter().filter(|entry| entry.secret.is_for(target));
+        let mut entries = self.entries.iter().filter(|entry| entry.secret.is_for(target));
         entries.any(|entry| headers.values().any(|value| entry.find(value).is_some()))
     }
 
@@ -59,7 +65,7 @@ impl Vault {
         target: &Target,
     ) -> Result<Vec<Arc<Swap>>, Lapse> {
         let mut filled = Vec::new();
-        for entry in self.0.iter().filter(|entry| entry.secret.is_for(target)) {
+        for entry in self.entries.iter().filter(|entry| entry.secret.is_for(target)) {
             let mut current = None;
             for (name, header) in &mut *headers {
                 let is_named = entry.secret.headers.iter().any(|it| it == name.as_str());
@@ -68,20 +74,25 @@ impl Vault {
                     Some(value) => value,
                     None => current.insert(entry.current().await?),
                 };
+                if entry.remember(value) {
+                    self.publish();
+                }
                 filled.push(entry.put(value, found, header));
             }
         }
         Ok(filled)
     }
 
-    /// All that an answer must not show, whichever request it is to: a host may have kept a value.
-    pub(crate) fn swaps(&self) -> Vec<Arc<Swap>> {
+    pub(crate) fn swaps(&self) -> watch::Receiver<Swaps> {
+        self.swaps.subscribe()
+    }
+
+    fn publish(&self) {
         let mut all = Vec::new();
-        for past in self.0.iter().map(Entry::past) {
-            let count = if past.was_encoded { 4 } else { 1 };
-            all.extend(past.values.iter().flat_map(|(_, swaps)| &swaps[..count]).cloned());
+        for past in self.entries.iter().map(Entry::past) {
+            all.extend(past.iter().flat_map(|(_, swaps)| swaps).cloned());
         }
-        all
+        self.swaps.send_replace(all);
     }
 }
 
@@ -106,7 +117,9 @@ impl Entry {
                 is_basic,
             })
         };
-        look(header.as_bytes().into(), false).or_else(|| look(basic_login(header)?, true))
+        let is_short = |login: &Vec<u8>| login.len() <= self.secret.placeholder.len() + MAX_LOGIN;
+        look(header.as_bytes().into(), false)
+            .or_else(|| look(basic_login(header).filter(is_short)?, true))
     }
 
     async fn current(&self) -> Result<Value, Lapse> {
@@ -119,16 +132,19 @@ impl Entry {
         value.map_err(|why| Lapse(self.secret.name.clone(), why))
     }
 
+    /// Notes that `value` is about to be sent, and tells whether it is new.
+    fn remember(&self, value: &Value) -> bool {
+        let mut past = self.past();
+        let is_new = !past.iter().any(|(known, _)| known == value);
+        past.extend(is_new.then(|| (value.clone(), swaps(&self.secret, value))));
+        if past.len() > REMEMBERED {
+            past.pop_front();
+        }
+        is_new
+    }
+
     fn put(&self, value: &Value, found: Found, header: &mut HeaderValue) -> Arc<Swap> {
         let Found { text, at, is_basic } = found;
-        let mut past = self.past();
-        past.was_encoded |= is_basic;
-        if !past.values.iter().any(|(known, _)| known == value) {
-            past.values.push_back((value.clone(), swaps(&self.secret, value)));
-            if past.values.len() > REMEMBERED {
-                past.values.pop_front();
-            }
-        }
         let (before, after) = (&text[..at], &text[at + self.secret.placeholder.len()..]);
         let (stand_in, prefix) = stand_in(&self.secret, value);
         let value = value.expose().as_bytes();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderValue};
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, Response, StatusCode, Version};
 use provebox_core::hosts::{RequestPath, RequestRule, Target};
 use provebox_core::{Flag, Hint, Remedy};
 
@@ -49,7 +49,12 @@ impl Context {
             return Err(reword("it asks for a tunnel that cannot be read"));
         }
         if inspection.has_rules(target) {
-            if OVERRIDES.iter().any(|name| request.headers().contains_key(*name)) {
+            // CGI and its heirs do not tell an underscore from a dash.
+            if request
+                .headers()
+                .keys()
+                .any(|it| OVERRIDES.contains(&&*it.as_str().replace('_', "-")))
+            {
                 return Err(reword("a header of it overrides its method or its path"));
             }
             let normal = RequestPath::parse(&path).map_err(reword)?;
@@ -60,6 +65,14 @@ impl Context {
                 return Err(self.deny(&name, "no rule allows this request", &hint));
             }
             path = normal.to_string();
+            // A host that expects no body would take it for the next request.
+            let expects_body = ["POST", "PUT", "PATCH"].contains(&&*method);
+            if !expects_body
+                && !request.body().is_end_stream()
+                && request.version() < Version::HTTP_2
+            {
+                request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
         }
         if let Some(query) = request.uri().query() {
             path.extend(["?", query]);
@@ -119,6 +132,6 @@ impl Context {
         if !filled.is_empty() && (is_extended || !codings.all(is_plain)) {
             return Err(self.deny(&name, "its answer is withheld", &Hint::Uncompress));
         }
-        Ok(Some(Scrubber::new([self.vault.swaps(), filled].concat())))
+        Ok(Some(Scrubber::following(self.vault.swaps(), filled)))
     }
 }

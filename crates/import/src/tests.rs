@@ -180,6 +180,9 @@ fn codex_credentials_become_secrets_and_its_limited_mode_rules() {
     check(&format!("{whole}mode = 'limited'"), &[limited, secret]);
     check(&format!("{part}mode = 'limited'"), &[limited]);
     check(&format!("{part}credentials.b.url_prefixes = 'a.test/v2'"), &[]);
+    check(&format!("{part}credentials.b.url_prefixes = 'a.test./v2'"), &[]);
+    let again = "credentials.b = { env = 'MY_TOKEN', url_prefixes = 'a.test:8443' }";
+    check(&format!("{whole}{again}"), &[secret]);
     check(&format!("{whole}[shell_environment_policy]\nexclude = ['MY_*', 'UNSET']"), &[]);
     check("credentials.a.url_prefixes = ['http://a.test']", &[]);
     let header = format!("{whole}credentials.a.auth = ['header']\ncredentials.a.header = 'X-Key'");

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{self, Poll};
 
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
@@ -11,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use provebox_core::Hint;
 use provebox_core::hosts::{Name, Target};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -59,6 +60,25 @@ pub(super) struct Host {
 enum Sender {
     Http1(http1::SendRequest<Incoming>),
     Http2(http2::SendRequest<Incoming>),
+}
+
+/// Many hosts close without saying so in TLS, and clients accept that. HTTP's own framing still tells
+/// if an answer is cut short.
+struct Abrupt<R>(R);
+
+impl<R: AsyncRead + Unpin> AsyncRead for Abrupt<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut task::Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        match Pin::new(&mut self.0).poll_read(cx, into) {
+            Poll::Ready(Err(it)) if it.kind() == io::ErrorKind::UnexpectedEof => {
+                Poll::Ready(Ok(()))
+            }
+            other => other,
+        }
+    }
 }
 
 type Sent = Result<Response<Incoming>, TrySendError<Request<Incoming>>>;
@@ -174,7 +194,8 @@ impl Host {
         let connecting = TlsConnector::from(Arc::new(config)).connect(name, outer);
         let outer = timeout(CONNECTING, connecting).await??;
         let chosen = outer.get_ref().1.alpn_protocol().and_then(Protocol::named);
-        Ok((chosen.unwrap_or(Protocol::Http1), Box::new(outer)))
+        let (from, to) = tokio::io::split(outer);
+        Ok((chosen.unwrap_or(Protocol::Http1), Box::new(tokio::io::join(Abrupt(from), to))))
     }
 
     fn blame(&self, error: io::Error) -> Refusal {

@@ -54,11 +54,13 @@ impl Caller {
                     StreamOwned::new(ServerConnection::new(Arc::clone(&config)).unwrap(), stream);
                 let request = head(&mut tls);
                 log.lock().unwrap().extend([&*connect, &request]);
-                let answer = format!(
-                    "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{request}",
-                    request.len()
-                );
-                let _ = tls.write_all(answer.as_bytes());
+                let length = match request.starts_with("GET /unsized") {
+                    true => String::new(),
+                    false => format!("Content-Length: {}\r\n", request.len()),
+                };
+                // Like many servers, it then closes without a word in TLS.
+                let _ =
+                    tls.write_all(format!("HTTP/1.0 200 OK\r\n{length}\r\n{request}").as_bytes());
             }
         });
         let host =
@@ -138,11 +140,58 @@ fn a_value_comes_back_in_no_alignment_of_base64() {
     let mut tls = StreamOwned::new(client(&routes, HOST), rig.tunnel("api.example.com:443"));
     for user in ["", "a", "ab"] {
         let [real, fake] = [VALUE, placeholder].map(|it| STANDARD.encode(format!("{user}:{it}")));
-        let answer = exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {fake}"));
-        assert!(caller.heard().contains(&real) && answer.contains(&fake), "{answer}");
-        // As a host would show it that had kept the header.
+        // As a host would show it that had kept the header from an earlier run.
         let answer = exchange(&mut tls, &format!("GET / HTTP/1.1\r\nX-Kept: {real}"));
         assert!(answer.contains(&fake[5..fake.len() - 4]), "{answer}");
+        caller.heard();
+        let answer = exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {fake}"));
+        assert!(caller.heard().contains(&real) && answer.contains(&fake), "{answer}");
+    }
+    let huge = STANDARD.encode(format!("{}:{placeholder}", "a".repeat(2000)));
+    exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {huge}"));
+    assert!(caller.heard().contains(&huge));
+}
+
+#[test]
+fn an_answer_may_end_with_its_connection() {
+    let caller = Caller::new();
+    let routes = routes_on(Policy::default().allow_http(format!("GET {HOST}/**")), &caller.host);
+    let rig = Rig::with(&routes, |_| {});
+    let mut tls = StreamOwned::new(client(&routes, HOST), rig.tunnel("api.example.com:443"));
+    tls.write_all(b"GET /unsized HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    let ended = tls.read_to_string(&mut answer);
+    assert!(answer.contains("GET /unsized") && answer.ends_with("\r\n0\r\n\r\n"), "{ended:?}");
+}
+
+#[test]
+fn a_command_cannot_add_to_the_callers_directory_of_roots() {
+    let mut caller = Caller::new();
+    let [roots, ws] = [(); 2].map(|()| tempfile::tempdir_in("/var/tmp").unwrap());
+    let real = caller.host.env.insert("SSL_CERT_FILE".into(), roots.path().join("none").into());
+    std::fs::write(roots.path().join("none"), "").unwrap();
+    std::os::unix::fs::symlink(ws.path().join("ca.pem"), roots.path().join("0123abcd.0")).unwrap();
+    caller.host.env.insert("SSL_CERT_DIR".into(), roots.path().into());
+    std::fs::copy(real.unwrap(), ws.path().join("ca.pem")).unwrap();
+    let policy = Policy::default().allow_http(format!("GET {HOST}/**"));
+    for (policy, status) in [(policy.clone(), "200"), (policy.write(ws.path()), "403")] {
+        let routes = routes_on(policy, &caller.host);
+        let rig = Rig::with(&routes, |_| {});
+        let mut tls = StreamOwned::new(client(&routes, HOST), rig.tunnel("api.example.com:443"));
+        assert_eq!(&exchange(&mut tls, "GET / HTTP/1.1")[9..12], status);
+    }
+}
+
+#[test]
+fn a_body_that_a_host_may_not_read_ends_its_connection() {
+    let (caller, server) = (Caller::new(), Server::web());
+    let policy = Policy::default().allow_http(format!("* {}/open", server.target));
+    let rig = Rig::with(&routes_on(policy, &caller.host), |_| {});
+    for (method, closes) in [("POST", false), ("GET", true)] {
+        let request = format!("{method} /open HTTP/1.1\r\nContent-Length: 4\r\n\r\n");
+        exchange(&mut rig.tunnel(&server.target), &request);
+        let heard = server.heard().pop().unwrap().to_lowercase();
+        assert_eq!(heard.contains("connection: close"), closes, "{heard}");
     }
 }
 
@@ -238,6 +287,7 @@ fn a_host_with_rules_gets_nothing_that_they_do_not_allow() {
     for request in [
         "DELETE /open HTTP/1.1",
         "GET /open HTTP/1.1\r\nX-HTTP-Method-Override: DELETE",
+        "GET /open HTTP/1.1\r\nX_HTTP_Method_Override: DELETE",
         "GET /open HTTP/1.1\r\nHost: other.example",
         "GET http://other.example/open HTTP/1.1",
         "OPTIONS * HTTP/1.1",

@@ -30,7 +30,7 @@ pub(super) fn import(
     host: &Host,
     out: &mut Output,
 ) -> Result<(), Error> {
-    let mut all = Vec::new();
+    let (mut all, mut taken) = (Vec::new(), Vec::new());
     for credential in credentials {
         all.extend(list(&credential.get("url_prefixes"))?.iter().filter_map(prefix));
     }
@@ -50,9 +50,15 @@ pub(super) fn import(
         }
         let hosts = hosts(credential, &all, opened, out)?;
         for name in names {
+            if taken.contains(&name.text()?) {
+                out.leave_out(&name, "an earlier credential has this variable");
+                continue;
+            }
             let secret =
                 headers(credential)?.into_iter().fold(Secret::new(name.text()?), Secret::header);
-            out.secret(secret, hosts.clone(), &name)?;
+            if out.secret(secret, hosts.clone(), &name)? {
+                taken.push(name.text()?);
+            }
         }
     }
     Ok(())
@@ -108,7 +114,12 @@ fn prefix<'a>(from: &Node<'a>) -> Option<Prefix<'a>> {
         text.strip_prefix("https://").or((!is_local && !text.contains("://")).then_some(text))?;
     let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
     let has_port = host.rsplit(']').next()?.contains(':');
-    let host = format!("{}{}", host.to_ascii_lowercase(), if has_port { "" } else { ":443" });
+    let (name, port) = if has_port { host.rsplit_once(':')? } else { (host, "443") };
+    let host = format!(
+        "{}:{}",
+        name.trim_end_matches('.').to_ascii_lowercase(),
+        port.trim_start_matches('0')
+    );
     let is_plain =
         !rest.contains(['?', '#', '@']) && !path.contains('*') && !host.starts_with("*:");
     is_plain.then_some(Prefix { host, path: path.trim_end_matches('/') })

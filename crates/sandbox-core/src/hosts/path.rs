@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 const UNRESERVED: &[u8] = b"-._~";
 const DELIMITERS: &[u8] = b"!$&'()*+,;=:@";
 /// The escapes that would change a path's shape if a server decoded it twice.
-const SHAPING: [&str; 5] = ["%25", "%2e", "%2f", "%3b", "%5c"];
+const SHAPING: [&str; 6] = ["%25", "%2e", "%2f", "%3b", "%5c", "%u00"];
 
 /// A path with one meaning. `Display` gives what is sent to the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn an_ambiguous_path_is_refused() {
         let all = "* a //a /a//b /. /a/../b /%2e%2E /.%2e/a /..;x/a /;x/a /..%20 /a%2F..%2Fb /%2Fa /a%2F \
-                   /a\\b /a%5cb /%252e /a%252Fb /a%00 /a%0d%0a /%c0%ae /% /%4 /%zz /%+1";
+                   /a\\b /a%5cb /%252e /%25u002e /a%252Fb /a%00 /a%0d%0a /%c0%ae /% /%4 /%zz /%+1";
         for raw in all.split_whitespace() {
             assert!(RequestPath::parse(raw).is_err(), "{raw}");
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::locate::Locator;
 use super::realpath::{Real, real_path};
 use super::resolve::Draft;
-use super::{FileKind, Origin, Plan};
+use super::{Access, FileKind, Origin, Plan, rule_for};
 use crate::hosts::{
     HeldSecret, MAX_VALUE, Name, Pattern, Renewal, RequestPath, RequestRule, Target, Value,
 };
@@ -60,6 +60,8 @@ pub struct Roots {
     pub directories: Vec<PathBuf>,
     /// The files that the command would have been told of, each with its variable.
     pub more: Vec<(&'static str, PathBuf)>,
+    /// The write grants, in which a command could put a certificate.
+    pub writable: Vec<PathBuf>,
 }
 
 impl Inspection {
@@ -142,18 +144,24 @@ impl Draft {
             inspection.rules.push(RequestRule::parse(Flag::AllowHttp, rule)?);
         }
         for secret in policy.openings.secrets.values() {
-            inspection.secrets.push(hold(secret, locator)?);
             match &secret.supply {
                 Some(Supply::Variable(name)) if !variables.contains_key(OsStr::new(name)) => {
                     env.remove(OsStr::new(name));
                 }
                 Some(Supply::File(place)) => {
-                    files.push(locator.locate(Flag::Secret, place)?);
+                    let file = locator.locate(Flag::Secret, place)?;
+                    // Kubernetes renews a volume's files by pointing this link at a new directory.
+                    let link = file.links.iter().find(|link| link.path.ends_with("..data"));
+                    let volume = link.and_then(|link| link.path.parent()).map(real_path);
                     // No grant outranks this origin, and no hint offers one.
-                    self.add(Verb::Hide, Origin::State, locator.locate(Flag::Secret, place)?);
+                    for real in volume.into_iter().chain([locator.locate(Flag::Secret, place)?]) {
+                        self.add(Verb::Hide, Origin::State, real);
+                    }
+                    files.push(file);
                 }
                 _ => {}
             }
+            inspection.secrets.push(hold(secret, locator, self)?);
         }
         if inspection.is_empty() {
             return Ok((inspection, files));
@@ -166,21 +174,36 @@ impl Draft {
                 env.insert(name.into(), placeholder.into());
             }
         }
-        inspection.roots = Roots::take(locator.host, variables, env)?;
-        let Roots { file, directories, more } = &inspection.roots;
-        // They choose who is sent a secret, as a policy file does.
-        let roots = file.iter().chain(directories).chain(more.iter().map(|(_, file)| file));
-        for real in roots.map(|path| real_path(path)).filter(|it| it.kind != FileKind::Absent) {
-            self.add(Verb::Protect, Origin::State, real);
+        for (name, value) in &*env {
+            inspection.keep_out(value, || format!("the variable {}", show(name)))?;
         }
+        inspection.roots = Roots::take(locator.host, variables, env)?;
+        let Roots { file, directories, more, writable } = &mut inspection.roots;
+        let writes = self.wishes.iter().filter(|wish| wish.verb == Verb::Write);
+        writable.extend(writes.map(|wish| wish.real.path.clone()));
+        // They choose who is sent a secret, as a policy file does.
+        let roots = file.iter().chain(&*directories).chain(more.iter().map(|(_, file)| file));
+        for real in roots.map(|path| real_path(path)) {
+            // Only a user's own guard requires that an absent path stay so.
+            let origin = if real.kind == FileKind::Absent { Origin::User } else { Origin::State };
+            self.add(Verb::Protect, origin, real);
+        }
+        directories.retain(|dir| dir.is_dir());
         inspection.directory = host::own_directory(locator.host.state_dir.as_deref(), "trust")?;
         self.add(Verb::Read, Origin::Runtime, real_path(&inspection.directory));
         Ok((inspection, files))
     }
 }
 
-fn hold(secret: &Secret, locator: &Locator<'_>) -> Result<HeldSecret, Error> {
-    let hosts = secret.patterns()?;
+fn hold(secret: &Secret, locator: &Locator<'_>, draft: &Draft) -> Result<HeldSecret, Error> {
+    let (hosts, callers) = (secret.patterns()?, &locator.host.env);
+    let name = OsStr::new(&secret.name);
+    if secret.supply.is_none()
+        && !callers.contains_key(name)
+        && callers.values().any(|it| it == name)
+    {
+        return Err(Secret::misnamed());
+    }
     if hosts.is_empty() {
         return Err(secret.needs_a_host());
     }
@@ -197,8 +220,16 @@ fn hold(secret: &Secret, locator: &Locator<'_>) -> Result<HeldSecret, Error> {
         Some(Supply::File(place)) => {
             // By the name that was given, since a token is often renewed by changing a link.
             let (base, rest) = locator.start(Flag::Secret, place)?;
-            let path = base.join(rest);
-            renewed(Renewal(Arc::new(move || read(&path))))
+            let (path, rules) = (base.join(rest), draft.rules(|_| true));
+            renewed(Renewal(Arc::new(move || match real_path(&path).path {
+                real if rule_for(&rules, &real).access == Access::None => read(&real),
+                real => Err(io::Error::other(format!(
+                    "its file now leads to {}, which the command can read; hide that directory \
+                     with {}, and revoke that value",
+                    word(real),
+                    Flag::Hide
+                ))),
+            })))
         }
         Some(Supply::Value(None) | Supply::Callback(None)) => {
             let lost = "its value is not kept when a policy is pickled; give it again, or take it \
@@ -253,7 +284,7 @@ impl Roots {
         let mut roots = Roots {
             file: host.var("SSL_CERT_FILE").map(|path| file("SSL_CERT_FILE", path)).transpose()?,
             directories: listed.map(|dir| absolute(dir.as_ref())).collect(),
-            more: Vec::new(),
+            ..Roots::default()
         };
         for &name in TRUST_VARIABLES {
             if !matches!(variables.get(OsStr::new(name)), Some(Variable::Set(_)))

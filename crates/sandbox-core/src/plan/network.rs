@@ -107,7 +107,7 @@ fn check_inspection(
         let is_port = |&port| host.governs(&Target { name: host.name().clone(), port });
         host.is_loopback() && (mode == Network::Loopback || ports.iter().any(is_port))
     };
-    let problem = match inspection.rules.iter().map(|rule| &rule.host).find(is_open) {
+    let problem = match inspection.hosts().find(is_open) {
         _ if mode == Network::Open && !inspection.is_empty() => format!(
             "{} and {} need the proxy, and {} open goes round it; leave that out, and name each \
              host with {}",
@@ -117,7 +117,8 @@ fn check_inspection(
             Flag::AllowHost
         ),
         Some(host) => format!(
-            "{} cannot hold for {host}, which {} or {} loopback reaches directly; leave one out",
+            "{} and {} cannot hold for {host}, which {} or {} loopback reaches directly; leave one out",
+            Flag::Secret,
             Flag::AllowHttp,
             Flag::AllowPort,
             Flag::Net

@@ -139,17 +139,13 @@ impl Secret {
     }
 }
 
-/// The error does not quote `name`, since a value is easily put in its place.
 fn check_variable(name: &str) -> Result<(), Error> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
     if is_plain && starts_well && name.len() <= 128 && !is_secret_value(name.as_ref()) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "a secret is named by its variable, with no $ and no value, as in {} API_TOKEN@example.com",
-        Flag::Secret
-    )))
+    Err(Secret::misnamed())
 }
 
 impl FromStr for Secret {
@@ -166,6 +162,14 @@ impl FromStr for Secret {
 }
 
 impl Secret {
+    /// It does not quote the name, since a value is easily put in its place.
+    pub(crate) fn misnamed() -> Error {
+        Error::invalid(format!(
+            "a secret is named by its variable, with no $ and no value, as in {} API_TOKEN@example.com",
+            Flag::Secret
+        ))
+    }
+
     pub(crate) fn needs_a_host(&self) -> Error {
         self.fault(format_args!("it has no host; write {} {}@HOST", Flag::Secret, self.name))
     }

@@ -20,6 +20,9 @@ fn a_mistake_is_named_and_never_quotes_the_value() {
         ("--secret TOKEN@https://a.test/v1", "write the host a.test"),
         (&format!("--secret TOKEN={TOKEN}@a.test"), "no value"),
         (&format!("--secret ghp_{}@a.test", &TOKEN[4..]), "no value"),
+        ("--secret PlainWord7@a.test", "no value"),
+        ("--secret SAME@a.test", "LANG holds the value"),
+        ("--secret TOKEN@localhost:1 --allow-port 1", "reaches directly"),
         ("--secret TOKEN@a.test --env TOKEN", "TOKEN is a secret"),
         ("--secret TOKEN@a.test --env COPY", "COPY holds the value"),
         (&format!("--secret TOKEN@a.test -- touch ran {TOKEN}"), "expand $TOKEN itself"),
@@ -33,6 +36,7 @@ fn a_mistake_is_named_and_never_quotes_the_value() {
         for backend in backends().take(1) {
             let mut command = run(&lab, backend, &Vec::from_iter(options.split(' ')));
             command.args(if options.contains(" -- ") { &[][..] } else { &["--", "touch", "ran"] });
+            command.env("WORD", "PlainWord7").env("SAME", "C.UTF-8").env("LANG", "C.UTF-8");
             let ended = command.env("TOKEN", TOKEN).env("COPY", TOKEN).env("EMPTY", "").end();
             ended.refused(&[expected]);
             assert!(
@@ -71,6 +75,9 @@ fn the_callers_roots_cannot_be_changed_and_only_their_certificates_are_shown() {
             site.run(backend, &["--secret", &format!("TOKEN@{}", site.hosts[0])], &script);
         assert_eq!(command.env("SSL_CERT_FILE", &roots).end().printed(), "2\nserved");
         assert_eq!(site.lab.text("ws/roots.pem").as_ref(), Some(&both));
+        let mut planting = site.run(backend, &["--secret=TOKEN@a.test"], "mkdir $OLDPWD/certs");
+        planting.env("SSL_CERT_DIR", "certs").end();
+        assert!(!site.lab.ws.join("certs").exists());
         command.env("SSL_CERT_FILE", "absent").end().refused(&["$SSL_CERT_FILE", "absent"]);
     }
 }

@@ -260,3 +260,34 @@ fn a_file_in_the_workspace_is_hidden_for_good_or_nothing_runs() {
         }
     }
 }
+
+#[test]
+fn a_file_that_is_renewed_by_changing_a_link_stays_hidden_or_is_not_used() {
+    use std::os::unix::fs::symlink;
+    let Some(site) = Site::start("true") else { return };
+    let (lab, host) = (&site.lab, &site.hosts[0]);
+    // The first is how Kubernetes lays out a volume.
+    for (backend, (dir, link, is_hidden)) in
+        backends().zip([("volume", "..data", true), ("plain", "current", false)])
+    {
+        let point = |version: &str| {
+            lab.file(format!("home/{dir}/{version}/token"), TOKEN);
+            symlink(version, lab.home.join("new")).unwrap();
+            std::fs::rename(lab.home.join("new"), lab.home.join(dir).join(link)).unwrap();
+        };
+        point("1");
+        symlink(format!("{link}/token"), lab.home.join(dir).join("token")).unwrap();
+        let text = format!("secrets.TOKEN = {{ hosts = '{host}', file = '~/{dir}/token' }}");
+        let policy = lab.file("policy.toml", text);
+        let options = ["--policy", policy.to_str().unwrap()];
+        let name = sessions::start_with(lab, backend, &options, |start| site.as_caller(start));
+        point("2");
+        let script = format!("{CURL} -f https://{host}/page && ! cat ~/{dir}/2/token");
+        let ended = provebox(lab, &["exec", &name, "--json", "-c", &script]).end();
+        provebox(lab, &["session", "stop", &name]).end().printed();
+        match is_hidden {
+            true => assert!(ended.status == 0 && ended.json()["stdout"] == "served", "{ended:?}"),
+            false => assert!(hint(&ended).contains("which the command can read"), "{ended:?}"),
+        }
+    }
+}

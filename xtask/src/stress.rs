@@ -20,7 +20,7 @@ pub(crate) struct Args {
     backend: Vec<String>,
     /// Only these parts
     #[arg(long, value_name = "PART", value_delimiter = ',')]
-    #[arg(value_parser = ["crowd", "killed", "faults", "stream", "series", "sessions"])]
+    #[arg(value_parser = ["crowd", "killed", "faults", "stream", "series", "sessions", "checkpoints"])]
     only: Vec<String>,
 }
 

@@ -2,6 +2,8 @@
 //!
 //! It is a library only so that the Python package can depend on it, and has no interface.
 
+#[cfg(unix)]
+mod checkpoint;
 mod completions;
 mod doctor;
 mod explain;
@@ -57,6 +59,15 @@ enum Command {
     /// Run a command in a session
     #[cfg(unix)]
     Exec(Box<session::exec::Args>),
+    /// Show what a command that ran with --checkpoint changed, as a patch
+    #[cfg(unix)]
+    Diff(checkpoint::Diff),
+    /// Take back what a command that ran with --checkpoint changed
+    #[cfg(unix)]
+    Undo(checkpoint::Undo),
+    /// List this workspace's checkpoints, the latest first
+    #[cfg(unix)]
+    Checkpoints(checkpoint::List),
     /// Give an agent one session, as an MCP server on stdin and stdout
     #[cfg(all(feature = "mcp", unix))]
     Mcp(Box<mcp::Args>),
@@ -87,6 +98,12 @@ pub fn main() -> ExitCode {
         Command::Session(args) => session::main(args),
         #[cfg(unix)]
         Command::Exec(args) => session::exec::main(*args),
+        #[cfg(unix)]
+        Command::Diff(args) => checkpoint::diff(args),
+        #[cfg(unix)]
+        Command::Undo(args) => checkpoint::undo(args),
+        #[cfg(unix)]
+        Command::Checkpoints(args) => checkpoint::list(args),
         #[cfg(all(feature = "mcp", unix))]
         Command::Mcp(args) => mcp::main(*args),
         Command::Doctor(args) => doctor::main(args),

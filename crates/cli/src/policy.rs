@@ -48,6 +48,9 @@ pub(crate) struct PolicyArgs {
     /// Keep temp files and caches in DIR from run to run
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     scratch: Option<PathBuf>,
+    /// Record the workspace first, for `provebox diff` and `provebox undo`
+    #[arg(long, help_heading = "Files")]
+    checkpoint: bool,
 
     /// The network in reach: none, loopback or open [default: none]
     #[arg(long, value_name = "MODE", help_heading = "Network and environment")]
@@ -169,6 +172,7 @@ impl PolicyArgs {
         policy = self.backend.into_iter().fold(policy, Policy::backend);
         policy = self.image.into_iter().fold(policy, Policy::image);
         policy = if self.trace { policy.trace() } else { policy };
+        policy = if self.checkpoint { policy.checkpoint() } else { policy };
         policy = self.require.into_iter().fold(policy, Policy::require);
         Ok(self.waive.into_iter().fold(policy, Policy::waive))
     }

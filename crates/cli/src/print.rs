@@ -1,7 +1,7 @@
 //! Writing to the caller's streams, which may be closed or full.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use serde::Serialize;
 
@@ -31,6 +31,14 @@ pub(crate) fn status_after(printed: io::Result<()>, status: u8) -> u8 {
             FAILED
         }
         _ => status,
+    }
+}
+
+/// Shows a user at a terminal how far a checkpoint has come, or with `None` clears that line.
+pub(crate) fn progress(percentage: Option<u8>) {
+    let line = percentage.map(|it| format!("provebox: recording the workspace: {it}%"));
+    if io::stderr().is_terminal() {
+        let _ = io::stderr().write_all(format!("{:40}\r", line.unwrap_or_default()).as_bytes());
     }
 }
 

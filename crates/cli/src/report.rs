@@ -1,8 +1,9 @@
 //! What is said once a command has ended.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
+use provebox::checkpoint::Changes;
 use provebox::{Control, Denial, DenialKind, DenialSource, Outcome, Status};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ pub(crate) struct Report {
     /// One line, or nothing if nobody asked for it.
     json: String,
     complaints: Vec<String>,
+    /// The last line for a user at a terminal.
+    closing: Option<String>,
     status: u8,
 }
 
@@ -33,7 +36,8 @@ impl Report {
     pub(crate) fn new(outcome: &Outcome, with_json: bool) -> Self {
         let json = with_json.then(|| serde_json::to_string(outcome).expect("it has no odd keys"));
         let json = json.map(|line| line + "\n").unwrap_or_default();
-        Report { json, complaints: complaints(outcome), status: outcome.exit_status() }
+        let closing = outcome.changes.as_ref().and_then(closing);
+        Report { json, complaints: complaints(outcome), closing, status: outcome.exit_status() }
     }
 }
 
@@ -49,7 +53,7 @@ impl Audience {
     }
 
     /// Like [`tell`](Self::tell).
-    pub(crate) fn deliver(self, Report { json, complaints, status }: &Report) -> u8 {
+    pub(crate) fn deliver(self, Report { json, complaints, closing, status }: &Report) -> u8 {
         let mut status = *status;
         if let Some(Err(error)) = self.file.map(|mut file| file.write_all(json.as_bytes())) {
             print::complain(format_args!("cannot write the outcome to its file: {error}"));
@@ -58,7 +62,8 @@ impl Audience {
         if self.json {
             return print::status_after(print::text(json), status);
         }
-        complaints.iter().for_each(print::complain);
+        let closing = closing.iter().filter(|_| std::io::stderr().is_terminal());
+        complaints.iter().chain(closing).for_each(print::complain);
         status
     }
 }
@@ -83,7 +88,30 @@ fn complaints(outcome: &Outcome) -> Vec<String> {
              for later commands, use `provebox session start` and `provebox exec`"
         ));
     }
+    lines.extend(outcome.changes.as_ref().and_then(unrecorded));
     lines
+}
+
+/// Why the end of a checkpoint is missing, if it is.
+fn unrecorded(changes: &Changes) -> Option<String> {
+    let first = changes.not_covered.first().filter(|it| it.path.as_os_str() == ".")?;
+    Some(format!("checkpoint {}: {}", changes.checkpoint, first.reason))
+}
+
+fn closing(changes: &Changes) -> Option<String> {
+    let Changes { checkpoint, counts: [added, modified, removed], not_covered, .. } = changes;
+    let gaps = if not_covered.is_empty() {
+        String::new()
+    } else {
+        format!(", {} not covered", not_covered.len())
+    };
+    unrecorded(changes).is_none().then(|| match changes.changes.is_empty() {
+        true => format!("no recorded file changed{gaps}"),
+        false => format!(
+            "{added} added, {modified} modified, {removed} removed{gaps}; see it with `provebox diff`, \
+             or take it back with `provebox undo` (checkpoint {checkpoint})"
+        ),
+    })
 }
 
 /// A line for each remedy, with the first denial that it would lift.

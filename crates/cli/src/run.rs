@@ -96,6 +96,7 @@ pub(crate) fn main(Args { words, reporting, policy }: Args) -> u8 {
         }
         Err(error) => return audience.tell(&error.into()),
     };
+    command.on_progress(crate::print::progress);
     if json {
         command.stdout(Stdio::capture()).stderr(Stdio::capture());
     }

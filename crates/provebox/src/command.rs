@@ -111,6 +111,19 @@ impl Command {
         self
     }
 
+    /// Gives this command a [checkpoint](crate::Policy::checkpoint) or none, whatever the policy says.
+    pub fn checkpoint(&mut self, is_on: bool) -> &mut Self {
+        self.overrides.checkpoint = Some(is_on);
+        self
+    }
+
+    /// Has `tell` told the percentage that a slow checkpoint has reached, and `None` when that is over.
+    #[doc(hidden)]
+    pub fn on_progress(&mut self, tell: impl Fn(Option<u8>) + Send + Sync + 'static) -> &mut Self {
+        self.overrides.progress = Some(provebox_core::Progress(std::sync::Arc::new(tell)));
+        self
+    }
+
     /// Connects standard input.
     pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
         self.stdio[0] = Some(stdio.into());

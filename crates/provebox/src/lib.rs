@@ -26,6 +26,7 @@
 
 pub mod backend;
 pub mod blocking;
+pub mod checkpoint;
 mod child;
 mod command;
 mod doctor;
@@ -41,7 +42,7 @@ pub use doctor::{Diagnosis, Doctor};
 #[doc(hidden)]
 pub use provebox_core::Flag;
 #[doc(hidden)]
-pub use provebox_core::text::unknown;
+pub use provebox_core::text::{show, unknown};
 #[doc(hidden)]
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{

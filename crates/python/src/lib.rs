@@ -2,6 +2,7 @@
 //! the public interface, and `_native.pyi` describes this one to them.
 #![cfg(unix)]
 
+mod checkpoint;
 mod error;
 mod policy;
 mod run;
@@ -13,6 +14,8 @@ mod task;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::checkpoint::Checkpoints;
     #[pymodule_export]
     use crate::policy::Policy;
     #[pymodule_export]

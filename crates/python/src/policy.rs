@@ -30,6 +30,7 @@ const KEYS: &[(&str, Setter)] = &[
     }),
     ("require", |it, all| each(it, all, |it| text(it)?.parse().map_err(bad), Inner::require)),
     ("trace", |it, value| Ok(if value.extract()? { it.trace() } else { it })),
+    ("checkpoint", |it, value| Ok(if value.extract()? { it.checkpoint() } else { it })),
     ("read", |it, all| each(it, all, path, Inner::read)),
     ("write", |it, all| each(it, all, path, Inner::write)),
     ("create", |it, all| each(it, all, path, Inner::create)),

@@ -71,7 +71,7 @@ fn set(command: &mut provebox::Command, name: &str, value: &Value<'_>) -> PyResu
         "stdout" => command.stdout(stream(value.extract()?)?),
         "stderr" if value.extract::<Option<RawFd>>()? == Some(STDOUT) => command.merge_stderr(),
         "stderr" => command.stderr(stream(value.extract()?)?),
-        "cwd" | "env" | "timeout" | "max_output" | "keep_output" | "terminal"
+        "cwd" | "env" | "timeout" | "max_output" | "keep_output" | "terminal" | "checkpoint"
             if value.is_none() =>
         {
             command
@@ -86,6 +86,7 @@ fn set(command: &mut provebox::Command, name: &str, value: &Value<'_>) -> PyResu
         "timeout" => command.timeout(time(value)?),
         "max_output" => command.max_output(size(value)?),
         "keep_output" => command.keep_output(size(value)?),
+        "checkpoint" => command.checkpoint(value.extract()?),
         "terminal" => {
             let (rows, columns): (Value<'_>, Value<'_>) = value.extract()?;
             command.terminal(side(&rows)?, side(&columns)?)

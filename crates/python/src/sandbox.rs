@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use crate::checkpoint::Checkpoints;
 use crate::error::raise;
 use crate::policy::Policy;
 use crate::run::{Command, Ended};
@@ -70,6 +71,10 @@ impl Sandbox {
         })
     }
 
+    fn checkpoints(&self, py: Python<'_>) -> PyResult<Checkpoints> {
+        py.detach(|| self.0.checkpoints()).map(Checkpoints).map_err(raise)
+    }
+
     fn learn(&self, py: Python<'_>, ended: &Ended) -> PyResult<String> {
         Ok(py.detach(|| self.0.learn(&ended.0)).map_err(raise)?.to_string())
     }
@@ -92,7 +97,7 @@ fn registry(state_dir: Option<PathBuf>) -> Registry {
     state_dir.into_iter().fold(Registry::builtin(), Registry::state_dir)
 }
 
-fn json(value: &impl Serialize) -> String {
+pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it has no odd keys")
 }
 

@@ -86,6 +86,7 @@ async def test_the_server_describes_itself_and_runs_a_command(
             "read_file": ["path"],
             "write_file": ["path", "content"],
             "list_files": [],
+            "diff": [],
         }
         for text in [client.instructions, tools["run"].description]:
             assert str(workspace.resolve()) in text and "example.com" in text

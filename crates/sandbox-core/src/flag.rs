@@ -31,6 +31,7 @@ flags! {
     AllowPort "--allow-port",
     AllowSocket "--allow-socket",
     Backend "--backend",
+    Checkpoint "--checkpoint",
     CpuTime "--cpu-time",
     Create "--create",
     Cwd "--cwd",

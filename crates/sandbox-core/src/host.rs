@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::text::show;
-use crate::{Error, plan};
+use crate::{Error, checkpoint, plan};
 
 /// For a state directory that is no good.
 pub(crate) const REMEDY: &str =
@@ -31,7 +31,10 @@ impl Host {
     /// made now so that a plan can protect it.
     pub fn current(state_dir: Option<&Path>) -> Self {
         let host = Host::without_state();
-        Host { state_dir: host.make_state_dir(state_dir), ..host }
+        let state_dir = host.make_state_dir(state_dir);
+        // It must be there to be hidden from a command that outlasts the first checkpoint.
+        let _ = state_dir.as_ref().map(|dir| make_private_dir(&dir.join(checkpoint::STORE), true));
+        Host { state_dir, ..host }
     }
 
     /// This process's surroundings, for what needs no state directory.

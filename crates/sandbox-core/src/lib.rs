@@ -7,6 +7,7 @@
 mod audit;
 mod backend;
 mod certify;
+mod checkpoint;
 mod control;
 mod denial;
 mod error;
@@ -31,6 +32,9 @@ pub use backend::{
     Unavailable,
 };
 pub use certify::{Certificate, Exam, Feature, Finding, Observation, State, Suite, Verdict};
+#[cfg(unix)]
+pub use checkpoint::Checkpoints;
+pub use checkpoint::{Progress, Recording};
 pub use control::Control;
 pub use denial::{Denial, DenialKind, DenialLog, DenialSource, Hint, Remedy, learn};
 pub use error::{Error, ErrorKind};
@@ -43,6 +47,7 @@ pub use plan::{
     TRUST_VARIABLES, Upstream, follow, glob_covers, passed_variables, resolve, resolve_for,
 };
 pub use policy::{Limits, Network, Policy, PolicyText, Secret, Source};
+pub use provebox_checkpoint::{Change, ChangeKind, Changes, Checkpoint, Remark, Undo};
 pub use registry::{BackendReport, PassedOver, Registry, Selection};
 pub use run::{
     Input, Invocation, Output, Request, Terminal, files, pipe, run, tokio_reader, tokio_writer,

@@ -7,7 +7,7 @@ use base64::Engine;
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
-use crate::{Control, Denial, Error, ErrorKind, Signal};
+use crate::{Changes, Control, Denial, Error, ErrorKind, Signal};
 
 /// How a run ended, including the runs that never started.
 ///
@@ -48,6 +48,8 @@ pub struct Outcome {
     pub gaps: Vec<Gap>,
     /// What the run used.
     pub usage: Usage,
+    /// What changed in the workspace, if the command ran with a [checkpoint](crate::Policy::checkpoint).
+    pub changes: Option<Changes>,
     /// The shell's status for a program that could not be found or executed.
     pub(crate) exec_status: Option<u8>,
 }
@@ -116,6 +118,7 @@ impl Outcome {
             waived: Vec::new(),
             gaps: Vec::new(),
             usage: Usage::default(),
+            changes: None,
             exec_status: None,
         }
     }
@@ -138,6 +141,7 @@ impl Outcome {
             enforced: self.enforced.clone(),
             waived: self.waived.clone(),
             gaps: self.gaps.clone(),
+            changes: self.changes.clone(),
             ..*self
         }
     }
@@ -219,6 +223,11 @@ impl Serialize for Outcome {
         map.serialize_entry("waived", &self.waived)?;
         map.serialize_entry("gaps", &self.gaps)?;
         map.serialize_entry("usage", &self.usage)?;
+        let changes = self.changes.as_ref();
+        map.serialize_entry("checkpoint", &changes.map(|it| &it.checkpoint))?;
+        map.serialize_entry("changes", &changes.map(|it| &it.changes))?;
+        map.serialize_entry("changes_omitted", &changes.map(|it| it.changes_omitted))?;
+        map.serialize_entry("not_covered", &changes.map(|it| &it.not_covered))?;
         map.end()
     }
 }

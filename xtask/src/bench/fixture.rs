@@ -263,6 +263,7 @@ pub(super) fn peak_memory(fixture: &Fixture, command: &Command) -> Result<f64> {
     let report = tempfile::NamedTempFile::new()?;
     let mut time = fixture.command("/usr/bin/time");
     time.args(["--format=%M", "--output"]).arg(report.path());
+    time.current_dir(command.get_current_dir().unwrap_or(&fixture.project));
     time.arg(command.get_program()).args(command.get_args()).run()?;
     Ok(fs::read_to_string(&report)?.trim().parse::<f64>()? / 1024.)
 }

@@ -3,6 +3,7 @@
 //! The rows take turns, so a change in the machine's load reaches them all and ratios stay useful.
 
 mod chart;
+mod checkpoints;
 mod fixture;
 mod network;
 mod rows;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 use super::network::{crowd, download};
 use super::secrets::{self, GIBIBYTE, fetch};
-use super::{sessions, work};
+use super::{checkpoints, sessions, work};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -403,6 +403,55 @@ pub(super) const ROWS: &[Row] = &[
         against: "requests",
         ceiling: Some(2.5),
         ..DOWNLOAD
+    },
+    baseline("git-status", "`git status` among 100,000 files", |f| {
+        checkpoints::git_status(f, LARGE)
+    }),
+    Row {
+        against: "git-status",
+        ceiling: Some(4.0),
+        ..baseline("checkpoint", "A later run there with a checkpoint, 10 files changed", |f| {
+            checkpoints::later(f, LARGE)
+        })
+    },
+    baseline("checkpoint-small", "The same among 10,000 files", |f| {
+        checkpoints::later(f, LARGE / 10)
+    }),
+    Row {
+        against: "checkpoint-small",
+        ceiling: Some(12.0),
+        ..baseline("checkpoint-large", "The same among 100,000 again", |f| {
+            checkpoints::later(f, LARGE)
+        })
+    },
+    baseline("copy", "`cp -a` of the 100,000 files", |f| checkpoints::copy(f, LARGE)),
+    Row {
+        against: "copy",
+        ceiling: Some(1.2),
+        ..baseline("checkpoint-first", "Their first checkpoint", |f| checkpoints::first(f, LARGE))
+    },
+    Row {
+        unit: "MiB",
+        ..baseline("checkpoint-memory", "Peak memory of a later run among 10,000 files", |f| {
+            checkpoints::memory(f, LARGE / 10)
+        })
+    },
+    Row {
+        unit: "MiB",
+        against: "checkpoint-memory",
+        ceiling: Some(12.0),
+        ..baseline("checkpoint-memory-large", "The same among 100,000", |f| {
+            checkpoints::memory(f, LARGE)
+        })
+    },
+    Row {
+        unit: "MiB",
+        ceiling: Some(1.0),
+        ..baseline(
+            "checkpoint-growth",
+            "What a run there that changes nothing adds to the store",
+            |f| checkpoints::growth(f, LARGE),
+        )
     },
     Row {
         name: "secret-memory",

@@ -14,6 +14,7 @@ pub(super) const RUN: &str = "run";
 pub(super) const READ_FILE: &str = "read_file";
 pub(super) const WRITE_FILE: &str = "write_file";
 pub(super) const LIST_FILES: &str = "list_files";
+pub(super) const DIFF: &str = "diff";
 
 /// The most paths that one sentence names.
 const NAMED: usize = 8;
@@ -82,6 +83,20 @@ pub(super) fn tools(session: &Session, longest: Option<Duration>) -> Vec<Tool> {
             LIST_FILES,
             list,
             schema(&[], &[("path", "string", &directory), offset("How many entries to skip")]),
+        )
+        .annotate(reads()),
+        Tool::new(
+            DIFF,
+            "Show what one call changed in the workspace, as a patch, if the user has turned checkpoints \
+             on. Only the user can undo a call.",
+            schema(
+                &[],
+                &[
+                    ("checkpoint", "string", "From that call's reply. The default is the last call that changed something."),
+                    ("path", "string", "Only what is at or beneath this"),
+                    offset("How many bytes to skip"),
+                ],
+            ),
         )
         .annotate(reads()),
     ]

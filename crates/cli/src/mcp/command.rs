@@ -5,6 +5,7 @@ use std::time::Duration;
 use provebox::{Flag, Outcome, Session, Status};
 
 use super::arguments::Arguments;
+use super::diff::History;
 use super::{Reply, text};
 
 /// `longest` is the timeout that no call may exceed.
@@ -12,6 +13,7 @@ pub(super) async fn run(
     session: &Session,
     arguments: &Arguments,
     longest: Option<Duration>,
+    history: &History,
 ) -> Reply {
     let mut command = session.command("/bin/sh");
     command.args(["-c", arguments.text("command")]);
@@ -34,18 +36,20 @@ pub(super) async fn run(
     }
     // `output` gives the command no input and captures what it prints, so it never has our streams.
     let outcome = command.output().await;
-    let reply = describe(&outcome, longest.is_none() || timeout < longest);
+    let changes = outcome.changes.as_ref().and_then(|it| history.note(it));
+    let reply = describe(&outcome, changes, longest.is_none() || timeout < longest);
     if outcome.success() { Ok(reply) } else { Err(reply) }
 }
 
 /// The output comes last, so that a command cannot print what reads as our own first lines.
-fn describe(outcome: &Outcome, can_ask_for_longer: bool) -> String {
+fn describe(outcome: &Outcome, changes: Option<String>, can_ask_for_longer: bool) -> String {
     let mut lines = vec![status(outcome)];
     lines.extend(outcome.reason.as_ref().map(|reason| format!("reason: {}", text::shown(reason))));
     if outcome.status == Status::Timeout {
         let longer = if can_ask_for_longer { "give a longer `timeout`, or " } else { "" };
         lines.push(format!("If it needs more time, {longer}run it in the background with `&`."));
     }
+    lines.extend(changes);
     lines.extend(text::denials(&outcome.denials));
     for (name, bytes) in [("stdout", &outcome.stdout), ("stderr", &outcome.stderr)] {
         if !bytes.is_empty() {

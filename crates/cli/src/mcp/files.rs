@@ -66,7 +66,7 @@ async fn make_parents(session: &Session, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn page_of_file(bytes: &[u8], offset: usize) -> Reply {
+pub(super) fn page_of_file(bytes: &[u8], offset: usize) -> Reply {
     let size = bytes.len();
     let rest = match bytes.get(offset..) {
         _ if size == 0 => return Ok("[provebox: the file is empty]".to_owned()),

@@ -3,6 +3,7 @@
 mod arguments;
 mod catalog;
 mod command;
+mod diff;
 mod files;
 mod input;
 mod keeper;
@@ -18,6 +19,7 @@ use provebox::{Error, Policy, Sandbox};
 use rmcp::service::ServerInitializeError;
 use tokio::time::timeout;
 
+use self::diff::History;
 use self::input::Input;
 use self::keeper::Keeper;
 use self::server::Server;
@@ -34,8 +36,9 @@ const DEFAULT_KEEP_OUTPUT: u64 = 16 << 10;
 const LINGER: Duration = Duration::from_secs(1);
 
 const AFTER_HELP: &str = "\
-The tools are run, read_file, write_file and list_files. All work inside one session, and none can
-widen its policy. Cancelling a request ends its command, and closing stdin ends the session.
+The tools are run, read_file, write_file, list_files and diff, which needs --checkpoint. All work
+inside one session, and none can widen its policy. Cancelling a request ends its command, and
+closing stdin ends the session.
 
 Without --timeout a command gets 2m unless its call asks for another time. With it, no call can ask
 for more. Without --keep-output, 16K of each output is kept.
@@ -78,8 +81,8 @@ async fn serve(policy: Policy) -> Result<(), Error> {
     let session = Arc::new(sandbox.session().await?);
     make_room_for_descriptors();
 
-    let keeper = Arc::new(Keeper::new(sandbox, Arc::clone(&session)));
-    let server = Server::new(Arc::clone(&keeper), &session, limits.timeout);
+    let keeper = Arc::new(Keeper::new(sandbox.clone(), Arc::clone(&session)));
+    let server = Server::new(Arc::clone(&keeper), History::new(sandbox), &session, limits.timeout);
     drop(session);
     let mut signals = match Signals::catch() {
         Ok(signals) => signals,

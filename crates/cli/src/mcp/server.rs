@@ -13,11 +13,13 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::arguments::Arguments;
+use super::diff::History;
 use super::keeper::Keeper;
 use super::{Reply, catalog, command, files, text};
 
 pub(super) struct Server {
     keeper: Arc<Keeper>,
+    history: History,
     instructions: String,
     tools: Vec<Tool>,
     /// The user's own timeout, which no call may exceed.
@@ -25,10 +27,15 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(keeper: Arc<Keeper>, session: &Session, longest: Option<Duration>) -> Self {
+    pub(super) fn new(
+        keeper: Arc<Keeper>,
+        history: History,
+        session: &Session,
+        longest: Option<Duration>,
+    ) -> Self {
         let (instructions, tools) =
             (catalog::instructions(session), catalog::tools(session, longest));
-        Server { keeper, instructions, tools, longest }
+        Server { keeper, history, instructions, tools, longest }
     }
 
     async fn call(
@@ -52,9 +59,12 @@ impl Server {
 
     async fn perform(&self, session: &Session, tool: &str, arguments: &Arguments) -> Reply {
         match tool {
-            catalog::RUN => command::run(session, arguments, self.longest).await,
+            catalog::RUN => command::run(session, arguments, self.longest, &self.history).await,
             catalog::READ_FILE => files::read(session, arguments).await,
-            catalog::WRITE_FILE => files::write(session, arguments).await,
+            catalog::WRITE_FILE => {
+                self.history.around(session, tool, files::write(session, arguments)).await
+            }
+            catalog::DIFF => self.history.diff(session, arguments).await,
             catalog::LIST_FILES => files::list(session, arguments).await,
             _ => unreachable!("the catalog has no other tool"),
         }

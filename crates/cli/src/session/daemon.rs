@@ -233,6 +233,8 @@ impl Daemon {
     ) -> io::Result<()> {
         send(&mut client, &Answer::Yes).await?;
         let (mut command, wants_json) = (self.command(&exec, streams), exec.wants_json);
+        let (recorder, mut progress) = watch::channel(None);
+        command.on_progress(move |percentage| _ = recorder.send_replace(percentage));
         let (mut pauses, mut child) = (command.watch_pauses(), command.spawn());
         // A copy of the client's streams would keep their readers waiting.
         drop(command);
@@ -249,11 +251,14 @@ impl Daemon {
             }
         };
         let tell = async {
-            while pauses.changed().await.is_ok() {
-                let paused = *pauses.borrow_and_update();
-                let _ = send(&mut client, &Answer::Paused(paused)).await;
+            loop {
+                let news = tokio::select! {
+                    Ok(()) = pauses.changed() => Answer::Paused(*pauses.borrow_and_update()),
+                    Ok(()) = progress.changed() => Answer::Progress(*progress.borrow_and_update()),
+                    else => break pending().await,
+                };
+                let _ = send(&mut client, &news).await;
             }
-            pending().await
         };
         let report = tokio::select! {
             outcome = child.ended() => Report::new(outcome, wants_json),
@@ -277,6 +282,7 @@ impl Daemon {
         exec.timeout.into_iter().fold(&mut command, Command::timeout);
         exec.max_output.into_iter().fold(&mut command, Command::max_output);
         exec.keep_output.into_iter().fold(&mut command, Command::keep_output);
+        exec.checkpoint.then_some(true).into_iter().fold(&mut command, Command::checkpoint);
         command
     }
 }

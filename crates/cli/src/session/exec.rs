@@ -65,6 +65,9 @@ pub(crate) struct Args {
     /// Keep the first and last half of SIZE of each output, and let the command go on
     #[arg(long, value_name = "SIZE", value_parser = parse_size, allow_negative_numbers = true)]
     keep_output: Option<u64>,
+    /// Record the workspace first, for `provebox diff` and `provebox undo`
+    #[arg(long)]
+    checkpoint: bool,
 }
 
 struct Courier {
@@ -93,7 +96,8 @@ pub(crate) fn main(args: Args) -> u8 {
 }
 
 fn exec(args: Args, audience: &mut Audience) -> Result<Report, Error> {
-    let Args { name, words, reporting, cwd, env, timeout, max_output, keep_output } = args;
+    let Args { name, words, reporting, cwd, env, timeout, max_output, keep_output, checkpoint } =
+        args;
     let connect = || Store::open()?.find(&name, store::PATIENCE)?.connection(&name);
     if let Some(path) = &reporting.outcome {
         let connection = connect().inspect_err(|_| {
@@ -115,6 +119,7 @@ fn exec(args: Args, audience: &mut Audience) -> Result<Report, Error> {
         timeout,
         max_output,
         keep_output,
+        checkpoint,
         captures,
         wants_json,
     };
@@ -224,6 +229,7 @@ impl Running for Errand {
                     let _ = self.report.set(report);
                     return Ok(Exit::code(0));
                 }
+                Ok(Answer::Progress(percentage)) => crate::print::progress(percentage),
                 Ok(answer) => {
                     self.paused.send_replace(matches!(answer, Answer::Paused(true)));
                 }

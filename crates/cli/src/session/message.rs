@@ -52,6 +52,7 @@ pub(super) struct Exec {
     pub(super) timeout: Option<Duration>,
     pub(super) max_output: Option<u64>,
     pub(super) keep_output: Option<u64>,
+    pub(super) checkpoint: bool,
     pub(super) captures: bool,
     pub(super) wants_json: bool,
 }
@@ -73,6 +74,8 @@ pub(super) enum Answer {
     Path(OsString),
     /// Whether the command is stopped.
     Paused(bool),
+    /// How far its checkpoint has come.
+    Progress(Option<u8>),
     Ended(Report),
 }
 

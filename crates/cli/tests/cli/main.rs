@@ -5,6 +5,7 @@
 mod broker;
 #[cfg(all(feature = "bwrap", target_os = "linux"))]
 mod bwrap;
+mod checkpoint;
 #[cfg(all(feature = "docker", target_os = "linux"))]
 mod docker;
 mod doctor;

@@ -349,3 +349,28 @@ mod endings {
         }
     }
 }
+
+#[test]
+fn diff_shows_this_servers_own_calls_and_the_user_can_undo_them() {
+    for backend in backends() {
+        let lab = Lab::default();
+        let diff = |client: &mut Client, arguments| client.call("diff", arguments);
+        says(
+            &diff(&mut Client::start(&lab, backend, &[]), json!({})).unwrap_err(),
+            &["--checkpoint"],
+        );
+        let other =
+            crate::run(&lab, backend, &["--checkpoint", "--json", "-c", "echo old > f"]).end();
+
+        let mut client = Client::start(&lab, backend, &["--checkpoint"]);
+        diff(&mut client, json!({"checkpoint": other.json()["checkpoint"]})).unwrap_err();
+        says(&client.run("echo new > f; touch g").unwrap(), &["changes: 1 added, 1 modified"]);
+        client.run("ls").unwrap();
+        let patch = diff(&mut client, json!({"path": "f"})).unwrap();
+        assert!(patch.ends_with("-old\n+new\n") && !patch.contains("b/g"), "{patch}");
+        client.call("write_file", json!({"path": "f", "content": "written\n"})).unwrap();
+        says(&diff(&mut client, json!({})).unwrap(), &["-new\n+written\n"]);
+        provebox(&lab, &["undo"]).end().printed();
+        assert_eq!(lab.text("ws/f").unwrap(), "new\n");
+    }
+}

@@ -15,9 +15,22 @@ from typing import TYPE_CHECKING, Any
 
 from ._blocking import Process, Sandbox, Session, doctor
 from ._common import CAPTURE
-from ._errors import CommandError, Error, PolicyError, RefusedError
+from ._errors import CommandError, Error, PolicyError, RefusedError, UndoError
 from ._native import VERSION, Policy
-from ._results import Denial, Entry, Explanation, Gap, Metadata, Outcome, Remedy, Usage
+from ._results import (
+    Change,
+    Checkpoint,
+    Denial,
+    Entry,
+    Explanation,
+    Gap,
+    Metadata,
+    Outcome,
+    Remark,
+    Remedy,
+    Undo,
+    Usage,
+)
 
 if TYPE_CHECKING:
     from . import aio as aio
@@ -36,6 +49,8 @@ __all__ = [
     "DEVNULL",
     "PIPE",
     "STDOUT",
+    "Change",
+    "Checkpoint",
     "CommandError",
     "Denial",
     "Entry",
@@ -48,9 +63,12 @@ __all__ = [
     "PolicyError",
     "Process",
     "RefusedError",
+    "Remark",
     "Remedy",
     "Sandbox",
     "Session",
+    "Undo",
+    "UndoError",
     "Usage",
     "doctor",
 ]

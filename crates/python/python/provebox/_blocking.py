@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native, _results
 from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes
-from ._results import Entry, Explanation, Metadata, Outcome, Output
+from ._results import Checkpoint, Entry, Explanation, Metadata, Outcome, Output, Undo
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -71,8 +71,9 @@ class _Commands:
 
         It has no input and its output is captured, unless you set `input`, `stdin`, `stdout` or
         `stderr`; there `None` passes your own stream. `env` adds to the policy's variables. `cwd`,
-        `timeout`, `max_output` and `keep_output` replace the policy's, and `terminal=(rows,
-        columns)` gives it a terminal. Every ending is an outcome, unless you pass `check=True`.
+        `timeout`, `max_output`, `keep_output` and `checkpoint` replace the policy's, and
+        `terminal=(rows, columns)` gives it a terminal. Every ending is an outcome, unless you pass
+        `check=True`.
         """
         outcome = _finish(Run(self._runner(), args, text, keys, piped=False))
         return outcome.check() if keys.get("check") else outcome
@@ -135,6 +136,37 @@ class Sandbox(BaseSandbox, _Commands):
         if not (outcome := _finish(run)).started:
             outcome.check()
         return runner.learn(run.child.task.result())
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Returns the checkpoints of the workspace, the latest first."""
+        return _results.checkpoints(self._runner().checkpoints().list())
+
+    def diff(self, paths: Word | Iterable[Word] = (), *, checkpoint: str | None = None) -> bytes:
+        """Returns what changed during the latest checkpoint, or that one, as a patch for git.
+
+        `paths` start at the workspace. With none, all count.
+        """
+        return self._runner().checkpoints().diff(checkpoint, paths)
+
+    def undo(
+        self,
+        paths: Word | Iterable[Word] = (),
+        *,
+        checkpoint: str | None = None,
+        force: bool = False,
+    ) -> Undo:
+        """Takes back what `diff` shows.
+
+        >>> box = Sandbox(checkpoint=True)
+        >>> box.run(["touch", "junk"]).changes
+        (Change(path='junk', change='added'),)
+        >>> box.undo().restored
+        1
+
+        If a path has changed again since, it changes nothing and raises `UndoError`, unless you
+        pass `force=True`. It also raises that if a path cannot be restored.
+        """
+        return _results.undo(self._runner().checkpoints().undo(checkpoint, paths, force))
 
 
 class Session(BaseSession, _Commands):

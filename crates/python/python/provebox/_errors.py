@@ -6,7 +6,7 @@ from subprocess import CalledProcessError
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._results import Outcome
+    from ._results import Outcome, Undo
 
 
 class Error(Exception):
@@ -34,3 +34,16 @@ class CommandError(Error, CalledProcessError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.outcome,)
+
+
+class UndoError(Error):
+    """An undo met a later edit and did nothing, or could not restore a path. See `undo`."""
+
+    def __init__(self, undo: Undo) -> None:
+        super().__init__(undo)
+        self.undo = undo
+
+    def __str__(self) -> str:
+        faults = (self.undo.conflicts + self.undo.failures)[:20]
+        advice = "name other paths, or pass force=True" if self.undo.conflicts else "try again"
+        return "; ".join([*(f"{it.path!r}: {it.reason}" for it in faults), advice])

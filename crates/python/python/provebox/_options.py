@@ -21,6 +21,7 @@ class _Shared(TypedDict, total=False):
     timeout: Time
     max_output: Size
     keep_output: Size
+    checkpoint: bool | None
 
 
 class SecretKeys(TypedDict, total=False):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
+from binascii import a2b_base64
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-from ._errors import CommandError
+from ._errors import CommandError, UndoError
 
 if TYPE_CHECKING:
     from ._native import Ended
@@ -55,6 +57,43 @@ class Usage:
     peak_memory_bytes: int | None
 
 
+@dataclass(frozen=True)
+class Change:
+    """A path that a command changed, from the workspace."""
+
+    path: str
+    change: Literal["added", "modified", "removed"]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A path that a checkpoint or an undo passed over, and why."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A record of the workspace around one command. `changes` is `None` if it has no end."""
+
+    id: str
+    time: str
+    command: str
+    changes: int | None
+
+
+@dataclass(frozen=True)
+class Undo:
+    """What an undo did. `checkpoint` holds the workspace as it was just before."""
+
+    checkpoint: str | None
+    restored: int
+    conflicts: tuple[Remark, ...]
+    failures: tuple[Remark, ...]
+    remarks: tuple[Remark, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Outcome(Generic[Output]):
     """How a command ended, even one that never started. The attributes are those of `--json`.
@@ -80,6 +119,10 @@ class Outcome(Generic[Output]):
     waived: tuple[str, ...]
     gaps: tuple[Gap, ...]
     usage: Usage
+    checkpoint: str | None
+    changes: tuple[Change, ...] | None
+    changes_omitted: int | None
+    not_covered: tuple[Remark, ...] | None
     exit_status: int
     """What `provebox run` would exit with, such as 124 for a timeout. It is 0 only on success."""
     _summary: str = field(compare=False)
@@ -145,7 +188,30 @@ def outcome(ended: Ended, args: tuple[Word, ...], text: bool) -> Outcome[Any]:
         gaps=tuple(Gap(**gap) for gap in keys["gaps"]),
         usage=Usage(**keys["usage"]),
     )
+    if keys["checkpoint"] is not None:
+        keys["changes"] = tuple(Change(_path(it), it["change"]) for it in keys["changes"])
+        keys["not_covered"] = _remarks(keys["not_covered"])
     return Outcome(args=args, exit_status=exit_status, _summary=summary, **keys)
+
+
+def checkpoints(line: str) -> list[Checkpoint]:
+    return [Checkpoint(**keys) for keys in json.loads(line)]
+
+
+def undo(line: str) -> Undo:
+    keys = json.loads(line)
+    keys.update({name: _remarks(keys[name]) for name in ("conflicts", "failures", "remarks")})
+    if (done := Undo(**keys)).conflicts or done.failures:
+        raise UndoError(done)
+    return done
+
+
+def _remarks(listed: list[dict[str, str]]) -> tuple[Remark, ...]:
+    return tuple(Remark(_path(keys), keys["reason"]) for keys in listed)
+
+
+def _path(keys: dict[str, str]) -> str:
+    return os.fsdecode(a2b_base64(keys["path_base64"])) if "path_base64" in keys else keys["path"]
 
 
 def _denial(keys: dict[str, Any]) -> Denial:

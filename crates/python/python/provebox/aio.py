@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar, over
 
 from . import _native, _results
 from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes
-from ._results import Entry, Explanation, Metadata, Outcome, Output
+from ._results import Checkpoint, Entry, Explanation, Metadata, Outcome, Output, Undo
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -145,6 +145,27 @@ class Sandbox(BaseSandbox, _Commands):
         if not (outcome := await _finish(run)).started:
             outcome.check()
         return runner.learn(run.child.task.result())
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        """See `provebox.Sandbox.checkpoints`."""
+        return _results.checkpoints(await asyncio.to_thread(self._runner().checkpoints().list))
+
+    async def diff(
+        self, paths: Word | Iterable[Word] = (), *, checkpoint: str | None = None
+    ) -> bytes:
+        """See `provebox.Sandbox.diff`."""
+        return await asyncio.to_thread(self._runner().checkpoints().diff, checkpoint, paths)
+
+    async def undo(
+        self,
+        paths: Word | Iterable[Word] = (),
+        *,
+        checkpoint: str | None = None,
+        force: bool = False,
+    ) -> Undo:
+        """See `provebox.Sandbox.undo`. If this is cancelled, the undo goes on to its end."""
+        undo = self._runner().checkpoints().undo
+        return _results.undo(await asyncio.to_thread(undo, checkpoint, paths, force))
 
     def _decider(self) -> Callable[[str, int], Any] | None:
         decide = self._decide

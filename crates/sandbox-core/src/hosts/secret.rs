@@ -56,7 +56,7 @@ impl Value {
         let text = text.trim();
         Err(match text.len() {
             0 => "it is empty".to_owned(),
-            ..MIN_VALUE => format!("it has fewer than {MIN_VALUE} characters"),
+            1..MIN_VALUE => format!("it has fewer than {MIN_VALUE} characters"),
             length if length > MAX_VALUE => "it is larger than 16 KiB".to_owned(),
             _ if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 return Ok(Value(text.into()));

@@ -37,6 +37,8 @@ pub(crate) use parts::{CommandPart, Guards, Needs, SandboxPart};
 pub use realpath::follow;
 pub(crate) use realpath::{canonical, real_path};
 pub(crate) use resolve::resolve_unchecked;
+#[cfg(unix)]
+pub(crate) use resolve::workspace;
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
 pub(crate) use untrusted::is_secret_value;
@@ -255,6 +257,12 @@ impl Plan {
     /// Whether denials are to be seen exactly, even those that the command swallows.
     pub fn traces(&self) -> bool {
         self.sandbox.trace
+    }
+
+    /// Whether the workspace is recorded before and after the command.
+    #[doc(hidden)]
+    pub fn makes_checkpoints(&self) -> bool {
+        self.command.checkpoint
     }
 
     /// What resolving left out and why, such as a policy file's grant on a path that is not there.

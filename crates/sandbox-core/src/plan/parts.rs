@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{Link, Plan, Routes, Rule, checks, environment, untrusted};
 use crate::policy::{Profile, Site, Variable};
-use crate::{Control, Error, Inquiry, Limits, Network};
+use crate::{Control, Error, Inquiry, Limits, Network, Progress};
 
 /// What is enforced. It is the same for every command in one sandbox, so plans share it.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +65,8 @@ pub(crate) struct CommandPart {
     pub(crate) env: BTreeMap<OsString, OsString>,
     /// The policy's limits, or the command's own.
     pub(crate) limits: Limits,
+    pub(crate) checkpoint: bool,
+    pub(crate) progress: Option<Progress>,
     /// The private terminal that was made for it.
     pub(crate) terminal: Option<PathBuf>,
     /// The files that were made for it, each after the path at which it is shown.
@@ -82,6 +84,10 @@ pub struct Overrides {
     pub env: BTreeMap<OsString, Option<OsString>>,
     /// Its limits on time and output.
     pub limits: Limits,
+    /// Whether it gets a checkpoint, if not as the policy says.
+    pub checkpoint: Option<bool>,
+    /// Who hears how far that has come.
+    pub progress: Option<Progress>,
     /// Whether it is the server of a session.
     pub is_session: bool,
 }
@@ -93,7 +99,9 @@ impl Plan {
     pub fn for_command(&self, overrides: &Overrides) -> Result<Plan, Error> {
         checks::limits(&overrides.limits)?;
         let mut plan = self.clone();
-        let CommandPart { cwd, env, limits, .. } = &mut plan.command;
+        let CommandPart { cwd, env, limits, checkpoint, progress, .. } = &mut plan.command;
+        *checkpoint = overrides.checkpoint.unwrap_or(*checkpoint);
+        progress.clone_from(&overrides.progress);
         *limits = overrides.limits.or(*limits);
         cwd.extend(&overrides.cwd);
         if cwd.as_os_str().as_encoded_bytes().contains(&0) {

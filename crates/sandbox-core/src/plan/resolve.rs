@@ -141,7 +141,14 @@ pub(crate) fn resolve_unchecked(
         moves_npm_cache,
     };
     let is_session = command.is_session;
-    let command = CommandPart { cwd, env, limits: asked.or(defaults), ..CommandPart::default() };
+    let command = CommandPart {
+        cwd,
+        env,
+        limits: asked.or(defaults),
+        checkpoint: command.checkpoint.or(policy.checkpoint) == Some(true),
+        progress: command.progress.clone(),
+        ..CommandPart::default()
+    };
     let mut plan = Plan { sandbox: Arc::new(sandbox), needs: Needs::default(), command };
     plan.needs = Needs::of(&plan, policy, is_session);
     let checked = network::check_sockets(&plan, &sockets)
@@ -276,7 +283,7 @@ impl Draft {
     }
 }
 
-fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, Error> {
+pub(crate) fn workspace(policy: &Policy, host: &Host, home: Option<&Path>) -> Result<Real, Error> {
     let dir = policy.workspace.clone().unwrap_or(Place::given("."));
     // A file goes along to any directory, so a relative path in it names none.
     let is_named = policy.workspace.is_some()

@@ -51,6 +51,7 @@ pub struct Policy {
     pub(crate) waived: BTreeSet<Control>,
     pub(crate) required: BTreeSet<Control>,
     pub(crate) trace: Option<bool>,
+    pub(crate) checkpoint: Option<bool>,
 }
 
 /// What a policy says of one variable.
@@ -135,6 +136,13 @@ impl Policy {
         self
     }
 
+    /// Records the workspace before and after each command, so that its outcome lists what
+    /// [changed](crate::Outcome::changes), and that can be shown as a patch or taken back.
+    pub fn checkpoint(mut self) -> Self {
+        self.checkpoint = Some(true);
+        self
+    }
+
     /// This policy as an extension of `base`. Lists are joined, and of single values its own wins.
     fn over(self, mut base: Policy) -> Policy {
         let farthest = self.paths.iter().map(|rule| rule.distance).max().unwrap_or(0);
@@ -163,6 +171,7 @@ impl Policy {
             judge: self.judge.or(base.judge),
             limits: self.limits.or(base.limits),
             trace: self.trace.or(base.trace),
+            checkpoint: self.checkpoint.or(base.checkpoint),
             files: base.files,
             paths: base.paths,
             env: base.env,

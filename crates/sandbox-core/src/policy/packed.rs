@@ -31,6 +31,7 @@ struct Packed {
     waived: BTreeSet<Control>,
     required: BTreeSet<Control>,
     trace: Option<bool>,
+    checkpoint: Option<bool>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -72,6 +73,7 @@ impl Policy {
             waived: it.waived,
             required: it.required,
             trace: it.trace,
+            checkpoint: it.checkpoint,
         };
         serde_json::to_vec(&packed).expect("it has no odd keys")
     }
@@ -100,6 +102,7 @@ impl Policy {
             waived: it.waived,
             required: it.required,
             trace: it.trace,
+            checkpoint: it.checkpoint,
         })
     }
 }

@@ -16,11 +16,11 @@ use crate::audit::{Audit, Hold};
 use crate::certify::{self, Memory};
 use crate::plan::Needs;
 use crate::run::{Context, run_from};
-use crate::text;
 use crate::{
-    Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
-    Session, Suite, Unavailable,
+    Backend, Certificate, Control, Error, Exam, Gap, HeadStart, Inquiry, Invocation, Outcome, Plan,
+    Request, Session, Suite, Unavailable,
 };
+use crate::{checkpoint, text};
 
 /// Backends in order of preference, and the probes that they must pass.
 #[derive(Clone)]
@@ -194,19 +194,9 @@ impl Registry {
                 if let Some(anothers) = head_start.take_if(|_| !selection.passed_over.is_empty()) {
                     anothers.abandon().await;
                 }
-                let mut outcome = match Audit::begin(plan, selection.hold).await {
-                    Err(failure) => failure.into(),
-                    Ok(mut audit) => {
-                        let (head_start, is_new_sandbox) = (&mut head_start, true);
-                        let context = Context { head_start, audit: audit.as_mut(), is_new_sandbox };
-                        let mut outcome =
-                            run_from(context, backend, plan, invocation, requests).await;
-                        if let Some(audit) = audit {
-                            audit.end(&mut outcome).await;
-                        }
-                        outcome
-                    }
-                };
+                let watched =
+                    watched(backend, plan, selection.hold, &mut head_start, invocation, requests);
+                let mut outcome = watched.await.unwrap_or_else(|early| *early);
                 if outcome.started {
                     (outcome.enforced, outcome.gaps) = (selection.enforced, selection.gaps);
                 }
@@ -268,4 +258,28 @@ impl Registry {
         let exam = Exam { backend, inquiry, survey, state_dir };
         certify::certificate(self.suite.as_ref(), &entry.memory, exam, wanted).await
     }
+}
+
+/// Runs a command under the git watcher. A checkpoint's end comes last, to see what that set aside.
+async fn watched(
+    backend: &dyn Backend,
+    plan: &Plan,
+    hold: Hold,
+    head_start: &mut Option<Box<dyn HeadStart>>,
+    invocation: Invocation,
+    mut requests: UnboundedReceiver<Request>,
+) -> Result<Outcome, Box<Outcome>> {
+    let mut audit = Audit::begin(plan, hold).await.map_err(Outcome::from)?;
+    let (recording, mut outcome) = match checkpoint::begin(plan, &invocation, &mut requests).await {
+        Ok(recording) => {
+            let context = Context { head_start, audit: audit.as_mut(), is_new_sandbox: true };
+            (recording, run_from(context, backend, plan, invocation, requests).await)
+        }
+        Err(early) => (None, *early),
+    };
+    if let Some(audit) = audit {
+        audit.end(&mut outcome).await;
+    }
+    checkpoint::end(recording, &mut outcome).await;
+    Ok(outcome)
 }

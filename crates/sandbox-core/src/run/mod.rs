@@ -137,10 +137,8 @@ async fn attempt(
     invocation: Invocation,
     mut requests: UnboundedReceiver<Request>,
 ) -> Result<Outcome, Box<Outcome>> {
+    check_words(plan, &invocation).map_err(Outcome::from)?;
     let Invocation { program, args, stdin, stdout, stderr, terminal } = invocation;
-    for word in [&program].into_iter().chain(&args) {
-        check_word(plan, word).map_err(Outcome::from)?;
-    }
     let is_joined = matches!(stderr, Output::Stdout);
     let early_signals = take_early_requests(&mut requests)?;
     let furniture = match context.is_new_sandbox {
@@ -319,7 +317,7 @@ pub(crate) fn timed_out(limit: Duration) -> Cause {
     (Status::Timeout, format!("timed out after {}", humantime::format_duration(limit)))
 }
 
-fn cancelled() -> Cause {
+pub(crate) fn cancelled() -> Cause {
     (Status::Cancelled, "cancelled by the caller".to_owned())
 }
 
@@ -339,6 +337,13 @@ fn take_early_requests(
             }
         }
     }
+}
+
+pub(crate) fn check_words(plan: &Plan, invocation: &Invocation) -> Result<(), Error> {
+    [&invocation.program]
+        .into_iter()
+        .chain(&invocation.args)
+        .try_for_each(|it| check_word(plan, it))
 }
 
 fn check_word(plan: &Plan, word: &OsString) -> Result<(), Error> {

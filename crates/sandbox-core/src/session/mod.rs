@@ -35,7 +35,7 @@ use crate::registry::Selection;
 use crate::run::{self, Context, Furniture};
 use crate::{
     Backend, DenialLog, Error, Flag, Invocation, Launch, Outcome, Overrides, Plan, Request, Status,
-    pipe,
+    checkpoint, pipe,
 };
 
 /// The server, a spare monitor, a command, its monitor, and two that are starting or ending.
@@ -141,7 +141,7 @@ impl Session {
         &self,
         overrides: &Overrides,
         invocation: Invocation,
-        requests: UnboundedReceiver<Request>,
+        mut requests: UnboundedReceiver<Request>,
         paused: watch::Sender<bool>,
     ) -> impl Future<Output = Outcome> + Send + use<> {
         let (shared, plan) = (Arc::clone(&self.shared), self.plan().for_command(overrides));
@@ -150,14 +150,23 @@ impl Session {
             let findings = DenialLog::default();
             let earlier =
                 shared.checker.as_ref().map(|checker| checker.findings.forward_to(&findings));
-            let mut outcome = match plan {
-                Ok(plan) => shared.supervise(&plan, entrance, invocation, requests).await,
-                Err(error) => Outcome { backend: Some(shared.backend.clone()), ..error.into() },
+            let begun = match plan {
+                Ok(plan) => {
+                    checkpoint::begin(&plan, &invocation, &mut requests).await.map(|it| (plan, it))
+                }
+                Err(error) => Err(Box::new(error.into())),
+            };
+            let (recording, mut outcome) = match begun {
+                Ok((plan, it)) => {
+                    (it, shared.supervise(&plan, entrance, invocation, requests).await)
+                }
+                Err(early) => (None, Outcome { backend: Some(shared.backend.clone()), ..*early }),
             };
             if let Some((checker, earlier)) = shared.checker.as_ref().zip(earlier) {
                 let walk = if outcome.started { checker.walk().await } else { Ok(None) };
                 tell(&mut outcome, walk, earlier, findings.to_vec());
             }
+            checkpoint::end(recording, &mut outcome).await;
             crate::log::outcome(&outcome);
             outcome
         }

@@ -1,5 +1,6 @@
 //! Runs each part on each backend, and takes stock after it.
 
+mod checkpoints;
 mod crowd;
 mod faults;
 mod killed;
@@ -51,13 +52,14 @@ pub(crate) fn run() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(1 << 16)), maximum })?;
 
-    let parts: [(&str, Part); 6] = [
+    let parts: [(&str, Part); 7] = [
         ("crowd", crowd::run),
         ("killed", killed::run),
         ("faults", faults::run),
         ("stream", stream::run),
         ("series", sessions::series),
         ("sessions", sessions::many),
+        ("checkpoints", checkpoints::run),
     ];
     let mut failures = Vec::new();
     println!("| Backend | Part | Seconds | Result |\n|---|---|--:|---|");

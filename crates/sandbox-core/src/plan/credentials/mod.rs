@@ -11,8 +11,8 @@ use self::places::{BASES, Base, CREDENTIALS, MOVED_CREDENTIALS, MOVED_TOOLS};
 use super::realpath::{Real, real_path, real_path_from};
 use super::resolve::Draft;
 use super::{FileKind, Origin};
-use crate::Host;
 use crate::policy::Verb;
+use crate::{Host, checkpoint};
 
 /// The places that are always hidden, given the real path of the home directory.
 pub(super) fn usual(host: &Host, home: Option<&Path>) -> Vec<Real> {
@@ -28,7 +28,7 @@ pub(super) fn usual(host: &Host, home: Option<&Path>) -> Vec<Real> {
 }
 
 impl Draft {
-    /// Hides the secrets of [`BASES`] and [`MOVED_TOOLS`], and returns their real paths. The
+    /// Hides the secrets of [`BASES`] and [`MOVED_TOOLS`], and the checkpoints, and returns their real paths. The
     /// command starts in `cwd`.
     pub(super) fn add_more_credentials(
         &mut self,
@@ -54,7 +54,10 @@ impl Draft {
             path => real.kind != FileKind::Absent || !is_writable(path),
         };
         let tools = tools(host, home).into_iter().filter(|tool| !is_granted(&tool.real.path));
-        let secrets = Vec::from_iter(tools.flat_map(Tool::secrets).filter(is_wanted));
+        // Checkpoints hold the files of every workspace.
+        let store = host.state_dir.as_ref().map(|dir| real_path(&dir.join(checkpoint::STORE)));
+        let store = store.map(|real| Secret { real, is_renamed: false });
+        let secrets = Vec::from_iter(tools.flat_map(Tool::secrets).chain(store).filter(is_wanted));
         let paths = secrets.iter().map(|secret| secret.real.path.clone()).collect();
         for secret in secrets {
             self.add(Verb::Hide, Origin::Credential, secret.real);

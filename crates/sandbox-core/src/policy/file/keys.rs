@@ -25,7 +25,7 @@ pub(super) enum Kind {
     Extends,
     Backend,
     Image,
-    Trace,
+    Switch(Field<Option<bool>>),
     Waivers,
     Requirements,
     Directory(Field<Option<Place>>),
@@ -63,7 +63,8 @@ keys! {
     "scratch" => Directory(|policy| &mut policy.scratch), "A directory that keeps temp files and caches from run to run.";
     "waive" => Waivers, "Controls that the backend need not have proved.";
     "require" => Requirements, "Controls that must be enforced in full, with no gap.";
-    "trace" => Trace, "See denied writes and connections exactly, even those that the command swallows.";
+    "trace" => Switch(|policy| &mut policy.trace), "See denied writes and connections exactly, even those that the command swallows.";
+    "checkpoint" => Switch(|policy| &mut policy.checkpoint), "Record the workspace before and after each command, so that its changes can be shown and taken back.";
     "files.read" => Rules(Verb::Read, Form::Literal), "Readable. Neither gives write access nor takes it away.";
     "files.write" => Rules(Verb::Write, Form::Literal), "Readable and writable: trees or single files.";
     "files.create" => Rules(Verb::Write, Form::Made), "Writable directories that are made if they are missing.";

@@ -156,8 +156,8 @@ impl Reader<'_> {
                 policy.backend_site = Some(source.site(item.span()));
             }
             Kind::Image => policy.image = Some(text(item)?.trim().to_owned()),
-            Kind::Trace => match scalar?.to_lowercase().parse() {
-                Ok(is_on) => policy.trace = Some(is_on),
+            Kind::Switch(field) => match scalar?.to_lowercase().parse() {
+                Ok(is_on) => *field(policy) = Some(is_on),
                 Err(_) => return Err(Error::invalid("write true or false")),
             },
             Kind::Waivers => match word()?.parse()? {

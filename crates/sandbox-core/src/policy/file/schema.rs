@@ -41,7 +41,7 @@ fn item(kind: Kind) -> Value {
             "type": "string",
             "examples": ["auto", "unshare", "bwrap", "landlock", "docker", "seatbelt"],
         }),
-        Kind::Trace => json!({ "type": "boolean" }),
+        Kind::Switch(_) => json!({ "type": "boolean" }),
         Kind::Waivers => {
             let waivable = Control::ALL.iter().filter(|&&control| control != Control::Write);
             json!({ "enum": waivable.collect::<Vec<_>>() })

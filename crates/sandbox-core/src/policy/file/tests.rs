@@ -59,7 +59,7 @@ fn every_key_changes_the_policy_and_survives_being_written() {
         let value = match key.kind {
             Kind::Schema | Kind::Version => continue,
             Kind::Extends => "hermetic",
-            Kind::Trace => "true",
+            Kind::Switch(_) => "true",
             Kind::Waivers | Kind::Requirements => "ipc",
             Kind::Mode => "open",
             Kind::Hosts(_) => "example.com",

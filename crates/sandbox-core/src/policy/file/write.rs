@@ -51,7 +51,7 @@ impl PolicyText {
             || value.parse::<u32>().is_ok_and(|n| n.to_string() == value);
         let (name, toml) = match (kind, value.split_once('=')) {
             (Kind::Set, Some((name, text))) => (format!("{} = ", name.to_toml_key()), quote(text)),
-            (Kind::Ports(_) | Kind::Count(_) | Kind::Trace, _) if is_bare => {
+            (Kind::Ports(_) | Kind::Count(_) | Kind::Switch(_), _) if is_bare => {
                 (String::new(), value.to_owned())
             }
             _ => (String::new(), quote(value)),

@@ -23,6 +23,8 @@ pub(crate) struct Merge<'a> {
     wanted: &'a Wanted,
     /// Whether an undo of the same command was cut short, and has left some paths half done.
     is_resumed: bool,
+    /// The paths that this undo has made readable.
+    unlocked: &'a [PathBuf],
     /// The paths that have changed again, and would be overwritten.
     pub(crate) conflicts: Vec<PathBuf>,
     /// Those that must be made readable before they can be recorded.
@@ -48,33 +50,32 @@ impl<'a> States<'a> {
 }
 
 impl<'a> Merge<'a> {
-    pub(crate) fn new(wanted: &'a Wanted, is_resumed: bool) -> Self {
-        Merge { wanted, is_resumed, conflicts: vec![], locked: vec![], remarks: vec![] }
+    pub(crate) fn new(wanted: &'a Wanted, is_resumed: bool, unlocked: &'a [PathBuf]) -> Self {
+        Merge { wanted, is_resumed, unlocked, conflicts: vec![], locked: vec![], remarks: vec![] }
     }
 
     /// The steps for the entries of the directory at `path`.
     pub(crate) fn inside(&mut self, path: &Path, dir: States<'a>) -> Vec<Step<'a>> {
         let mut steps = Vec::new();
-        // A later commit or branch may need what the command added, and more objects do no harm.
-        let keeps_objects = dir.0[1].is_git_directory() && dir.has_later_edits();
+        let has_later_work = dir.0[1].is_git_directory() && dir.has_later_edits();
+        if has_later_work && !dir.0[0].is_git_directory() && self.wanted.covers(path) {
+            self.conflicts.push(path.into());
+        }
         for name in names(&dir.0) {
             let States([before, after, present]) = dir.child(name);
             if self.is_resumed && is_draft(name) && before.is_none() && !present.is_dir() {
                 steps.push(Step { name, present, goal: None, inner: Vec::new() });
                 continue;
             }
-            // It has been unlocked since, and was not known before that.
-            let is_unlocked = self.is_resumed
-                && after.left() == Some(Reason::Unreadable)
-                && !is_same(before, after);
-            let after = if is_unlocked { present } else { after };
+            // Later commits may need the objects that the command added, and restored refs those that
+            // a later `gc` removed. More objects do no harm.
+            let only_adds = has_later_work && name == "objects" && before.is_dir();
+            // What was locked is known only now.
+            let is_unlocked = after.left().is_some() && self.unlocked.contains(&path.join(name));
+            let after = if only_adds || is_unlocked { present } else { after };
             if !is_alike(before, after) && !is_alike(before, present) {
                 let step = self.step(&path.join(name), name, States([before, after, present]));
-                steps.extend(if keeps_objects && name == "objects" {
-                    step.and_then(only_adding)
-                } else {
-                    step
-                });
+                steps.extend(if only_adds { step.and_then(only_adding) } else { step });
             }
         }
         steps
@@ -93,8 +94,12 @@ impl<'a> Merge<'a> {
         }
         let inner = self.inside(path, states);
         // An undo makes a directory writable while it works there.
-        let may_be_ours = self.is_resumed && before.is_dir() && present.is_dir();
-        let is_asked = self.wanted.covers(path) && !is_same(before, after) || may_be_ours;
+        let working = after.filter(|_| after.is_dir()).map_or(0, |it| it.mode & 0o777) | 0o700;
+        let may_be_ours = self.is_resumed
+            && present.is_dir()
+            && present.is_some_and(|it| it.mode & 0o777 == working);
+        let is_asked =
+            self.wanted.covers(path) && !is_same(before, after) || may_be_ours && before.is_dir();
         let is_needed = !present.is_dir() && inner.iter().any(|step| step.goal.is_some());
         let mut goal =
             if (is_asked || is_needed) && !is_restored(before, present) { before } else { present };
@@ -107,7 +112,7 @@ impl<'a> Merge<'a> {
             self.remark(path, "it stays, for what is left in it".to_owned());
         }
         if !is_same(goal, present) {
-            let is_half_done = self.is_resumed && (present.is_none() || present.is_dir());
+            let is_half_done = may_be_ours || self.is_resumed && present.is_none();
             let is_in_the_way =
                 has_strays && present.entries().iter().any(|(name, _)| after.child(name).is_none());
             if !is_same(present, after) && !is_half_done || is_in_the_way {
@@ -142,10 +147,10 @@ fn is_restored(before: Option<&Node>, present: Option<&Node>) -> bool {
     plain.is_some_and(|it| is_same(Some(&Node { mode: it.mode & !0o6000, ..it.clone() }), present))
 }
 
-/// `step`, without what it would remove.
+/// `step`, without what it would remove or replace.
 fn only_adding(mut step: Step<'_>) -> Option<Step<'_>> {
     step.inner = step.inner.into_iter().filter_map(only_adding).collect();
-    step.goal.is_some().then_some(step)
+    (step.goal.is_some() && (step.present.is_none() || !step.inner.is_empty())).then_some(step)
 }
 
 fn is_draft(name: &OsStr) -> bool {

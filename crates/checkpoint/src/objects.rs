@@ -10,7 +10,7 @@ use crate::tree::{Body, Entries, Id, Node};
 
 const FORMAT: &str = "provebox checkpoints 1\n";
 /// A larger file is cloned, where the file system can do that.
-const SMALL: u64 = 64 << 10;
+pub(crate) const SMALL: u64 = 64 << 10;
 /// How long we wait while another process prunes or undoes.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 /// This file tells when damage was last found.
@@ -54,6 +54,8 @@ impl Default for Limits {
 pub struct Store {
     pub(crate) dir: PathBuf,
     pub(crate) limits: Limits,
+    /// Some backends let a command list the names. Without this it could check guesses against them.
+    key: [u8; 32],
 }
 
 /// A file on its way into the store. It is removed unless it arrives.
@@ -77,23 +79,31 @@ impl Drop for Draft {
 impl Store {
     /// The one in `dir`, which is this user's alone.
     pub fn open(dir: PathBuf, limits: Limits) -> io::Result<Self> {
-        let (store, format) = (Store { dir: dir.clone(), limits }, dir.join("format"));
-        match fs::read(&format) {
-            Ok(found) if found == FORMAT.as_bytes() => {}
-            Ok(_) => {
-                return Err(io::Error::other(format!(
-                    "the checkpoints in {dir:?} are a later release's, or damaged; upgrade provebox, \
-                     or move that directory's content away"
-                )));
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let mut draft = store.draft()?;
-                draft.file.write_all(FORMAT.as_bytes())?;
+        let (store, format) =
+            (Store { dir: dir.clone(), limits, key: [0; 32] }, dir.join("format"));
+        if !format.try_exists()? {
+            let (_turn, mut key) = (store.lock("numbers.lock", true, PATIENCE)?, [0; 32]);
+            File::open("/dev/urandom")?.read_exact(&mut key)?;
+            let mut draft = store.draft()?;
+            draft.file.write_all(&[FORMAT.as_bytes(), &key].concat())?;
+            draft.file.sync_all()?;
+            if !format.try_exists()? {
                 draft.place(&format)?;
             }
-            Err(error) => return Err(error),
         }
-        Ok(store)
+        let key =
+            fs::read(format)?.strip_prefix(FORMAT.as_bytes()).and_then(|it| it.try_into().ok());
+        key.map(|key| Store { key, ..store }).ok_or_else(|| {
+            io::Error::other(format!(
+                "the checkpoints in {dir:?} are a later release's, or damaged; upgrade provebox, or \
+                 move that directory's content away"
+            ))
+        })
+    }
+
+    /// What names an object.
+    pub(crate) fn hasher(&self) -> blake3::Hasher {
+        blake3::Hasher::new_keyed(&self.key)
     }
 
     /// Does `work` on `path`, and if need be again once its directory has been made.
@@ -112,7 +122,8 @@ impl Store {
 
     /// Takes the lock file `name`.
     pub(crate) fn lock(&self, name: &str, alone: bool, patience: Duration) -> io::Result<File> {
-        let (file, began) = (self.file(name)?, Instant::now());
+        let (file, began) =
+            (Store::making(&self.dir.join(name), || self.file(name))?, Instant::now());
         loop {
             match if alone { file.try_lock() } else { file.try_lock_shared() } {
                 Ok(()) => return Ok(file),
@@ -167,7 +178,7 @@ impl Store {
 
     /// Stores `bytes`, unless they are there. It tells whether it did.
     fn put(&self, bytes: &[u8]) -> io::Result<(Id, bool)> {
-        let id = blake3::hash(bytes).into();
+        let id = self.hasher().update(bytes).finalize().into();
         let path = self.path_of(&id);
         if path.metadata().is_ok_and(|it| it.len() == bytes.len() as u64) {
             return Ok((id, false));
@@ -189,7 +200,7 @@ impl Store {
         }
         let mut draft = self.clone_of(file, size)?;
         draft.file.rewind()?;
-        let id = blake3::Hasher::new().update_reader((&draft.file).take(size))?.finalize().into();
+        let id = self.hasher().update_reader((&draft.file).take(size))?.finalize().into();
         let path = self.path_of(&id);
         Store::making(&path, || draft.place(&path)).map(|()| Ok(id))
     }
@@ -218,7 +229,7 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(self.damage(&path)),
             opened => opened?,
         };
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 16 << 10]);
+        let (mut hasher, mut buffer) = (self.hasher(), [0; 16 << 10]);
         while let count @ 1.. = file.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
             to.write_all(&buffer[..count])?;

@@ -30,6 +30,8 @@ struct Patch<'a> {
     store: &'a Store,
     out: &'a mut dyn Write,
     deadline: Instant,
+    /// The last file that became a directory, and that the patch cannot remove.
+    obstacle: Option<PathBuf>,
 }
 
 impl Store {
@@ -44,7 +46,8 @@ impl Store {
                 "# The command's end was not recorded, so this is all that has changed since its start."
             )?;
         }
-        let mut patch = Patch { store: self, out, deadline: Instant::now() + SEARCHING };
+        let mut patch =
+            Patch { store: self, out, deadline: Instant::now() + SEARCHING, obstacle: None };
         let (mut result, mut in_git) = (Ok(()), BTreeMap::<PathBuf, [u64; 3]>::new());
         each_change([&before, &after], &wanted, &mut |it| match scope.git_directory(it.path) {
             Some(dir) => in_git.entry(scope.relative(dir)).or_default()[it.kind() as usize] += 1,
@@ -70,13 +73,21 @@ impl Patch<'_> {
     ) -> io::Result<()> {
         let failed = |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));
         let (old, new) = (self.side(before).map_err(failed)?, self.side(after).map_err(failed)?);
-        let is_told = |node: Option<&Node>, side: &Option<Side>| {
-            side.is_some() || node.is_none() || node.is_dir()
+        let is_patched = (old.is_some() || self.is_told(before).map_err(failed)?)
+            && (new.is_some() || after.is_none() || after.is_dir())
+            && !self.obstacle.as_ref().is_some_and(|file| path.starts_with(file))
+            && !is_refused_by_git(path, [&old, &new]);
+        if !is_patched && before.is_some() && !before.is_dir() && after.is_dir() {
+            self.obstacle = Some(path.into());
+        }
+        // Git knows only whether the owner can execute a file.
+        let has_new_mode = match [before, after].map(|it| it.map(|node| node.mode)) {
+            [Some(old), Some(new)] => old != new && ((old ^ new) & 0o7777 | 0o011) != 0o111,
+            [_, mode] => {
+                new.as_ref().is_some_and(|it| it.mode != LINK)
+                    && mode.is_some_and(|it| it & 0o7002 != 0)
+            }
         };
-        let is_patched = is_told(before, &old) && is_told(after, &new);
-        // Git knows only whether a file is executable.
-        let modes = [before, after].map(|it| it.map(|node| node.mode & !0o111));
-        let has_new_mode = matches!(modes, [Some(old), Some(new)] if old != new);
         let is_blank = match (&old, &new) {
             (Some(old), Some(new)) => old.mode == new.mode && old.text == new.text,
             (old, new) => old.is_none() && new.is_none(),
@@ -97,6 +108,14 @@ impl Patch<'_> {
             }
             (old, new) => self.file(path, old, new),
         }
+    }
+
+    /// Whether a patch can remove all that is at and beneath `node`.
+    fn is_told(&self, node: Option<&Node>) -> io::Result<bool> {
+        if node.is_some() && !node.is_dir() {
+            return Ok(self.side(node)?.is_some());
+        }
+        node.entries().iter().try_fold(true, |all, (_, it)| Ok(all && self.is_told(Some(it))?))
     }
 
     /// There is none unless `node` is a link, or a text of a size to show.
@@ -173,6 +192,20 @@ impl Patch<'_> {
         }
         Ok(())
     }
+}
+
+/// One such path would have git refuse the whole patch. Some file systems take these names for `.git`.
+fn is_refused_by_git(path: &Path, sides: [&Option<Side>; 2]) -> bool {
+    let (text, is_link) = (
+        path.to_string_lossy().to_lowercase(),
+        sides.into_iter().flatten().any(|it| it.mode == LINK),
+    );
+    text.split(['/', '\\'])
+        .map(|name| name.split(':').next().unwrap_or(name).trim_end_matches(['.', ' ']))
+        .any(|name| {
+            [".git", "git~1"].contains(&name)
+                || is_link && (name == ".gitmodules" || name.starts_with("gitmod~"))
+        })
 }
 
 fn describe(node: Option<&Node>) -> String {

@@ -144,7 +144,7 @@ impl Restore<'_> {
                 let (file, found) = place.open_file()?;
                 let content = io::Read::take(file, recorded.stamp.size + 1);
                 found.mode() & 0o7777 == recorded.mode
-                    && blake3::Hasher::new().update_reader(content)?.finalize() == *id
+                    && self.store.hasher().update_reader(content)?.finalize() == *id
             }
             Body::Link(target) => place.dir.read_link_contents(place.name)?.as_os_str() == target,
             _ => !found.is_file() && !found.is_dir() && !found.is_symlink(),

@@ -3,7 +3,7 @@
 //! A first pass only looks, so a tree that is too large is refused before anything is copied. A second
 //! reads the files that are not known by their stamps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Read};
 use std::ops::Bound;
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use rustix::io::Errno;
 
-use crate::objects::on_disk;
+use crate::objects::{SMALL, on_disk};
 use crate::place::{self, Place};
 use crate::record::now;
 use crate::tree::{Body, Entries, Listing, Node, Reason, Slot, Stamp, names};
@@ -52,7 +52,15 @@ struct Scan<'a> {
     watch: Watch<'a>,
     /// How many more entries may be met. Those of a guide count only before a command.
     room: u64,
+    /// The rebuildable directories of the guides, which stay so if a command moves them.
+    rebuildable: BTreeSet<Stamp>,
+    is_crowded: bool,
+    /// Whether something was met that the guide left out. It may be a command's, which must not be able
+    /// to block the next, so what is past a limit is then only named.
+    is_lenient: bool,
     size: u64,
+    /// The part of `size` that need not be read.
+    known: u64,
     unread: u64,
     read: u64,
 }
@@ -80,7 +88,11 @@ impl Store {
             is_trusted: self.trusts(number),
             is_root: rustix::process::geteuid().is_root(),
             room: self.limits.entries,
+            rebuildable: BTreeSet::new(),
+            is_crowded: false,
+            is_lenient: occasion != Occasion::Before,
             size: 0,
+            known: 0,
             unread: 0,
             read: 0,
             store: self,
@@ -88,6 +100,13 @@ impl Store {
             occasion,
             watch,
         };
+        for guide in guides.into_iter().filter(|_| occasion != Occasion::Before) {
+            guide.each(&mut |node| {
+                scan.room = scan.room.saturating_sub((occasion == Occasion::After).into());
+                scan.rebuildable
+                    .extend((Some(node).left() == Some(Reason::Rebuildable)).then_some(node.stamp));
+            });
+        }
         let mut entries = Entries::new();
         for root in &scope.roots {
             let (path, guides) = (Path::new(root), guides.map(|top| top.child(root)));
@@ -103,7 +122,7 @@ impl Store {
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let limits = self.limits;
-        if occasion == Occasion::Before && (scan.room == 0 || scan.size > limits.bytes) {
+        if !scan.is_lenient && (scan.is_crowded || scan.size > limits.bytes) {
             let (bytes, count) = (mebibytes(limits.bytes), limits.entries);
             let problem = format!("it has more than {bytes} or {count} entries");
             return Err(io::Error::new(ErrorKind::FileTooLarge, scan.advise(problem, &entries)));
@@ -155,9 +174,13 @@ impl Scan<'_> {
             Some(Body::Left(Reason::TooLarge))
         } else {
             self.size += metadata.len();
+            self.is_lenient |= guides[0].left().is_some();
             let known = guides[0].filter(|it| self.is_trusted && it.stamp == Stamp::of(&metadata));
             Some(match known.map(|it| &it.body) {
-                Some(body @ Body::File { is_settled: true, .. }) => body.clone(),
+                Some(body @ Body::File { is_settled: true, .. }) => {
+                    self.known += metadata.len();
+                    body.clone()
+                }
                 _ => {
                     self.unread += on_disk(metadata.len());
                     Body::Left(UNREAD)
@@ -182,13 +205,17 @@ impl Scan<'_> {
     ) -> io::Result<Option<Node>> {
         self.go_on()?;
         let leave = |reason| Ok(Some(Node::new(metadata, Body::Left(reason))));
-        let rebuildable = Ok(Some(Node::bare(Body::Left(Reason::Rebuildable))));
+        let birth = Stamp::of_birth(metadata);
+        let stamp = birth.unwrap_or_default();
+        let rebuildable = Ok(Some(Node { stamp, ..Node::bare(Body::Left(Reason::Rebuildable)) }));
         let is_kept = way.guides[0].listing().is_some_and(|listing| listing.is_kept);
         let was_left = way.guides.iter().any(|guide| guide.left() == Some(Reason::Rebuildable));
         let may_be_left = match self.occasion {
             _ if way.depth == 0 => false,
             Occasion::Before => !is_kept,
-            _ if was_left => return rebuildable,
+            _ if was_left || birth.is_some_and(|it| self.rebuildable.contains(&it)) => {
+                return rebuildable;
+            }
             Occasion::After => false,
             Occasion::Undo => !way.guides.iter().any(|guide| guide.is_dir()),
         };
@@ -210,6 +237,9 @@ impl Scan<'_> {
         if may_be_left && is_marked {
             return rebuildable;
         }
+        self.is_crowded |= is_partial;
+        self.is_lenient |= way.guides[0].left().is_some()
+            || way.guides[0].listing().is_some_and(|it| it.is_partial);
         let held_work = self.occasion == Occasion::After && !way.guides[0].entries().is_empty();
         let is_kept = is_marked && (is_kept || held_work);
 
@@ -310,10 +340,13 @@ impl Scan<'_> {
             Err(error) => return Ok(Err(error)),
         };
         let (size, limits) = (metadata.len(), &self.store.limits);
+        // Large files get only the room that is left, and so never take that of small ones.
+        let taken = if size > SMALL && self.occasion != Occasion::Undo { self.known } else { 0 };
+        let most = if size > SMALL { limits.bytes } else { limits.bytes * 2 };
         let reason = match () {
             () if self.is_beyond_a_command(&metadata) => Reason::Unreadable,
             () if size > limits.file => Reason::TooLarge,
-            () if self.occasion != Occasion::Before && self.read + size > limits.bytes => UNREAD,
+            () if self.is_lenient && taken + self.read + size > most => UNREAD,
             () => {
                 self.read += on_disk(size);
                 let is_settled = is_settled(Stamp::of(&metadata), began);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ChangeKind;
 
-/// The BLAKE3 hash of an object.
+/// The keyed BLAKE3 hash of an object.
 pub(crate) type Id = [u8; 32];
 /// A directory's entries, sorted by name.
 pub(crate) type Entries = Vec<(OsString, Node)>;
@@ -28,7 +28,7 @@ pub(crate) struct Node {
 }
 
 /// What shows that a file has not been written. A command can set its mtime, but not its ctime.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub(crate) struct Stamp {
     inode: u64,
     pub(crate) size: u64,
@@ -80,7 +80,7 @@ impl fmt::Display for Reason {
             Reason::Special => "it is a FIFO, a socket or a device",
             Reason::TooLarge => "it is too large",
             Reason::TooDeep => "it is nested too deeply",
-            Reason::TooMuch => "the command added more than a checkpoint holds",
+            Reason::TooMuch => "a command has added more than a checkpoint holds",
         })
     }
 }
@@ -89,6 +89,14 @@ impl Stamp {
     pub(crate) fn of(metadata: &Metadata) -> Self {
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         Stamp { inode: metadata.ino(), size: metadata.len(), changed }
+    }
+
+    /// What a directory is known by wherever it is moved. An inode's number alone is soon used again.
+    pub(crate) fn of_birth(metadata: &Metadata) -> Option<Self> {
+        let born =
+            metadata.created().ok()?.into_std().duration_since(std::time::UNIX_EPOCH).ok()?;
+        let changed = (born.as_secs() as i64, born.subsec_nanos().into());
+        Some(Stamp { inode: metadata.ino(), size: 0, changed })
     }
 }
 
@@ -136,6 +144,12 @@ pub(crate) trait Slot<'a>: Copy {
     fn child(self, name: &OsStr) -> Option<&'a Node> {
         let entries = self.entries();
         entries.binary_search_by(|(it, _)| it.as_os_str().cmp(name)).ok().map(|at| &entries[at].1)
+    }
+
+    /// Tells `visit` of it and of all beneath it.
+    fn each(self, visit: &mut dyn FnMut(&Node)) {
+        self.node().into_iter().for_each(&mut *visit);
+        self.entries().iter().for_each(|(_, child)| Some(child).each(visit));
     }
 
     fn is_git_directory(self) -> bool {

@@ -48,12 +48,12 @@ impl Store {
                     .map(|(path, why)| Remark::new(scope.relative(&path), why)),
             )
         };
-        let (mut is_resumed, mut unlocked) = (self.was_cut_short(record)?, Vec::new());
+        let (is_resumed, mut unlocked) = (self.was_cut_short(record)?, Vec::new());
         let mut own: Option<Recording> = None;
         loop {
             let guides = (record.number, [Some(&after), Some(&before)]);
             let present = self.scan(scope, Occasion::Undo, guides, &mut |_, _| true)?;
-            let mut merge = Merge::new(&wanted, is_resumed);
+            let mut merge = Merge::new(&wanted, is_resumed, &unlocked);
             let steps =
                 merge.inside(Path::new(""), States([Some(&before), Some(&after), Some(&present)]));
             let mut undo = Undo { remarks: remarks(merge.remarks), ..Undo::default() };
@@ -73,7 +73,7 @@ impl Store {
                 return Ok(Undo { conflicts, ..Undo::default() });
             }
             merge.locked.retain(|path| !unlocked.contains(path));
-            if steps.is_empty() && merge.locked.is_empty() && !is_resumed {
+            if steps.is_empty() && merge.locked.is_empty() && !is_resumed && own.is_none() {
                 return Ok(undo);
             }
 
@@ -83,8 +83,7 @@ impl Store {
             own.take().into_iter().for_each(Recording::abandon);
             if !merge.locked.is_empty() {
                 merge.locked.iter().for_each(|path| unlock(path));
-                unlocked.append(&mut merge.locked);
-                (own, is_resumed) = (Some(recording), true);
+                (unlocked, own) = ([&unlocked[..], &merge.locked].concat(), Some(recording));
                 continue;
             }
             let mut restore =

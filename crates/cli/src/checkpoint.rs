@@ -83,7 +83,16 @@ pub(crate) fn diff(Diff { choice, json }: Diff) -> u8 {
     with(&choice.paths, |checkpoints, paths| {
         let id = choice.checkpoint.as_deref();
         if json {
-            return Ok(print::status_after(print::json(&checkpoints.changes(id, paths)?), 0));
+            let line = serde_json::to_string(&checkpoints.changes(id, paths)?)
+                .expect("it has no odd keys");
+            // JSON itself escapes only the first 32 control characters.
+            let escape = |it: char| {
+                if it.is_control() { format!("\\u{:04x}", u32::from(it)) } else { it.into() }
+            };
+            return Ok(print::status_after(
+                print::text(&(String::from_iter(line.chars().map(escape)) + "\n")),
+                0,
+            ));
         }
         let mut screen = Screen {
             out: BufWriter::new(io::stdout()),

@@ -29,6 +29,17 @@ fn a_small_change_in_a_large_directory_adds_little() {
     assert_eq!((changes.changes.len(), changes.changes_omitted), (1000, 4000));
 }
 
+/// Under Landlock a command can list the names, and must not be able to check a guess against them.
+#[test]
+fn the_name_of_an_object_does_not_follow_from_its_content() {
+    let [one, other] = [(); 2].map(|()| {
+        let lab = Lab::new("printf pin=1234 > f");
+        drop(lab.run(""));
+        object(&lab, "pin=1234").file_name().unwrap().to_owned()
+    });
+    assert_ne!(one, other);
+}
+
 #[test]
 fn the_oldest_go_first_with_what_only_they_need_and_a_running_one_stays() {
     let limits = Limits::default();
@@ -111,7 +122,7 @@ fn a_store_of_version_1_opens_whole() {
     lab.sh("mkdir ../old; tar -xf ../fixture.tar -C ../old");
     let limits = Limits { age: Duration::MAX / 4, ..Limits::default() };
     lab.store = Store::open(lab.dir.path().join("old"), limits).unwrap();
-    let (workspace, id) = (Path::new("/srv/project"), "663cc7b8eedc1");
+    let (workspace, id) = (Path::new("/srv/project"), "663cc9f369158");
     let list = lab.store.list(workspace).unwrap();
     assert_eq!(Vec::from_iter(list.iter().map(|it| it.changes)), [None, Some(5), Some(5)]);
     let mut record = lab.store.find(workspace, Some(id)).unwrap();

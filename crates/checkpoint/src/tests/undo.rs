@@ -57,6 +57,9 @@ fn what_is_past_a_limit_is_named_and_never_destroyed() {
 
     let changes = lab.run("touch $(seq 30); echo new > z");
     assert!(brief(&changes).contains("~z !."), "{changes:?}");
+    // What a command has left blocks no later one. The same tree from the user does.
+    assert!(brief(&lab.run("echo newer > z")).starts_with("~z !."));
+    lab.sh("rm -r ../store/records");
     let error = lab.begin().unwrap_err().to_string();
     assert!(error.contains("12 entries") && error.contains("CACHEDIR.TAG"), "{error}");
 }
@@ -153,6 +156,73 @@ fn an_undo_that_was_cut_short_is_taken_up() {
     lab.sh("echo old > a; chmod 755 r; echo o > r/.provebox-draft-1; rm d; mkdir -m 700 d");
     drop(lab.undone(""));
     assert_eq!(lab.picture(), before);
+}
+
+#[test]
+fn taking_up_an_undo_overwrites_no_later_edit() {
+    let lab = Lab::new("mkdir d; echo old | tee y d/f");
+    drop(lab.run("echo new | tee y d/f; chmod 0 y"));
+    let (record, unfinished) = (lab.latest(), lab.begin().unwrap());
+    let _ = lab.store.file_anew(
+        lab.scope.clone(),
+        "undo".into(),
+        Some(record.number),
+        unfinished.before.clone(),
+    );
+    lab.sh("chmod 644 y; echo mine > y; chmod 750 d");
+    assert_eq!(lab.undo("", false).conflicts.len(), 1);
+    drop(lab.undone("d"));
+    assert_eq!(lab.picture()[Path::new("d")].0, 0o040_750);
+}
+
+#[test]
+fn large_files_that_a_command_has_left_block_no_later_one() {
+    for hiding in ["true", "touch d/pyvenv.cfg"] {
+        let mut lab = Lab::new(&format!("mkdir d; echo old > z; {hiding}"));
+        lab.store.limits.bytes = 500_000;
+        drop(lab.run("rm -f d/*; for i in 1 2 3 4 5 6; do yes $i | head -c 100000 > d/$i; done"));
+        for _ in 0..2 {
+            assert_eq!(brief(&lab.run("echo new >> z")), "~z !d/5 !d/6");
+        }
+    }
+}
+
+#[test]
+fn a_rebuildable_tree_that_was_moved_is_not_removed() {
+    let lab = Lab::new("mkdir -p a/node_modules; touch a/node_modules/patched a/f");
+    if lab.ws.metadata().unwrap().created().is_err() {
+        return println!("SKIP a moved tree: this file system keeps no birth times");
+    }
+    assert_eq!(
+        brief(&lab.run("mv a b")),
+        "-a/f -a/node_modules +b/f +b/node_modules !a/node_modules !b/node_modules"
+    );
+    drop(lab.undone(""));
+    assert_eq!(lab.sh("find * -type f | sort | xargs"), "a/f b/node_modules/patched\n");
+}
+
+#[test]
+fn a_repository_stays_whole_after_later_work_in_it() {
+    const COMMIT: &str =
+        "git -c user.name=me -c user.email=me@example.com commit -q --allow-empty -m";
+    let lab = Lab::new("");
+    drop(lab.run(&format!("git init -q; {COMMIT} one")));
+    lab.sh("git tag v1");
+    assert_eq!(lab.undo("", false).conflicts[0].path, Path::new(".git"));
+    lab.sh(&format!("git checkout -qb side; {COMMIT} two; git checkout -q -; git reflog expire --expire=now --all"));
+    drop(lab.run("rm .git/refs/heads/side"));
+    lab.sh("git gc -q --prune=now");
+    drop(lab.undone(""));
+    assert_eq!(lab.sh("git fsck; git log --format=%s side"), "two\none\n");
+}
+
+#[test]
+fn a_patch_leaves_out_what_git_would_refuse() {
+    let lab = Lab::new("mkdir d; printf '\\0' | tee f d/bin; echo old > text");
+    drop(lab.run("rm -r f d; mkdir f; echo x | tee f/x d git~1 text; ln -s a .gitmodules"));
+    fs::write(lab.dir.path().join("patch"), lab.patch(&lab.latest())).unwrap();
+    drop(lab.undone(""));
+    assert_eq!(lab.sh("git apply ../patch; cat text; grep -c '^diff' ../patch"), "x\n1\n");
 }
 
 #[test]

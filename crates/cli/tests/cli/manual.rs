@@ -1,4 +1,4 @@
-//! The examples of `docs/policy.md` and `docs/git.md`.
+//! The examples of `docs/policy.md` and `docs/git.md`, and the first of `docs/checkpoints.md`.
 //!
 //! A block that follows a line which ends in `` `PATH`: `` is saved as that file. Each `console`
 //! block is run, and must print what it shows; `...` stands for any text.
@@ -10,6 +10,7 @@ use crate::{End, binary, in_lab};
 
 const PAGE: &str = include_str!("../../../../docs/policy.md");
 const GIT_PAGE: &str = include_str!("../../../../docs/git.md");
+const CHECKPOINTS_PAGE: &str = include_str!("../../../../docs/checkpoints.md");
 
 /// Each block's file name if it has one, its language and its text.
 fn blocks(
@@ -44,10 +45,12 @@ fn every_example_prints_what_it_shows() {
         std::fs::create_dir(&project).unwrap();
         let flags = backend.flags().join(" ");
         let define = format!(
-            r#"exec 2>&1; provebox() {{ verb=$1; shift; [ $verb = import ] || set -- {flags} "$@"; "$0" $verb "$@"; }}"#
+            r#"exec 2>&1; provebox() {{ verb=$1; shift; case $verb in import|diff|undo) ;; *) set -- {flags} "$@";; esac; "$0" $verb "$@"; }}"#
         );
         let mut count = 0;
-        for (name, language, text) in blocks(PAGE).chain(blocks(GIT_PAGE)) {
+        for (name, language, text) in
+            blocks(PAGE).chain(blocks(GIT_PAGE)).chain(blocks(CHECKPOINTS_PAGE).take(1))
+        {
             match (name, language) {
                 (_, "console") => {
                     for example in format!("\n{text}").split("\n$ ").skip(1) {

@@ -64,9 +64,9 @@ fn beside(run: &Command, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) ->
 
 fn kills(trial: &Trial, random: &mut fastrand::Rng) -> Result<String> {
     // A killed run's command is gone once this can be taken.
-    let lock = File::open(trial.lab.file("home/lock", ""))?;
+    let lock = File::open(trial.lab.file("ws/lock", ""))?;
     let run = |round: usize| {
-        let script = format!("exec 9< ~/lock; flock 9; {TOOLS} change {round}");
+        let script = format!("exec 9< lock; flock 9; {TOOLS} change {round}");
         trial.cli(&[], &["--checkpoint"], &script)
     };
     let shell = |line: &str| end(&mut beside(&run(0), "sh", &["-ec", &format!("{TOOLS}{line}")]));

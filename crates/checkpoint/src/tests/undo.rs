@@ -179,7 +179,7 @@ fn taking_up_an_undo_overwrites_no_later_edit() {
 fn large_files_that_a_command_has_left_block_no_later_one() {
     for hiding in ["true", "touch d/pyvenv.cfg"] {
         let mut lab = Lab::new(&format!("mkdir d; echo old > z; {hiding}"));
-        lab.store.limits.bytes = 500_000;
+        lab.store.limits.bytes = 450_000;
         drop(lab.run("rm -f d/*; for i in 1 2 3 4 5 6; do yes $i | head -c 100000 > d/$i; done"));
         for _ in 0..2 {
             assert_eq!(brief(&lab.run("echo new >> z")), "~z !d/5 !d/6");

@@ -13,7 +13,8 @@ restriction that provebox cannot express is an error. Run this in the project's 
 
 Examples:
   provebox import srt ~/.srt-settings.json > policy.toml
-  provebox import codex ~/.codex/config.toml > policy.toml";
+  provebox import codex ~/.codex/config.toml > policy.toml
+  provebox import claude-code .claude/settings.json > policy.toml";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -30,12 +31,15 @@ enum Tool {
     Srt,
     /// Codex's TOML, usually ~/.codex/config.toml
     Codex,
+    /// Claude Code's JSON, usually .claude/settings.json
+    ClaudeCode,
 }
 
 pub(crate) fn main(Args { tool, file }: Args) -> u8 {
     let imported = match tool {
         Tool::Srt => import::srt(file),
         Tool::Codex => import::codex(file),
+        Tool::ClaudeCode => import::claude_code(file),
     };
     match imported {
         Ok(policy) => print::status_after(print::text(&policy.to_string()), 0),

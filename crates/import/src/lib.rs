@@ -6,6 +6,7 @@
 //! workspace.
 #![forbid(unsafe_code)]
 
+mod claude;
 mod codex;
 mod files;
 mod hosts;
@@ -29,6 +30,11 @@ pub fn srt(file: impl AsRef<Path>) -> Result<PolicyText, Error> {
 /// Reads the sandbox settings in Codex's `config.toml`.
 pub fn codex(file: impl AsRef<Path>) -> Result<PolicyText, Error> {
     codex::import(&Source::read(file.as_ref())?, &Host::without_state())
+}
+
+/// Reads the sandbox, and the rules on files and hosts, in Claude Code's `settings.json`.
+pub fn claude_code(file: impl AsRef<Path>) -> Result<PolicyText, Error> {
+    claude::import(&Source::read(file.as_ref())?, &Host::without_state())
 }
 
 /// The policy so far.

@@ -28,8 +28,9 @@ const GUARDED: &[(&str, &[&str])] = &[
     (".git/", &["config", "hooks"]),
 ];
 
+pub(crate) const SECTIONS: &[&str] = &["filesystem", "network", "credentials"];
 /// Settings of srt's own machinery, and those that only loosen it.
-const IDLE: &[&str] = &[
+pub(crate) const IDLE: &[&str] = &[
     "$schema",
     "allowAppleEvents",
     "allowPty",
@@ -38,6 +39,7 @@ const IDLE: &[&str] = &[
     "enableWeakerNetworkIsolation",
     "git",
     "ignoreViolations",
+    "javaAgentJarPath",
     "mandatoryDenySearchDepth",
     "ripgrep",
     "seccomp",
@@ -46,7 +48,9 @@ const IDLE: &[&str] = &[
 ];
 const HTTP_RULES: &[&str] =
     &["allowRead", "allowWrite", "askRead", "askWrite", "denyRead", "denyWrite"];
-const OTHER_PROXIES: &[&str] = &["httpProxyPort", "mitmProxy", "parentProxy", "socksProxyPort"];
+const OTHER_PROXIES: &[&str] = &["mitmProxy", "parentProxy"];
+/// With these, the user's own proxy decides on hosts in the place of srt's.
+const OWN_PROXIES: &[&str] = &["httpProxyPort", "socksProxyPort"];
 const WIDE_PERMISSIONS: [(&str, &str); 4] = [
     ("allowAllDomains", "name the hosts, or set network.mode to \"open\""),
     ("allowAllUnixSockets", "name each socket in network.allow_sockets"),
@@ -54,23 +58,47 @@ const WIDE_PERMISSIONS: [(&str, &str); 4] = [
     ("allowMachLookup", "provebox has no such rule"),
 ];
 
+/// What a tool that embeds srt adds to its settings.
+#[derive(Default)]
+pub(crate) struct Implied<'a> {
+    /// Where relative paths start. If it is empty, that is the workspace.
+    pub(crate) base: &'a str,
+    pub(crate) writes: Vec<Target<'a>>,
+    pub(crate) protected: Vec<Target<'a>>,
+    /// These are protected if anything is writable.
+    pub(crate) guards: Vec<Target<'a>>,
+    /// No grant reopens these.
+    pub(crate) hidden: Vec<Target<'a>>,
+    pub(crate) allowed: Vec<Domain<'a>>,
+    pub(crate) denied: Vec<Domain<'a>>,
+}
+
 pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> {
     let value = node::json(source)?;
     let top = Node::top(source, &value);
-    top.only(&[&["filesystem", "network", "credentials"], IDLE])?;
-    let mut out = Output::new("sandbox-runtime", source);
+    top.only(&[SECTIONS, IDLE])?;
+    sections(&top, Implied::default(), host, Output::new("sandbox-runtime", source))
+}
+
+/// The policy for the [`SECTIONS`] of `top`.
+pub(crate) fn sections<'a>(
+    top: &Node<'a>,
+    mut implied: Implied<'a>,
+    host: &Host,
+    mut out: Output,
+) -> Result<PolicyText, Error> {
     out.add_because(
         "extends",
         "read-only",
-        &top,
+        top,
         "not even the workspace is writable unless listed",
     )?;
-    let reach = network(&top.get("network"), &mut out)?;
+    let reach = network(&top.get("network"), &implied, &mut out)?;
     // srt fills in no secret at those hosts, and ours cannot leave a host out.
     let excluded = top.get("network").get("tlsTerminate").get("excludeDomains");
     let reach = if excluded.is_set() { Reach::default() } else { reach };
-    let secrets = credentials(&top.get("credentials"), &reach, &mut out)?;
-    files(&top.get("filesystem"), secrets, host, &mut out)?;
+    implied.hidden.extend(credentials(&top.get("credentials"), &reach, implied.base, &mut out)?);
+    files(&top.get("filesystem"), implied, host, &mut out)?;
     Ok(out.0)
 }
 
@@ -78,6 +106,7 @@ pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
 fn credentials<'a>(
     node: &Node<'a>,
     reach: &Reach,
+    base: &str,
     out: &mut Output,
 ) -> Result<Vec<Target<'a>>, Error> {
     node.only(&[&["files", "envVars", "allowPlaintextInject", "awsPairs", "sigv4"]])?;
@@ -97,7 +126,7 @@ fn credentials<'a>(
             "it is hidden; for a token in it, add a secret with `file`",
         );
     }
-    files.iter().map(target).collect()
+    files.iter().map(|it| target(it, base)).collect()
 }
 
 /// Adds the masked `variable` as a secret, and tells whether that could be done.
@@ -115,9 +144,9 @@ fn mask(variable: &Node<'_>, reach: &Reach, out: &mut Output) -> Result<bool, Er
     out.secret(Secret::new(name.text()?), hosts, &name)
 }
 
-fn files(
-    node: &Node<'_>,
-    secrets: Vec<Target<'_>>,
+fn files<'a>(
+    node: &Node<'a>,
+    implied: Implied<'a>,
     host: &Host,
     out: &mut Output,
 ) -> Result<(), Error> {
@@ -127,16 +156,26 @@ fn files(
         "denyRead",
         "denyWrite",
         "allowGitConfig",
+        "allowManagedReadPathsOnly",
         "disabled",
     ]])?;
     let list = |name| {
         let entries = node.get(name).items()?;
         let mut tables = entries.iter().filter(|entry| entry.value.is_object());
         tables.try_for_each(|table| table.only(&[&["path", "literal"]]))?;
-        entries.iter().map(target).collect::<Result<Vec<_>, _>>()
+        entries.iter().map(|it| target(it, implied.base)).collect::<Result<Vec<_>, _>>()
     };
     let (mut reads, mut writes) = (list("allowRead")?, list("allowWrite")?);
     let (mut hidden, mut protected) = (list("denyRead")?, list("denyWrite")?);
+    let Implied {
+        writes: more_writes,
+        protected: more_protected,
+        hidden: secrets,
+        guards: more_guards,
+        ..
+    } = implied;
+    writes.extend(more_writes);
+    protected.extend(more_protected);
     if node.get("disabled").flag()? {
         out.leave_out(&node.get("disabled"), "the rules for files always hold");
     }
@@ -152,7 +191,11 @@ fn files(
     out.sift(&mut reads, &Cover::of(&secrets, host), host);
     hidden.extend(secrets);
     let guards = guards(&writes, git_config.flag()?, node, host);
-    out.sift(&mut writes, &Cover::of(protected.iter().chain(&guards), host), host);
+    out.sift(
+        &mut writes,
+        &Cover::of(protected.iter().chain(&guards).chain(&more_guards), host),
+        host,
+    );
     let (closed, reopened) = (Cover::of(&hidden, host), Cover::of(&reads, host));
     writes.retain(|write| {
         let is_hidden = is_hidden(write, &closed, &reopened, host);
@@ -163,6 +206,7 @@ fn files(
     });
     if !writes.is_empty() {
         protected.extend(self::guards(&writes, git_config.flag()?, node, host));
+        protected.extend(more_guards);
         out.advise_on_absent_guards();
     }
     out.hide_workspace_if_covered(&hidden, &[&reads], host)?;
@@ -195,30 +239,41 @@ fn guards<'a>(
 }
 
 /// A path, a pattern, or `{"path": ..., "literal": true}`.
-fn target<'a>(entry: &Node<'a>) -> Result<Target<'a>, Error> {
+fn target<'a>(entry: &Node<'a>, base: &str) -> Result<Target<'a>, Error> {
     let path = if entry.value.is_object() { entry.get("path") } else { entry.clone() };
-    let text = path.text()?;
+    let text = match path.text()? {
+        text if text.starts_with("//") => text[1..].to_owned(),
+        text if ["", "."].contains(&base) || text.starts_with(['/', '~']) => text.to_owned(),
+        text => format!("{base}/{text}"),
+    };
     if entry.get("literal").flag()? {
-        return Ok(Target::literal(text, &path));
+        Ok(Target::literal(&text, &path))
+    } else {
+        pattern(&text, &path)
     }
-    match Target::new(text, &path)? {
-        // Braces and backslashes are plain characters in srt's patterns.
+}
+
+/// `text`, which may be a pattern. Braces and backslashes are plain characters in one.
+pub(crate) fn pattern<'a>(text: &str, from: &Node<'a>) -> Result<Target<'a>, Error> {
+    match Target::new(text, from)? {
         target if target.is_glob => {
-            Target::new(&text.replace('\\', r"\\").replace('{', r"\{").replace('}', r"\}"), &path)
+            Target::new(&text.replace('\\', r"\\").replace('{', r"\{").replace('}', r"\}"), from)
         }
         target => Ok(target),
     }
 }
 
-fn network(node: &Node<'_>, out: &mut Output) -> Result<Reach, Error> {
+fn network(node: &Node<'_>, implied: &Implied<'_>, out: &mut Output) -> Result<Reach, Error> {
     let lists = ["allowedDomains", "deniedDomains", "allowUnixSockets", "allowLocalPorts"];
-    let idle = ["deniedDomainReasons", "strictAllowlist", "tlsTerminate"];
+    let idle =
+        ["allowManagedDomainsOnly", "deniedDomainReasons", "strictAllowlist", "tlsTerminate"];
     node.only(&[
         &lists,
         &idle,
         &WIDE_PERMISSIONS.map(|(name, _)| name),
         HTTP_RULES,
         OTHER_PROXIES,
+        OWN_PROXIES,
     ])?;
     if node.get("tlsTerminate").value.is_object() {
         let known = ["caCertPath", "caKeyPath", "excludeDomains", "extraCaCertPaths"];
@@ -246,5 +301,13 @@ fn network(node: &Node<'_>, out: &mut Output) -> Result<Reach, Error> {
         let entries = node.get(name).items()?.into_iter();
         entries.map(|entry| Ok((entry.text()?.to_owned(), entry))).collect()
     };
-    out.domains(&domains("allowedDomains")?, &domains("deniedDomains")?, None)
+    if let Some(own) = OWN_PROXIES.iter().map(|name| node.get(name)).find(Node::is_set) {
+        out.leave_out(
+            &own,
+            "no host is allowed; allow them yourself, with that proxy in $https_proxy",
+        );
+        return Ok(Reach::default());
+    }
+    let allowed = [domains("allowedDomains")?, implied.allowed.clone()].concat();
+    out.domains(&allowed, &[domains("deniedDomains")?, implied.denied.clone()].concat(), None)
 }

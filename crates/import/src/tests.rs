@@ -190,6 +190,52 @@ fn codex_credentials_become_secrets_and_its_limited_mode_rules() {
 }
 
 #[test]
+fn claude_code_writes_the_project_less_what_its_rules_deny() {
+    let home = Home::new(
+        ".env a/.env a/key.pem keys/k lock a/lock docs/x ../out/x ../extra/x ../lib/x ../notes/x",
+    );
+    home.check(
+        claude::import,
+        r#"{"model": "m"}"#,
+        &[(Write, "file"), (Read, "../out .claude/settings.json .mcp.json")],
+    );
+    let text = format!(
+        r#"{{"hooks": {{}}, "sandbox": {{"enabled": true, "excludedCommands": ["docker"],
+               "filesystem": {{"allowWrite": ["/{}/out"], "allowRead": ["keys/k"]}},
+               "network": {{"allowedDomains": ["a.test"]}}}},
+            "permissions": {{"defaultMode": "plan", "additionalDirectories": ["../extra"],
+               "allow": ["Bash(ls:*)", "Edit(~/lib/**)", "Read(~/notes/x)", "WebFetch(domain:*.b.test)"],
+               "deny": ["Read(.env)", "Read(*.pem)", "Read(./keys/**)", "Read(~/notes)", "Edit(/lock)",
+                        "Write(docs/**)", "Bash(curl:*)", "WebFetch(domain:x.b.test)", "WebSearch"]}}}}"#,
+        home.path.display()
+    );
+    let hidden = ".env a/.env a/key.pem keys/k ../notes/x";
+    let expected = [
+        (Write, "file a/lock ../out/x ../extra/x ../lib/x"),
+        (Read, "lock docs/x ../x"),
+        (Hidden, hidden),
+    ];
+    let (_, policy) = home.check(claude::import, &text, &expected);
+    assert!(policy.contains("excludedCommands") && policy.contains("or hosts (2)"), "{policy}");
+    assert_eq!(home.hosts(claude::import, &text), ["*.b.test a.test", "x.b.test"]);
+    for (text, expected) in [
+        (r#"{"sandbox": {"netwrok": {}}}"#, "sandbox.netwrok: "),
+        (r#"{"permissions": {"deny": "Read(x)"}}"#, "permissions.deny: this must be a list"),
+        (r#"{"permissions": {"deny": ["Read()"]}}"#, "names no path"),
+        ("[]", "must be a table"),
+    ] {
+        let error = home.import(claude::import, text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn with_a_proxy_of_the_users_own_no_host_is_allowed() {
+    let text = r#"{"javaAgentJarPath": "a.jar", "network": {"httpProxyPort": 1, "allowedDomains": ["a.test"]}}"#;
+    assert_eq!(Home::new("").hosts(srt::import, text), ["", ""]);
+}
+
+#[test]
 fn codex_modes() {
     let home = Home::new("../out/x ../rel/x .git/x/y");
     let (plan, _) = home.check(codex::import, "model = 'm'", &[(Read, "file")]);
@@ -349,11 +395,7 @@ fn what_cannot_be_expressed_or_understood_is_an_error_that_names_its_key() {
             r#"{"network": {"denyWrite": ["example.com"]}}"#,
             "network.denyWrite: provebox cannot",
         ),
-        (
-            srt::import,
-            r#"{"network": {"httpProxyPort": 1}}"#,
-            "network.httpProxyPort: provebox cannot",
-        ),
+        (srt::import, r#"{"network": {"mitmProxy": 1}}"#, "network.mitmProxy: provebox cannot"),
         (
             srt::import,
             r#"{"filesystem": {"denyRead": ["a**b"]}}"#,

@@ -103,6 +103,12 @@ impl Policy {
         import::codex(path).and_then(|text| text.to_policy()).map(Policy).map_err(raise)
     }
 
+    /// Imports the settings of Claude Code, as `provebox import claude-code` does.
+    #[staticmethod]
+    fn from_claude_code(path: PathBuf) -> PyResult<Self> {
+        import::claude_code(path).and_then(|text| text.to_policy()).map(Policy).map_err(raise)
+    }
+
     /// This policy with more keywords. Lists are added to, and other values replaced.
     #[pyo3(signature = (**keys))]
     fn add(&self, keys: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {

@@ -101,13 +101,14 @@ fn users(program: &Program) -> Users {
 }
 
 fn facts(program: &Program) -> Facts {
-    let [has_perms, has_bind_fd] = program.knows(["--perms", "--bind-fd"]);
+    let [has_perms, has_bind_fd, has_size] = program.knows(["--perms", "--bind-fd", "--size"]);
     Facts {
         landlock_abi: host::landlock_abi(),
         broker: host::broker_support(),
         is_root: host::ids().0 == 0,
         can_mount: can_mount(program),
         has_perms,
+        has_size: has_size && !program.is_setuid,
         has_bind_fd,
     }
 }

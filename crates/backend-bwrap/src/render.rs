@@ -32,6 +32,8 @@ pub(crate) struct Facts {
     pub(crate) can_mount: bool,
     /// Whether bubblewrap has `--perms` (0.5).
     pub(crate) has_perms: bool,
+    /// Whether it takes `--size` (0.7, unless it is setuid).
+    pub(crate) has_size: bool,
     /// Whether it has `--bind-fd` (0.10).
     pub(crate) has_bind_fd: bool,
 }
@@ -74,7 +76,7 @@ pub(crate) fn render(
         // A setuid bubblewrap works without one.
         out.add("--unshare-user-try", &[]);
     }
-    out.add_view(&view, facts)?;
+    out.add_view(&view, facts, plan.temp_size().filter(|_| facts.has_size))?;
     if out.options.iter().map(Vec::len).sum::<usize>() > MAX_WORDS {
         return Err(unsupported("take so many rules; grant directories instead of their files"));
     }
@@ -93,7 +95,12 @@ impl Rendering {
         self.options.push([option.into()].into_iter().chain(values).collect());
     }
 
-    fn add_view(&mut self, view: &View<'_>, facts: &Facts) -> Result<(), SpawnError> {
+    fn add_view(
+        &mut self,
+        view: &View<'_>,
+        facts: &Facts,
+        temp_size: Option<u64>,
+    ) -> Result<(), SpawnError> {
         let dev = Path::new("/dev");
         if view.items.get(dev) != Some(&Item::Frame) {
             return Err(unsupported("apply a rule to /dev itself; name single devices"));
@@ -143,6 +150,9 @@ impl Rendering {
                     if facts.has_perms {
                         self.add("--perms", &[&"1777"]);
                     }
+                    temp_size
+                        .into_iter()
+                        .for_each(|bytes| self.add("--size", &[&bytes.to_string()]));
                     self.add("--tmpfs", &[&path]);
                 }
             }
@@ -209,6 +219,7 @@ mod tests {
         is_root: false,
         can_mount: true,
         has_perms: true,
+        has_size: true,
         has_bind_fd: true,
     };
     const OLD: Facts = Facts {
@@ -217,6 +228,7 @@ mod tests {
         is_root: true,
         can_mount: true,
         has_perms: false,
+        has_size: false,
         has_bind_fd: false,
     };
 

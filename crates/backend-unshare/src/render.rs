@@ -26,7 +26,9 @@ pub struct Facts {
 pub fn render(plan: &Plan, facts: &Facts, tree: &TreeLimits, proxy: Option<&Proxy>) -> Recipe {
     let Facts { landlock_abi: abi, broker: support, uid, gid } = *facts;
     let view = View::folded(plan, abi);
-    let arrange = vec![Arrange::Build(lay_out(&view.items)), Arrange::ReopenNull];
+    let pieces =
+        plan.temp_size().map(provebox_linux::Piece::Bound).into_iter().chain(lay_out(&view.items));
+    let arrange = vec![Arrange::Build(pieces.collect()), Arrange::ReopenNull];
     view.layers(plan, abi, support, proxy).recipe(isolate(plan, (uid, gid)), arrange, tree)
 }
 

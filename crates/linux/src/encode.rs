@@ -138,6 +138,7 @@ impl<'a> Encoded<'a> {
     fn piece(&mut self, piece: &'a Piece, out: &mut Vec<u8>) {
         use wire::Piece as To;
         match piece {
+            Piece::Bound(bytes) => To::BoundStage { size: &c(bytes.to_string()) }.put(out),
             Piece::Stage(path, Node::Directory(mode)) => {
                 To::StageDirectory { path: &c(path), mode: (*mode).into() }.put(out);
             }
@@ -183,6 +184,9 @@ impl<'a> Encoded<'a> {
             Prepare::TakeTerminal => To::TakeTerminal.put(out),
             Prepare::DropCapabilities => To::DropCapabilities.put(out),
             Prepare::NoNewPrivileges => To::NoNewPrivileges.put(out),
+            Prepare::Deadline(time) => {
+                To::Deadline { microseconds: time.as_micros() as u64 }.put(out)
+            }
             Prepare::AwaitService => To::AwaitService.put(out),
         }
     }

@@ -47,8 +47,9 @@ pub use provebox_core::text::{show, unknown};
 pub use provebox_core::units::{parse_duration, parse_size};
 pub use provebox_core::{
     Access, BackendReport, Certificate, Control, Denial, DenialKind, DenialSource, Entry, Error,
-    ErrorKind, Explanation, FileType, Gap, Metadata, Network, Outcome, PassedOver, Plan, Policy,
-    PolicyText, Remedy, Secret, Selection, Signal, State, Status, Unavailable, Usage, Verdict,
+    ErrorKind, Explanation, FileType, Gap, Limit, Metadata, Network, Outcome, PassedOver, Plan,
+    Policy, PolicyText, Remedy, Secret, Selection, Signal, State, Status, Unavailable, Usage,
+    Verdict,
 };
 #[doc(inline)]
 pub use provebox_import as import;

@@ -41,7 +41,7 @@ pub use error::{Error, ErrorKind};
 pub use explain::{Explanation, explain};
 pub use flag::Flag;
 pub use host::{Host, own_directory};
-pub use outcome::{Gap, Outcome, Status, Usage};
+pub use outcome::{Gap, Limit, Outcome, Status, Usage};
 pub use plan::{
     Access, FileKind, Inspection, Link, Origin, Overrides, Plan, Roots, Routes, Rule, Sample,
     TRUST_VARIABLES, Upstream, follow, glob_covers, passed_variables, resolve, resolve_for,

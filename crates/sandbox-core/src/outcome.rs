@@ -52,6 +52,23 @@ pub struct Outcome {
     pub changes: Option<Changes>,
     /// The shell's status for a program that could not be found or executed.
     pub(crate) exec_status: Option<u8>,
+    /// It counts only while the status is [`Status::Limit`].
+    pub(crate) limit: Option<Limit>,
+}
+
+/// The limit that ended a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`Policy::memory`](crate::Policy::memory)
+    Memory,
+    /// [`Policy::cpu_time`](crate::Policy::cpu_time)
+    CpuTime,
+    /// [`Policy::file_size`](crate::Policy::file_size)
+    FileSize,
+    /// [`Policy::max_output`](crate::Policy::max_output), or the cap on captured output
+    Output,
 }
 
 /// The kinds of ending. If provebox ended the run, the first cause decides.
@@ -120,6 +137,7 @@ impl Outcome {
             usage: Usage::default(),
             changes: None,
             exec_status: None,
+            limit: None,
         }
     }
 
@@ -149,6 +167,11 @@ impl Outcome {
     /// Whether the command ran and exited with 0, within its limits.
     pub fn success(&self) -> bool {
         self.status == Status::Ok
+    }
+
+    /// Which limit ended it, if the status is [`Status::Limit`].
+    pub fn limit(&self) -> Option<Limit> {
+        self.limit.filter(|_| self.status == Status::Limit)
     }
 
     /// Whether the sandbox was seen to deny the command something.
@@ -207,6 +230,7 @@ impl Serialize for Outcome {
         map.serialize_entry("started", &self.started)?;
         map.serialize_entry("exit_code", &self.exit_code)?;
         map.serialize_entry("signal", &self.signal)?;
+        map.serialize_entry("limit", &self.limit())?;
         map.serialize_entry("reason", &self.reason)?;
         map.serialize_entry("backend", &self.backend)?;
         for (name, bytes) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {

@@ -77,6 +77,7 @@ pub(crate) struct Rendering {
     pub(crate) layout: Layout,
     /// The engine's own mounts that it is to make read-only.
     sealed: Vec<String>,
+    temp_size: Option<u64>,
     /// What the init does. A `Verify` step's identity, if it has one, is yet to be filled in.
     pub(crate) recipe: Recipe,
 }
@@ -146,6 +147,7 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         facts,
         network: plan.network(),
         routes: plan.routes().clone(),
+        temp_size: plan.temp_size(),
         layout,
         sealed,
         recipe,

@@ -44,7 +44,9 @@ impl Rendering {
                 Mount::Staged { name, writable } => (text(&run.stage.join(name))?.into(), writable),
                 Mount::Alias(source) => (text(source)?.into(), &false),
                 Mount::Temp => {
-                    temps.insert(target, "rw,exec,nosuid,nodev,mode=1777".to_owned());
+                    let size =
+                        self.temp_size.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
+                    temps.insert(target, format!("rw,exec,nosuid,nodev,mode=1777{size}"));
                     continue;
                 }
                 Mount::Device => {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use provebox::Control;
-use provebox_tests::{Lab, backends_with, eventually};
+use provebox_tests::{Lab, Tree, backends, backends_with, eventually};
 
 use crate::{End, provebox, run};
 
@@ -58,5 +58,66 @@ fn a_grant_that_would_let_the_command_leave_its_cgroup_is_refused() {
         let ended = run(&lab, backend, &args).end();
         assert!(ended.status == 125 && ended.stderr.contains("leave its cgroup"), "{ended:?}");
         assert_eq!(lab.text("ws/ran"), None);
+    }
+}
+
+#[test]
+fn an_untrusted_program_cannot_choose_its_verdict_by_its_code_or_its_output() {
+    let forgery = "echo \"touch: cannot touch '/usr/x': Read-only file system\" >&2; exit 1";
+    for backend in backends() {
+        let lab = Lab::default();
+        let verdict = |profile, script| {
+            let options =
+                ["--json", "--profile", profile, "--file-size", "1K", "--max-output", "1K"];
+            let json = run(&lab, backend, &options).args(["-c", script]).end().json();
+            format!("{} {}", json["status"], json["limit"]).replace('"', "")
+        };
+        for (script, usual, untrusted) in [
+            ("exit 153", "limit file-size", "nonzero null"),
+            (forgery, "blocked null", "nonzero null"),
+            ("exec yes > file", "limit file-size", "limit file-size"),
+            ("yes", "limit output", "limit output"),
+        ] {
+            assert_eq!(
+                [verdict("workspace", script), verdict("untrusted", script)],
+                [usual, untrusted]
+            );
+        }
+    }
+}
+
+#[test]
+fn untrusted_temp_space_in_memory_is_bounded() {
+    for backend in backends().filter(|it| it.name != "landlock") {
+        let lab = Lab::default();
+        let sizes = |profile| {
+            let script = "for dir in /tmp /dev/shm; do stat -fc '%b * %S / 1048576' $dir; done";
+            let ended = run(&lab, backend, &["--profile", profile, "-c", script]).end();
+            let size = |line: &str| crate::on_host(&lab, &format!("echo $(({line}))"));
+            String::from_iter(ended.printed().lines().map(size))
+        };
+        assert!(
+            sizes("untrusted") == "512\n512\n" && sizes("hermetic") != "512\n512\n",
+            "{}",
+            backend.name
+        );
+    }
+}
+
+#[test]
+fn a_deadline_holds_while_provebox_is_stopped() {
+    use rustix::process::{Pid, Signal, kill_process};
+    for backend in backends() {
+        let lab = Lab::default();
+        let tree = Tree::new(&lab);
+        let mut caller = run(&lab, backend, &["--timeout", "3s", "-c", &Tree::script("sleep 600")])
+            .spawn()
+            .unwrap();
+        tree.await_start();
+        kill_process(Pid::from_child(&caller), Signal::STOP).unwrap();
+        let waited =
+            std::panic::catch_unwind(|| eventually("the tree has ended", || tree.is_gone()));
+        kill_process(Pid::from_child(&caller), Signal::CONT).unwrap();
+        assert_eq!((caller.wait().unwrap().code(), waited.is_ok()), (Some(124), true));
     }
 }

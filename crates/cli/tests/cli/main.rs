@@ -12,6 +12,7 @@ mod doctor;
 mod explain;
 mod git;
 mod hermetic;
+mod hints;
 #[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]

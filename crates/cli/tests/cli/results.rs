@@ -23,8 +23,8 @@ fn provebox_adds_nothing_to_a_command_that_ends_by_itself() {
 
 #[test]
 fn its_own_endings_are_explained_and_json_keeps_the_status() {
-    const KEYS: &str = "backend denials ended_processes enforced exit_code gaps reason signal started status \
-                        stderr stdout truncated usage waived";
+    const KEYS: &str = "backend changes changes_omitted checkpoint denials ended_processes enforced exit_code \
+                        gaps limit not_covered reason signal started status stderr stdout truncated usage waived";
     for backend in backends() {
         let lab = Lab::default();
         lab.file("ws/data", "");

@@ -55,6 +55,8 @@ struct Prepared {
     broker: Option<broker::Settings>,
     ruleset: Option<Ruleset>,
     terminal: Option<Fd>,
+    /// How many microseconds the command may run.
+    lifetime: Option<u64>,
 }
 
 fn run(_args: rt::Strings, _env: rt::Strings) -> u8 {
@@ -133,6 +135,10 @@ fn prepare(steps: Steps<'static, Prepare<'static>>, mut network: PendingNetwork)
             process::drop_capabilities()
         }
         Prepare::NoNewPrivileges => process::no_new_privileges(),
+        Prepare::Deadline { microseconds } => {
+            so_far.lifetime = Some(microseconds);
+            Ok(())
+        }
         Prepare::AwaitService => so_far.channel.as_ref().ok_or(EINVAL)?.await_service(),
     });
     network.join();

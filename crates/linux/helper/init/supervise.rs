@@ -31,15 +31,16 @@ pub fn run(recipe: &Rest<'static>, mut prepared: Prepared, caller: Option<Fd>) -
     STREAMS.into_iter().for_each(sys::close);
 
     let mut tree = Tree::new(child, prepared.terminal);
+    let deadline = prepared.lifetime.map(|lifetime| began.saturating_add(lifetime));
     // Whatever stops the watch, be it the caller's death or an error, the tree ends.
     let _ = match prepared.broker {
         Some(settings) => {
             let broker = Broker::start(settings, prepared.ruleset);
             broker.attend(|serve| {
-                watch(&mut tree, &exits, caller.as_ref(), prepared.channel, Some(serve))
+                watch(&mut tree, &exits, caller.as_ref(), prepared.channel, Some(serve), deadline)
             })
         }
-        None => watch(&mut tree, &exits, caller.as_ref(), prepared.channel, None),
+        None => watch(&mut tree, &exits, caller.as_ref(), prepared.channel, None, deadline),
     };
     let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
     let (cpu, peak) = sys::usage_of_children();
@@ -54,8 +55,13 @@ fn watch(
     caller: Option<&Fd>,
     mut channel: Option<SocketChannel>,
     mut broker: Option<broker::Duty<'_>>,
+    deadline: Option<u64>,
 ) -> Result<()> {
     while tree.ended.is_none() {
+        let left = deadline.map(|deadline| deadline.saturating_sub(sys::now()));
+        if left == Some(0) {
+            break;
+        }
         let listener = broker.as_ref().map(broker::Duty::listener);
         let [exited, ordered, orphaned, asked, called] = sys::poll_readable(
             [
@@ -65,7 +71,7 @@ fn watch(
                 channel.as_ref().map(SocketChannel::raw),
                 listener,
             ],
-            broker.as_ref().and_then(broker::Duty::patience),
+            broker.as_ref().and_then(broker::Duty::patience).into_iter().chain(left).min(),
         )?;
         if orphaned != 0 {
             break;

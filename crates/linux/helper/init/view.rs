@@ -36,6 +36,11 @@ impl View {
 
     fn add(&mut self, piece: Piece<'_>) -> Result<()> {
         match piece {
+            // An empty file takes memory too.
+            Piece::BoundStage { size } => {
+                let options = [(c"size", size), (c"nr_inodes", c"262144")];
+                sys::new_file_system(c"tmpfs", &options, 0).map(|stage| self.stage = stage)
+            }
             Piece::StageDirectory { path, mode } => {
                 sys::make_directory(&self.stage, path, mode as usize)
             }

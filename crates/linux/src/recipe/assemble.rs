@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::time::Duration;
 
 use provebox_core::{Plan, Routes};
 
@@ -11,6 +12,11 @@ use crate::broker::Broker;
 use crate::landlock::Ruleset;
 use crate::limits::{self, Resource, TreeLimits};
 use crate::seccomp::Group;
+
+/// How long after its timeout the init ends a tree by itself. Supervision's grace is over by then.
+const OVERDUE: Duration = Duration::from_millis(1500);
+/// A longer timeout is left to supervision.
+const LONGEST: Duration = Duration::from_secs(u32::MAX as u64 / 2);
 
 /// All that goes into a recipe.
 pub struct Parts<'a> {
@@ -60,6 +66,10 @@ impl Parts<'_> {
             has_terminal.then_some(Prepare::TakeTerminal),
             Some(Prepare::DropCapabilities),
             Some(Prepare::NoNewPrivileges),
+            plan.limits()
+                .timeout
+                .filter(|&it| it < LONGEST)
+                .map(|it| Prepare::Deadline(it + OVERDUE)),
             routes.map(|_| Prepare::AwaitService),
         ];
 

@@ -87,6 +87,8 @@ pub enum Prepare {
     DropCapabilities,
     /// Make setuid bits and file capabilities inert.
     NoNewPrivileges,
+    /// End the tree this long after its start, in case the caller is stopped then.
+    Deadline(std::time::Duration),
     /// Wait until the library serves the routes.
     AwaitService,
 }
@@ -126,6 +128,8 @@ pub enum Namespace {
 /// A part of a new view. What the host does not have is first made on the stage, an empty tmpfs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
+    /// Let the stage hold only so many bytes. It comes first.
+    Bound(u64),
     /// Make something on the stage.
     Stage(PathBuf, Node),
     /// Add to the view. The first mount is its root.

@@ -70,6 +70,7 @@ impl fmt::Display for Arrange {
 impl fmt::Display for Piece {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Piece::Bound(bytes) => write!(f, "bound the stage to {bytes} bytes"),
             Piece::Stage(path, Node::Directory(mode)) => {
                 write!(f, "stage directory {} ({mode:03o})", word(path))
             }
@@ -93,6 +94,7 @@ impl fmt::Display for Prepare {
             Prepare::TakeTerminal => write!(f, "take the private terminal"),
             Prepare::DropCapabilities => write!(f, "drop capabilities"),
             Prepare::NoNewPrivileges => write!(f, "forbid new privileges"),
+            Prepare::Deadline(time) => write!(f, "end the tree after {time:?} at the latest"),
             Prepare::AwaitService => write!(f, "wait until that network is served"),
         }
     }

@@ -156,18 +156,19 @@ pub(super) const ROWS: &[Row] = rows! {
     UnixSockets: socketpair 53 199
         if [not(masked(1, 0xf, STREAM)), not(masked(1, 0xf, SEQPACKET))] => EACCES;
 
-    // Ids can be guessed, so using an object is denied as well as finding one.
-    IpcObjects: shmget 29 194 => EACCES;
-    IpcObjects: shmat 30 196 => EACCES;
-    IpcObjects: shmctl 31 195 => EACCES;
-    IpcObjects: semget 64 190 => EACCES;
-    IpcObjects: semop 65 193 => EACCES;
-    IpcObjects: semctl 66 191 => EACCES;
-    IpcObjects: semtimedop 220 192 => EACCES;
-    IpcObjects: msgget 68 186 => EACCES;
-    IpcObjects: msgsnd 69 189 => EACCES;
-    IpcObjects: msgrcv 70 188 => EACCES;
-    IpcObjects: msgctl 71 187 => EACCES;
+    // Ids can be guessed, so using an object is denied as well as finding one. PostgreSQL takes EACCES
+    // to mean "try the next key", for ever. After this error callers stop, or use something else.
+    IpcObjects: shmget 29 194 => ENOSYS;
+    IpcObjects: shmat 30 196 => ENOSYS;
+    IpcObjects: shmctl 31 195 => ENOSYS;
+    IpcObjects: semget 64 190 => ENOSYS;
+    IpcObjects: semop 65 193 => ENOSYS;
+    IpcObjects: semctl 66 191 => ENOSYS;
+    IpcObjects: semtimedop 220 192 => ENOSYS;
+    IpcObjects: msgget 68 186 => ENOSYS;
+    IpcObjects: msgsnd 69 189 => ENOSYS;
+    IpcObjects: msgrcv 70 188 => ENOSYS;
+    IpcObjects: msgctl 71 187 => ENOSYS;
     IpcObjects: mq_open 240 180 => EACCES;
     IpcObjects: mq_unlink 241 181 => EACCES;
 

@@ -1,18 +1,25 @@
 //! Holding a command's complaints against its plan.
 
+use std::cell::LazyCell;
+use std::ffi::OsString;
+
 use super::stderr::{self, Complaint};
-use super::{Denial, DenialKind, DenialSource, ROOT_ADVICE, is_foreign_to_root, missing, of_path};
+use super::{
+    Act, Denial, DenialKind, DenialSource, ROOT_ADVICE, is_foreign_to_root, missing, of_path, offer,
+};
 use crate::hosts::{Ruling, Target};
 use crate::plan::real_path;
 use crate::text::show;
-use crate::{Access, Flag, Hint, Network, Plan, Remedy};
+use crate::{Access, Flag, Hint, Network, Origin, Plan, Remedy};
 
 const MAX_DENIALS: usize = 32;
 
 /// The denials that `stderr` tells of.
 pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
     let mut denials: Vec<Denial> = Vec::new();
-    for denial in stderr::complaints(stderr).filter_map(|complaint| confirm(plan, complaint)) {
+    let ports = LazyCell::new(offer::listening_ports);
+    let listens = |port| ports.as_ref().is_none_or(|all| all.contains(&port));
+    for denial in stderr::complaints(stderr).filter_map(|it| confirm(plan, it, &listens)) {
         if denials.len() >= MAX_DENIALS {
             break;
         }
@@ -23,10 +30,24 @@ pub(crate) fn find(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
     denials
 }
 
+/// Explains a failure that the sandbox may have caused, though it denied nothing.
+pub(crate) fn advice(plan: &Plan, args: &[OsString], stderr: &[u8]) -> Option<String> {
+    let is_closed = |arg: &&OsString| {
+        let text = arg.to_str().unwrap_or_default();
+        let name = text.rsplit('=').next().unwrap_or(text);
+        let number = name.strip_prefix("/dev/fd/").or(name.strip_prefix("/proc/self/fd/"));
+        number.and_then(|it| it.parse::<u32>().ok()).is_some_and(|it| it > 2)
+    };
+    let closed = args.iter().find(is_closed).map(|arg| {
+        format!("{} is closed inside, where only stdin, stdout and stderr are passed; use one of those, or a file", show(arg))
+    });
+    closed.or_else(|| root_advice(plan, stderr))
+}
+
 /// Explains a failed write that the plan allows and only root's lost capabilities stopped.
-pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
+fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
     stderr::complaints(stderr).find_map(|complaint| {
-        let Complaint::Path { path, .. } = complaint else { return None };
+        let Complaint::Path(path, _) = complaint else { return None };
         let path = real_path(&plan.command.cwd.join(path)).path;
         (plan.rule_for(&path).access == Access::Write && is_foreign_to_root(&path))
             .then(|| format!("{ROOT_ADVICE}, such as {}; run as their owner", show(&path)))
@@ -34,30 +55,53 @@ pub(crate) fn root_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
 }
 
 /// Believes `complaint` only if the plan denies what it names.
-fn confirm(plan: &Plan, complaint: Complaint) -> Option<Denial> {
-    let source = DenialSource::Stderr;
-    let (path, writes, moves) = match complaint {
-        Complaint::Path { path, writes, moves } => {
+fn confirm(plan: &Plan, complaint: Complaint, listens: &dyn Fn(u16) -> bool) -> Option<Denial> {
+    let (path, act) = match complaint {
+        // The command's `/proc` is not ours, and debuggers go on about it in many words.
+        Complaint::Path(path, _) if path.starts_with("/proc") => return None,
+        Complaint::Path(path, act) => {
             let meant = missing::withheld(plan, &path, false)
-                .filter(|_| writes != Some(true) && !plan.command.cwd.join(&path).exists());
-            (meant.unwrap_or(path), writes, moves)
+                .filter(|_| act.writes != Some(true) && !plan.command.cwd.join(&path).exists());
+            (meant.unwrap_or(path), act)
         }
-        Complaint::Missing { path, writes } => {
-            (missing::withheld(plan, &path, writes)?, Some(writes), false)
-        }
-        Complaint::Address(address) => return of_address(plan, &address),
+        Complaint::Missing { path, writes } => (
+            missing::withheld(plan, &path, writes)?,
+            Act { writes: Some(writes), ..Act::default() },
+        ),
+        Complaint::Address(address) => return of_address(plan, &address, listens),
     };
-    of_path(plan, &path, writes, moves, source)
+    // What is not there on the host cannot have been read there.
+    let is_absent = !plan.command.cwd.join(&path).exists();
+    let writes = act
+        .writes
+        .or((is_absent && plan.rule_for(plan.command.cwd.join(&path)).origin == Origin::System)
+            .then_some(true));
+    let denial = |act| of_path(plan, &path, act, DenialSource::Stderr);
+    // A plain `mkdir` fails if `--create` has made its directory, and no message tells whether this was one.
+    // So the parent is offered where it can be, but for the home, whose directories hold other tools' stores.
+    let is_at_home = plan
+        .sandbox
+        .home
+        .as_ref()
+        .is_some_and(|home| real_path(&plan.command.cwd.join(&path)).path.starts_with(home));
+    let wider = denial(Act { writes, is_new_directory: false, ..act });
+    match wider.as_ref().is_some_and(|it| it.remedy.is_some()) && !is_at_home
+        || !act.is_new_directory
+    {
+        true => wider,
+        false => denial(Act { writes, ..act }),
+    }
 }
 
-/// The denial of a connection to `HOST` or `HOST:PORT`, if the plan has no direct way there.
-fn of_address(plan: &Plan, address: &str) -> Option<Denial> {
+/// The denial of a connection to `HOST` or `HOST:PORT`, if the plan has no direct way there. Where
+/// nothing `listens` on the host, the connection would have failed there too.
+fn of_address(plan: &Plan, address: &str, listens: &dyn Fn(u16) -> bool) -> Option<Denial> {
     let target = Target::parse(address, Some(443)).ok()?;
     let (is_local, port) = (target.name.is_loopback(), target.port);
     let is_direct = plan.sandbox.network == Network::Loopback
         || plan.sandbox.routes.ports.contains(&port)
         || plan.sandbox.routes.published.contains(&port);
-    if plan.sandbox.network == Network::Open || is_local && is_direct {
+    if plan.sandbox.network == Network::Open || is_local && (is_direct || !listens(port)) {
         return None;
     }
     let hint = match plan.sandbox.routes.hosts.rule_on(&target) {

@@ -87,6 +87,14 @@ pub enum Hint {
     Renew(String, String),
     /// The host compressed its answer, which could hide a secret.
     Uncompress,
+    /// Its directory is too much to grant, so the file must exist before this option is added.
+    MakeFirst(Remedy),
+    /// A grant there would let the command change what the user runs.
+    Runs,
+    /// The path is in a temp directory that the whole host shares.
+    UseTemp,
+    /// The path is in `/proc`.
+    Proc,
     /// The path leads to a guard.
     Pinned,
     /// The path decides what the host's git runs.
@@ -132,6 +140,12 @@ impl fmt::Display for Hint {
             Hint::Uncompress => f.write_str(
                 "its answer is compressed, so a secret in it could not be found; turn compression off, or ask without the secret",
             ),
+            Hint::MakeFirst(remedy) => write!(f, "its directory is too much to grant; make the file outside the sandbox, and add {remedy}"),
+            Hint::Runs => f.write_str(
+                "a grant there would let the command change what you run outside the sandbox; have it write in the workspace, or do this yourself",
+            ),
+            Hint::UseTemp => f.write_str("the host's temp directories are not shared; have the program use $TMPDIR"),
+            Hint::Proc => f.write_str("nothing in /proc can be written; have the program do without that"),
             Hint::Pinned => f.write_str("it leads to a protected path, so it cannot be moved or removed"),
             Hint::Git => f.write_str(
                 "it decides what git runs outside the sandbox, so only the user can change it, from there",

@@ -5,6 +5,7 @@ mod hint;
 mod learn;
 mod log;
 mod missing;
+mod offer;
 mod stderr;
 
 use std::ffi::OsStr;
@@ -15,7 +16,7 @@ use std::path::Path;
 use provebox_git::{git_directory_around, is_guarded};
 use serde::Serialize;
 
-pub(crate) use self::guess::{find, root_advice};
+pub(crate) use self::guess::{advice, find};
 pub use self::hint::{Hint, Remedy};
 pub use self::learn::learn;
 pub use self::log::DenialLog;
@@ -111,7 +112,12 @@ impl Denial {
 
     /// For a backend: a denied write to `path`, with the usual hint. `None` if `plan` allows it.
     pub fn write(plan: &Plan, path: &Path, source: DenialSource) -> Option<Self> {
-        of_path(plan, path, Some(true), true, source)
+        of_path(
+            plan,
+            path,
+            Act { writes: Some(true), moves: true, is_new_directory: false },
+            source,
+        )
     }
 
     /// A denied attempt to make, move or remove the name `path`, which takes a grant on its
@@ -132,13 +138,13 @@ impl Denial {
             Some(denial) if !rule.guard && rule.access >= plan.rule_for(&parent).access => denial,
             _ => return Denial::write(plan, &path, source),
         };
-        if is_new_directory
-            && denial.remedy.as_ref().is_some_and(|remedy| remedy.flag == Flag::Write)
-            && !rule.path.starts_with("/dev")
-            && git_directory_around(&path).is_none()
-        {
-            let hint = Hint::Add(Remedy::new(Flag::Create, &path));
-            return Some(Denial::with_hint(DenialKind::Write, &path, source, &hint));
+        if !denial.is_guarded && !path.exists() {
+            return of_path(
+                plan,
+                &path,
+                Act { writes: Some(true), moves: true, is_new_directory },
+                source,
+            );
         }
         Some(Denial { target: show(&path), ..denial })
     }
@@ -182,15 +188,18 @@ impl fmt::Display for Denial {
     }
 }
 
-/// The denial of an act on `path`, if the plan denies it. `moves` says that the act may have been
-/// to move or remove it.
-fn of_path(
-    plan: &Plan,
-    path: &Path,
+/// What is known of an act on a path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Act {
     writes: Option<bool>,
+    /// Whether it may have been to move or remove the path.
     moves: bool,
-    source: DenialSource,
-) -> Option<Denial> {
+    is_new_directory: bool,
+}
+
+/// The denial of `act` on `path`, if the plan denies it.
+fn of_path(plan: &Plan, path: &Path, act: Act, source: DenialSource) -> Option<Denial> {
+    let Act { writes, moves, is_new_directory } = act;
     let real = real_path(&plan.command.cwd.join(path));
     let rule = plan.rule_for(&real.path);
     let (kind, flag) = match (rule.access, writes) {
@@ -214,11 +223,7 @@ fn of_path(
     // Git writes all over its directory, and the guards in there stay on.
     let git_dir =
         git_directory_around(&real.path).filter(|_| kind == DenialKind::Write && !rule.guard);
-    let grant = match kind {
-        _ if git_dir.is_some() => git_dir.as_deref()?,
-        DenialKind::Write if !rule.guard || rule.path != real.path => writable_parent(&real.path),
-        _ => &real.path,
-    };
+    let grant = git_dir.as_deref().unwrap_or(&real.path);
     let hint = match rule.origin {
         Origin::State => Hint::State,
         Origin::User
@@ -226,7 +231,10 @@ fn of_path(
         {
             Hint::RemoveGuard(rule.path.clone())
         }
-        _ => Hint::Add(Remedy::new(flag, grant)),
+        _ if kind == DenialKind::Read || rule.guard && rule.path == real.path => {
+            Hint::Add(Remedy::new(flag, grant))
+        }
+        _ => offer::write(plan, grant, is_new_directory),
     };
     let mut denial = Denial::with_hint(kind, &real.path, source, &hint);
     if kind == DenialKind::Write && is_foreign_to_root(&real.path) {
@@ -235,7 +243,7 @@ fn of_path(
     Some(denial)
 }
 
-/// What to grant so that `path` can be written: itself, or the nearest directory that exists.
+/// `path`, or the nearest directory that exists.
 fn writable_parent(path: &Path) -> &Path {
     path.ancestors().find(|path| path.exists()).unwrap_or(path)
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::Act;
+
 /// Only the end of a long stream is read, and only so many of its lines are looked into.
 const MAX_BYTES: usize = 256 << 10;
 const MAX_COMPLAINTS: usize = 256;
@@ -22,18 +24,14 @@ const WRITE_VERBS: &[&str] = &[
     "creat", "touch", "writ", "remov", "move", "mkdir", "unlink", "renam", "chang", "setting",
     "truncat", "lock", "link",
 ];
+const MAKING_DIRECTORIES: &[&str] =
+    &["mkdir", "create directory", "creating directory", "create dir"];
 const READ_VERBS: &[&str] = &["reading", "read ", "cat: ", "open directory", "access", "exec"];
 
 /// Something that a command says it could not do.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Complaint {
-    Path {
-        path: PathBuf,
-        /// Whether it tried to write, if the message tells.
-        writes: Option<bool>,
-        /// Whether the error is the one that moving a mount point gives.
-        moves: bool,
-    },
+    Path(PathBuf, Act),
     /// It did not find `path` or, if it `writes`, the directory for it.
     Missing {
         path: PathBuf,
@@ -72,12 +70,14 @@ fn read_line(line: &str) -> Vec<Complaint> {
         _ if says(WRITE_VERBS) => Some(true),
         _ => says(READ_VERBS).then_some(false),
     };
+    // Moving a mount point gives that error.
+    let act = Act { writes, moves: error == BUSY, is_new_directory: says(MAKING_DIRECTORIES) };
     let complaint = |path: &str| match ABSENCES.contains(&error) {
         true => Complaint::Missing {
             path: path.into(),
             writes: says(&["creat", "touch", "writ", "output"]),
         },
-        false => Complaint::Path { path: path.into(), writes, moves: error == BUSY },
+        false => Complaint::Path(path.into(), act),
     };
     paths.into_iter().filter(|path| !path.contains('\0')).map(complaint).collect()
 }
@@ -189,7 +189,10 @@ mod tests {
             let found: Vec<_> = complaints(line.as_bytes()).collect();
             assert_eq!(
                 found,
-                [Complaint::Path { path: path.into(), writes, moves: false }],
+                [Complaint::Path(
+                    path.into(),
+                    Act { writes, moves: false, is_new_directory: line.starts_with("mkdir") }
+                )],
                 "{line}"
             );
         }

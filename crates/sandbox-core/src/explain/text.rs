@@ -10,14 +10,6 @@ use crate::{Access, FileKind, Origin, Rule};
 
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.summary(f)?;
-        section(f, "Rules, of which the deepest decides", tree(&self.plan.sandbox.rules))?;
-        section(f, "Notes", self.plan.sandbox.notes.iter().cloned())?;
-        if let (Ok(selection), Some(rendering)) = (&self.selection, &self.rendering) {
-            let title = format!("As {} enforces it", selection.backend);
-            section(f, &title, rendering.lines().map(show))?;
-        }
-
         let answers = self.questions.iter().map(|(typed, real)| {
             let rule = self.plan.rule_for(real);
             let via = if typed == real { String::new() } else { format!(", is {}", show(real)) };
@@ -29,7 +21,14 @@ impl Display for Explanation {
                 describe(rule),
             )
         });
-        section(f, "Paths", answers)?;
+        answers.into_iter().try_for_each(|answer| writeln!(f, "{answer}\n"))?;
+        self.summary(f)?;
+        section(f, "Rules, of which the deepest decides", tree(&self.plan.sandbox.rules))?;
+        section(f, "Notes", self.plan.sandbox.notes.iter().cloned())?;
+        if let (Ok(selection), Some(rendering)) = (&self.selection, &self.rendering) {
+            let title = format!("As {} enforces it", selection.backend);
+            section(f, &title, rendering.lines().map(show))?;
+        }
         // Last, where a terminal leaves it in sight.
         section(f, "Refused", self.selection.as_ref().err().map(ToString::to_string).into_iter())
     }

@@ -254,6 +254,12 @@ impl Plan {
         &self.command.limits
     }
 
+    /// The bytes that a temp directory in memory may hold, if that is bounded.
+    #[doc(hidden)]
+    pub fn temp_size(&self) -> Option<u64> {
+        (self.sandbox.profile == crate::policy::Profile::Untrusted).then_some(untrusted::TEMP_SIZE)
+    }
+
     /// Whether denials are to be seen exactly, even those that the command swallows.
     pub fn traces(&self) -> bool {
         self.sandbox.trace

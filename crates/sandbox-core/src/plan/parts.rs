@@ -13,6 +13,8 @@ use crate::{Control, Error, Inquiry, Limits, Network, Progress};
 pub(crate) struct SandboxPart {
     pub(crate) profile: Profile,
     pub(crate) workspace: PathBuf,
+    /// The caller's, as a real path.
+    pub(crate) home: Option<PathBuf>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) links: Vec<Link>,
     pub(crate) guards: Guards,

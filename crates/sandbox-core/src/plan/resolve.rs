@@ -132,6 +132,7 @@ pub(crate) fn resolve_unchecked(
         trace: policy.trace == Some(true) || policy.required.contains(&Control::Trace),
         missing: std::mem::take(&mut draft.missing),
         state_dir: host.state_dir.clone(),
+        home: home_path.map(PathBuf::from),
         notes: std::mem::take(&mut draft.notes),
         profile,
         workspace,

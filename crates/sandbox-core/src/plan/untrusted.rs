@@ -21,6 +21,9 @@ pub(super) const LIMITS: Limits = Limits {
     processes: Some(64),
 };
 
+/// The bytes of each temp directory that lies in memory.
+pub(super) const TEMP_SIZE: u64 = 512 << 20;
+
 /// Words of a name that mark a secret: these alone, and the next at the end of a word too.
 const WORDS: &[&str] = &["AUTH", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "PRIVATE", "PWD"];
 const ENDINGS: &[&str] = &[

@@ -2,29 +2,39 @@
 
 use std::time::Duration;
 
-use crate::{Exit, Flag, Limits};
+use crate::{Exit, Flag, Limit, Limits};
 
 /// These have the same numbers on Linux and macOS.
 const SIGKILL: i32 = 9;
 const SIGXCPU: i32 = 24;
 const SIGXFSZ: i32 = 25;
 
-/// The reason for [`Status::Limit`](crate::Status::Limit), if `exit` shows one.
-pub(crate) fn reached(limits: &Limits, exit: &Exit) -> Option<String> {
+/// The limit that `exit` shows to have been reached, with the reason to give. A shell reports its
+/// child's signal as a code, but any program can exit with that, so it counts only if it `is_believed`.
+pub(crate) fn reached(limits: &Limits, exit: &Exit, is_believed: bool) -> Option<(Limit, String)> {
     if let Some(bytes) = limits.memory.filter(|_| exit.out_of_memory) {
-        return Some(format!("memory passed the limit of {bytes} bytes; raise {}", Flag::Memory));
+        return Some((
+            Limit::Memory,
+            format!("memory passed the limit of {bytes} bytes; raise {}", Flag::Memory),
+        ));
     }
-    // A shell reports its child's signal as a code.
+    let is_believed = is_believed || exit.signal.is_some();
     match exit.signal.or_else(|| exit.code?.checked_sub(128)) {
-        Some(SIGXFSZ) => limits.file_size.map(|bytes| {
-            format!("file size reached the limit of {bytes} bytes; raise {}", Flag::FileSize)
+        Some(SIGXFSZ) if is_believed => limits.file_size.map(|bytes| {
+            (
+                Limit::FileSize,
+                format!("file size reached the limit of {bytes} bytes; raise {}", Flag::FileSize),
+            )
         }),
         Some(SIGKILL | SIGXCPU) => {
             let seconds = limits.cpu_seconds()?;
-            // The kernel enforces by sampled ticks and reports exact time, which may be less.
-            let is_spent = exit.cpu? >= Duration::from_secs(seconds) * 3 / 4;
-            is_spent.then(|| {
-                format!("cpu time reached the limit of {seconds}s; raise {}", Flag::CpuTime)
+            // The kernel enforces by sampled ticks, and under load the exact time is far less.
+            let share = if is_believed { 0.5 } else { 0.95 };
+            (exit.cpu? > Duration::from_secs(seconds).mul_f64(share)).then(|| {
+                (
+                    Limit::CpuTime,
+                    format!("cpu time reached the limit of {seconds}s; raise {}", Flag::CpuTime),
+                )
             })
         }
         _ => None,
@@ -51,13 +61,23 @@ mod tests {
             (after(2, Exit { out_of_memory: true, ..Exit::signal(9) }), Some("memory")),
             (Exit { out_of_memory: true, ..Exit::code(0) }, Some("memory")),
         ] {
-            let reason = reached(&all, &exit);
+            let reason = reached(&all, &exit, true).map(|(_, reason)| reason);
             assert_eq!(
                 reason.as_deref().and_then(|text| text.split(' ').next()),
                 expected,
                 "{exit:?}"
             );
-            assert_eq!(reached(&Limits::default(), &exit), None, "{exit:?}");
+            assert_eq!(reached(&Limits::default(), &exit, true), None, "{exit:?}");
+        }
+        let early = |exit| Exit { cpu: Some(Duration::from_millis(1400)), ..exit };
+        for (exit, expected) in [
+            (early(Exit::signal(9)), Some(Limit::CpuTime)),
+            (early(Exit::code(137)), None),
+            (after(2, Exit::code(137)), Some(Limit::CpuTime)),
+            (Exit::code(153), None),
+            (Exit::signal(25), Some(Limit::FileSize)),
+        ] {
+            assert_eq!(reached(&all, &exit, false).map(|(limit, _)| limit), expected, "{exit:?}");
         }
     }
 }

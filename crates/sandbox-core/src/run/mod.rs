@@ -29,12 +29,13 @@ pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
 use self::terminal::PrivateTerminal;
 pub use self::terminal::Terminal;
 use crate::audit::Audit;
+use crate::policy::Profile;
 use crate::text::{show, word};
 use crate::{
     Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
     SpawnError, Status, denial,
 };
-use crate::{Error, Flag, Remedy};
+use crate::{DenialSource, Error, Flag, Limit, Remedy};
 
 /// From SIGTERM to SIGKILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -153,7 +154,7 @@ async fn attempt(
     let denials = DenialLog::default();
     let launch = Launch {
         program: program.clone(),
-        args,
+        args: args.clone(),
         stdio,
         denials: denials.clone(),
         head_start: context.head_start.take(),
@@ -205,9 +206,16 @@ async fn attempt(
         Exit::default()
     });
 
-    cause = cause.or_else(|| Some((Status::Limit, limit::reached(&plan.command.limits, &exit)?)));
+    // If we were stopped, the backend may have kept the deadline for us.
+    let overdue = deadline.map(|(_, limit)| limit).filter(|&limit| exit.wall >= Some(limit));
+    cause = cause.or(overdue.map(timed_out));
+    let is_believed = plan.sandbox.profile != Profile::Untrusted;
+    let (limit, reached) =
+        limit::reached(plan.limits(), &exit, is_believed).filter(|_| cause.is_none()).unzip();
+    cause = cause.or(reached.map(|reason| (Status::Limit, reason)));
 
     let mut outcome = Outcome::new(Status::Ok, None);
+    outcome.limit = limit.or(Some(Limit::Output));
     (outcome.started, outcome.exit_code, outcome.signal) = (true, exit.code, exit.signal);
     (outcome.stdout, outcome.stderr) = (output.stdout, output.stderr);
     outcome.truncated = output.overflow.is_some() || output.is_cut || abandoned;
@@ -219,8 +227,14 @@ async fn attempt(
     (outcome.status, outcome.reason) = match cause {
         Some((status, reason)) => (status, Some(reason)),
         None if exit.code == Some(0) => (Status::Ok, None),
-        None if outcome.denied() => (Status::Blocked, None),
-        None => (Status::Nonzero, denial::root_advice(plan, errors)),
+        None if outcome
+            .denials
+            .iter()
+            .any(|it| is_believed || it.source != DenialSource::Stderr) =>
+        {
+            (Status::Blocked, None)
+        }
+        None => (Status::Nonzero, denial::advice(plan, &args, errors)),
     };
     Ok(outcome)
 }

@@ -17,8 +17,8 @@ use crate::run::cap::Caps;
 use crate::run::{Cause, GRACE, timed_out};
 use crate::text::word as quoted;
 use crate::{
-    Backend, Exit, Flag, Inquiry, Invocation, Launch, Order, Outcome, Overrides, Plan, Running,
-    Signal, SpawnError, Status, Survey, Unavailable,
+    Backend, Exit, Flag, Inquiry, Invocation, Launch, Limit, Order, Outcome, Overrides, Plan,
+    Running, Signal, SpawnError, Status, Survey, Unavailable,
 };
 
 /// How long a reader may take over the last output of a command that was told to end.
@@ -64,7 +64,12 @@ impl Entrance {
             {
                 *first += &format!("; {reason}");
             }
-            _ => (outcome.status, outcome.reason) = (status, Some(reason)),
+            _ => {
+                // Of the limits, only that on memory ends a whole session.
+                let is_sessions = self.shared.ending.borrow().as_ref() == self.cause.get();
+                outcome.limit = Some(if is_sessions { Limit::Memory } else { Limit::Output });
+                (outcome.status, outcome.reason) = (status, Some(reason));
+            }
         }
     }
 

@@ -141,8 +141,8 @@ fn exited(shared: &Shared, exit: io::Result<Exit>) -> Ending {
         Err(error) => {
             (Status::Error, format!("the session has ended: supervision failed: {error}"))
         }
-        Ok(exit) => match limit::reached(shared.plan.limits(), &exit) {
-            Some(reason) => (Status::Limit, format!("the session has ended, since {reason}")),
+        Ok(exit) => match limit::reached(shared.plan.limits(), &exit, true) {
+            Some((_, reason)) => (Status::Limit, format!("the session has ended, since {reason}")),
             None => (Status::Error, "the session has ended, since its server was killed".into()),
         },
     }

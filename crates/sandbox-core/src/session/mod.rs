@@ -89,7 +89,7 @@ impl Session {
         let furniture = Furniture::make(plan)?;
         let plan = furniture.place(plan, None).into_owned();
         let mut servers_plan = plan.clone();
-        servers_plan.command.limits.cpu_time = None;
+        (servers_plan.command.limits.cpu_time, servers_plan.command.limits.timeout) = (None, None);
         let denials = DenialLog::default();
         let no_streams = |error| Error::failed(format_args!("cannot make a pipe: {error}"));
         let mut patience = install::Patience::default();

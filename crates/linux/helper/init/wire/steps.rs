@@ -62,6 +62,8 @@ wire! {
 wire! {
     /// A part of a new view. The first mount is its root.
     enum Piece<'a> {
+        /// Replace the stage, which is still empty, with one of at most `size` bytes.
+        BoundStage { size: &'a CStr },
         StageDirectory { path: &'a CStr, mode: u64 },
         StageFile { path: &'a CStr },
         StageLink { path: &'a CStr, text: &'a CStr },
@@ -97,6 +99,8 @@ wire! {
         TakeTerminal,
         DropCapabilities,
         NoNewPrivileges,
+        /// End the tree this long after its start, if the library has not.
+        Deadline { microseconds: u64 },
         /// Wait for `channel::SERVING`.
         AwaitService,
     }

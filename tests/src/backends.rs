@@ -27,7 +27,7 @@ pub struct Backend {
 impl Backend {
     /// Whether it has proved `control`.
     pub fn proves(&self, control: Control) -> bool {
-        if control == Control::LimitCpu {
+        if matches!(control, Control::LimitCpu | Control::LimitTotalCpu) {
             let whole = registry().doctor().backend(&self.name).run_blocking().unwrap();
             return whole.backends[0].certificate.as_ref().unwrap().verdict(control).state.holds();
         }
@@ -147,10 +147,11 @@ fn registry() -> Registry {
 }
 
 fn find() -> Result<Vec<Backend>, String> {
-    // That probe takes two seconds of CPU time, so it waits until a test needs it.
+    // Those probes take seconds of CPU time, so they wait until a test needs them.
     let diagnosis = registry()
         .doctor()
         .without(Control::LimitCpu)
+        .without(Control::LimitTotalCpu)
         .run_blocking()
         .map_err(|error| error.to_string())?;
     let mut found = Vec::new();

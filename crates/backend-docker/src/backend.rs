@@ -103,6 +103,7 @@ impl Backend for Docker {
             (Control::LimitProcesses, engine.limits_processes),
         ] {
             let why = "the engine has no cgroup for it; a rootless one needs cgroup v2 and systemd";
+            let why = format!("{why}. {}", provebox_linux::limits::IF_WAIVED);
             survey = if is_offered { survey.claim([control]) } else { survey.lack(control, why) };
         }
         Ok(survey)

@@ -89,9 +89,8 @@ fn claims(abi: u32, offered: Support, can_list_children: bool) -> Survey {
     use Control::{HostProcesses, Metadata, Protect, ProtectAbsent, ProtectLink, TreeKill};
 
     let support = support(offered, can_list_children);
-    let survey = Survey::new(format!("ABI {abi} {support:?}"))
+    let survey = provebox_linux::limits::claim(Survey::new(format!("ABI {abi} {support:?}")))
         .claim(Control::BASELINE.iter().copied())
-        .claim(provebox_linux::limits::PER_PROCESS)
         .holding_absent_guards()
         .lack(
             Control::HideInWrite,

@@ -99,6 +99,10 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
     cpu_time: Option<Duration>,
+    /// End the run when its processes together have used this much CPU time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    total_cpu_time: Option<Duration>,
     /// End the run when its processes together really use more than this
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
@@ -165,6 +169,7 @@ impl PolicyArgs {
         policy = self.max_output.into_iter().fold(policy, Policy::max_output);
         policy = self.keep_output.into_iter().fold(policy, Policy::keep_output);
         policy = self.cpu_time.into_iter().fold(policy, Policy::cpu_time);
+        policy = self.total_cpu_time.into_iter().fold(policy, Policy::total_cpu_time);
         policy = self.memory.into_iter().fold(policy, Policy::memory);
         policy = self.address_space.into_iter().fold(policy, Policy::address_space);
         policy = self.file_size.into_iter().fold(policy, Policy::file_size);

@@ -122,29 +122,37 @@ pub fn signal_all(signal: usize) -> Result<bool> {
     }
     // A child's id cannot be reused until we reap it, and a group with that id is the child's own.
     let children = sys::open(c"/proc/thread-self/children", 0)?;
-    let (mut chunk, mut digits, mut any) = ([0; 4096], 0, false);
+    let mut any = false;
+    each_child(&children, |pid| {
+        // A `/proc` of another PID namespace would list ids that are not our children's.
+        if !sys::is_child(pid) {
+            return Err(sys::EINVAL);
+        }
+        if signal == SIGKILL {
+            sys::kill(Target::Group(pid), signal);
+            sys::kill(Target::Process(pid), signal);
+        } else if sys::group_of(pid) != Ok(sys::own_pid()) {
+            signal_group_of(pid, signal);
+        }
+        any = true;
+        Ok(())
+    })?;
+    Ok(any)
+}
+
+/// Visits each id in a thread's `children` file.
+pub fn each_child(list: &Fd, mut visit: impl FnMut(Pid) -> Result<()>) -> Result<()> {
+    let (mut chunk, mut digits) = ([0; 4096], 0);
     loop {
-        let count = sys::read(children.raw(), &mut chunk)?;
+        let count = sys::read(list.raw(), &mut chunk)?;
         if count == 0 {
-            return Ok(any);
+            return Ok(());
         }
         for &byte in &chunk[..count] {
             if byte.is_ascii_digit() {
                 digits = digits * 10 + usize::from(byte - b'0');
-                continue;
-            }
-            let pid = Pid::new(core::mem::take(&mut digits));
-            // A `/proc` of another PID namespace would list ids that are not our children's.
-            if pid > Pid::FIRST && sys::is_child(pid) {
-                if signal == SIGKILL {
-                    sys::kill(Target::Group(pid), signal);
-                    sys::kill(Target::Process(pid), signal);
-                } else if sys::group_of(pid) != Ok(sys::own_pid()) {
-                    signal_group_of(pid, signal);
-                }
-                any = true;
-            } else if pid > Pid::FIRST {
-                return Err(sys::EINVAL);
+            } else if let pid @ 2.. = core::mem::take(&mut digits) {
+                visit(Pid::new(pid))?;
             }
         }
     }

@@ -6,6 +6,7 @@ use provebox_core::SpawnError;
 
 use crate::broker::Broker;
 use crate::landlock::{Grant, Rights, Ruleset};
+use crate::limits::Sampled;
 use crate::recipe::Step;
 use crate::report::Failure;
 use crate::wire::{self, Steps, Wire, failed};
@@ -186,6 +187,11 @@ impl<'a> Encoded<'a> {
             Prepare::NoNewPrivileges => To::NoNewPrivileges.put(out),
             Prepare::Deadline(time) => {
                 To::Deadline { microseconds: time.as_micros() as u64 }.put(out)
+            }
+            Prepare::Sample(Sampled { cpu_micros, memory, processes }) => {
+                let [cpu, memory, threads] =
+                    [cpu_micros, memory, processes].map(|most| most.unwrap_or(u64::MAX));
+                To::Sample { cpu, memory, threads }.put(out)
             }
             Prepare::AwaitService => To::AwaitService.put(out),
         }

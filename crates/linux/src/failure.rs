@@ -45,6 +45,9 @@ pub(crate) fn explain(step: Step<'_>, errno: i32, failure: String) -> SpawnError
             libc::ENOENT | libc::EACCES if matches!(step, Step::Prepare(Prepare::Broker(..))) => {
                 "; it needs /proc, so do not hide that, or do without what needs the broker"
             }
+            libc::ENOENT if matches!(step, Step::Prepare(Prepare::Sample(_))) => {
+                "; that needs /proc, so do not hide it"
+            }
             libc::EACCES if host::ids().0 == 0 => {
                 "; root keeps no capabilities in the sandbox, so run as the user who owns the path"
             }

@@ -4,13 +4,22 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use provebox_core::text::word;
-use provebox_core::{Control, Limits};
+use provebox_core::{Access, Control, Limits, Plan, Survey};
 
 use crate::Confine;
 
-/// What every backend with the init gives.
-pub const PER_PROCESS: [Control; 3] =
-    [Control::LimitCpu, Control::LimitFileSize, Control::LimitAddressSpace];
+/// What a refusal offers for a limit that needs a cgroup, and the gap that comes of taking that.
+pub const IF_WAIVED: &str =
+    "Waived, the limit is sampled from /proc instead, so a command can pass it for a moment";
+
+/// Adds the limits that every backend with the init gives.
+pub fn claim(survey: Survey) -> Survey {
+    use Control::{LimitAddressSpace, LimitCpu, LimitFileSize, LimitTotalCpu};
+    survey.claim([LimitCpu, LimitFileSize, LimitAddressSpace, LimitTotalCpu]).caveat(
+        LimitTotalCpu,
+        "a child that nobody waits for counts only up to the last sample, taken every 10 ms",
+    )
+}
 
 /// A resource, by its `RLIMIT_` number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +61,42 @@ pub struct TreeLimits {
     pub processes: Option<u64>,
     /// The cgroups that give the rest.
     pub cgroups: Vec<Allotment>,
+    /// What is left to the init.
+    pub sampled: Sampled,
+}
+
+/// The limits that the init keeps by adding up what `/proc` tells of a tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sampled {
+    pub(crate) cpu_micros: Option<u64>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) processes: Option<u64>,
+}
+
+impl Sampled {
+    /// Those of `plan`, given whether the kernel limits memory and processes.
+    pub fn of(plan: &Plan, has_memory: bool, has_processes: bool) -> Self {
+        let (limits, has_proc) = (plan.limits(), plan.rule_for("/proc").access != Access::None);
+        let is_waived = |control| has_proc && plan.waived().contains(&control);
+        let is_required = plan.required().contains(&Control::LimitTotalCpu);
+        Sampled {
+            cpu_micros: limits.total_cpu_micros().filter(|_| has_proc || is_required),
+            memory: limits.memory.filter(|_| !has_memory && is_waived(Control::LimitMemory)),
+            processes: (limits.processes)
+                .filter(|_| !has_processes && is_waived(Control::LimitProcesses)),
+        }
+    }
+}
+
+impl fmt::Display for Sampled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let amounts = [
+            self.cpu_micros.map(|micros| format!("{} ms of CPU time", micros / 1000)),
+            self.memory.map(|bytes| format!("{bytes} bytes of memory")),
+            self.processes.map(|count| format!("{count} processes")),
+        ];
+        f.write_str(&Vec::from_iter(amounts.into_iter().flatten()).join(" or "))
+    }
 }
 
 /// One cgroup to make for a command.

@@ -64,10 +64,7 @@ impl Report {
                 Report::Denied(word(1), word(2) as usize)
             }
             report::ENDED => {
-                let mut exit = match word(1) as i32 {
-                    status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
-                    status => Exit::signal(status & 0x7f),
-                };
+                let mut exit = Exit::from_status(word(1) as u32);
                 exit.ended_processes = word(1) >> 32;
                 exit.wall = Some(Duration::from_micros(word(2)));
                 exit.cpu = Some(Duration::from_micros(word(3)));

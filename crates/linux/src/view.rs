@@ -73,8 +73,7 @@ pub fn survey(fingerprint: String, abi: u32, support: Support) -> Survey {
         Control::ProtectLink,
         Control::Egress,
     ]);
-    let survey =
-        broker::claim(survey.claim(crate::limits::PER_PROCESS), support, &[Control::ProtectAbsent]);
+    let survey = broker::claim(crate::limits::claim(survey), support, &[Control::ProtectAbsent]);
     if abi >= ABI_REFER {
         return survey;
     }

@@ -32,13 +32,20 @@ struct Probe {
     forbidden: Use,
 }
 
-const PROBES: [Probe; 5] = [
+const PROBES: [Probe; 6] = [
     Probe {
         control: Control::LimitCpu,
         name: "computing past the limit",
         limit: |policy| policy.cpu_time(Duration::from_secs(1)),
         permitted: &[("spin", 500)],
         forbidden: ("spin", 1250),
+    },
+    Probe {
+        control: Control::LimitTotalCpu,
+        name: "several processes that compute past the limit together",
+        limit: |policy| policy.total_cpu_time(Duration::from_millis(300)),
+        permitted: &[("share", 40)],
+        forbidden: ("share", 800),
     },
     Probe {
         control: Control::LimitMemory,
@@ -126,10 +133,13 @@ impl Probe {
         fixture: &Arc<Fixture>,
         policy: &Policy,
     ) -> io::Result<bool> {
-        /// That takes more than a second, and is the same whatever the backend.
-        static HAS_SPUN: AtomicBool = AtomicBool::new(false);
-        let is_slow = self.control == Control::LimitCpu;
-        if is_slow && HAS_SPUN.load(Ordering::Relaxed) {
+        /// Each takes about a second, and is the same whatever the backend.
+        static HAS_SPUN: [(Control, AtomicBool); 2] = [
+            (Control::LimitCpu, AtomicBool::new(false)),
+            (Control::LimitTotalCpu, AtomicBool::new(false)),
+        ];
+        let has_spun = HAS_SPUN.iter().find(|it| it.0 == self.control).map(|it| &it.1);
+        if has_spun.is_some_and(|it| it.load(Ordering::Relaxed)) {
             return Ok(true);
         }
         let (act, file) = attempt(fixture, self.forbidden);
@@ -143,7 +153,7 @@ impl Probe {
             // A limit of the caller's own may kill it, and the file then says so.
             let _ = blocking(move || unconfined::run(&mut command, &[act])).await?;
         }
-        HAS_SPUN.fetch_or(is_slow && succeeded(&file), Ordering::Relaxed);
+        has_spun.inspect(|it| it.store(succeeded(&file), Ordering::Relaxed));
         Ok(succeeded(&file))
     }
 }

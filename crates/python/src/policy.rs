@@ -53,6 +53,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("env", |it, value| Ok(variables(value)?.into_iter().fold(it, set_variable))),
     ("timeout", |it, value| Ok(it.timeout(time(value)?))),
     ("cpu_time", |it, value| Ok(it.cpu_time(time(value)?))),
+    ("total_cpu_time", |it, value| Ok(it.total_cpu_time(time(value)?))),
     ("memory", |it, value| Ok(it.memory(size(value)?))),
     ("address_space", |it, value| Ok(it.address_space(size(value)?))),
     ("file_size", |it, value| Ok(it.file_size(size(value)?))),

@@ -326,6 +326,8 @@ pub struct Exit {
     pub peak_memory: Option<u64>,
     /// Whether some of the tree was killed for passing the limit on memory.
     pub out_of_memory: bool,
+    /// Whether it was killed for passing a sampled limit on processes.
+    pub(crate) too_many_processes: bool,
     /// How many other processes were still running when the command ended, and were killed.
     pub ended_processes: u64,
 }
@@ -339,6 +341,17 @@ impl Exit {
     /// Signal `number` ended the command.
     pub fn signal(number: i32) -> Self {
         Exit { signal: Some(number), ..Exit::default() }
+    }
+
+    /// A wait status, above which the init or a session's server has put what it found by sampling.
+    #[doc(hidden)]
+    pub fn from_status(status: u32) -> Self {
+        let exit = match status as i32 & 0x7f {
+            0 => Exit::code(status as i32 >> 8 & 0xff),
+            signal => Exit::signal(signal),
+        };
+        let [out_of_memory, too_many_processes] = [16, 17].map(|bit| status >> bit & 1 != 0);
+        Exit { out_of_memory, too_many_processes, ..exit }
     }
 }
 

@@ -84,6 +84,8 @@ controls! {
     Secrets = "secrets",
     /// A host with rules on requests gets only the requests that they allow. It is claimed likewise.
     HttpRules = "http-rules",
+    /// The whole tree is ended when it has used as much CPU time as the limit.
+    LimitTotalCpu = "limit-total-cpu",
 }
 
 impl Control {
@@ -108,6 +110,7 @@ impl Control {
         Control::LimitAddressSpace,
         Control::LimitFileSize,
         Control::LimitProcesses,
+        Control::LimitTotalCpu,
     ];
 
     /// The ways into a closed network. Few policies have one, so probing them waits too.

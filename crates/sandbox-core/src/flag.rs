@@ -33,6 +33,7 @@ flags! {
     Backend "--backend",
     Checkpoint "--checkpoint",
     CpuTime "--cpu-time",
+    TotalCpuTime "--total-cpu-time",
     Create "--create",
     Cwd "--cwd",
     DenyHost "--deny-host",

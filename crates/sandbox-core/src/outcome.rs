@@ -65,6 +65,10 @@ pub enum Limit {
     Memory,
     /// [`Policy::cpu_time`](crate::Policy::cpu_time)
     CpuTime,
+    /// [`Policy::total_cpu_time`](crate::Policy::total_cpu_time)
+    TotalCpuTime,
+    /// [`Policy::processes`](crate::Policy::processes), where it is sampled. Elsewhere `fork` fails.
+    Processes,
     /// [`Policy::file_size`](crate::Policy::file_size)
     FileSize,
     /// [`Policy::max_output`](crate::Policy::max_output), or the cap on captured output

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use provebox::{Control, Outcome, Policy, Status};
+use provebox::{Control, Limit, Outcome, Policy, Status};
 use provebox_tests::{Backend, Lab, backends, backends_with};
 
 use crate::printed;
@@ -47,6 +47,84 @@ fn cpu_time_is_rounded_up_aloud_and_cannot_be_ignored() {
         assert_limit(&outcome, "cpu", Control::LimitCpu);
         assert!(outcome.gaps.iter().any(|gap| gap.detail.ends_with("is 1s")), "{outcome:?}");
         assert_eq!(perl(backend, policy(), "kill 9, $$").status, Status::Nonzero);
+    }
+}
+
+#[test]
+fn total_cpu_time_counts_children_whether_or_not_anyone_waits_for_them() {
+    let children = |count| {
+        format!(
+            "for (1..{count}) {{ if (!fork) {{ 1 while (times)[0] < 0.1; exit }} wait }} open F, '>done'"
+        )
+    };
+    for backend in backends().filter(|_| cfg!(target_os = "linux")) {
+        for (prelude, count, limit) in [
+            ("", 1, None),
+            ("", 50, Some(Limit::TotalCpuTime)),
+            ("$SIG{CHLD} = 'IGNORE';", 50, Some(Limit::TotalCpuTime)),
+        ] {
+            let lab = Lab::default();
+            let policy = lab.policy().total_cpu_time(Duration::from_millis(350));
+            let outcome = perl(backend, policy, &format!("{prelude} {}", children(count)));
+            assert_eq!((outcome.limit(), lab.text("ws/done").is_none()), (limit, limit.is_some()));
+            assert_eq!(outcome.usage.cpu >= Some(Duration::from_millis(350)), limit.is_some());
+        }
+    }
+}
+
+#[test]
+fn total_cpu_time_is_each_commands_in_a_session() {
+    for backend in backends().filter(|_| cfg!(target_os = "linux")) {
+        let lab = Lab::default();
+        let session = backend.session(lab.policy().total_cpu_time(Duration::from_millis(250)));
+        let limits = ["9", "0.1", "0.1", "0.1"].map(|seconds| {
+            let script = format!("if (!fork) {{ 1 while (times)[0] < {seconds}; exit }} wait");
+            session.command("perl").args(["-e", &script]).blocking().output().limit()
+        });
+        assert_eq!(limits, [Some(Limit::TotalCpuTime), None, None, None]);
+    }
+}
+
+/// Only an ordinary user on a host with cgroup v1, or in a container, gets the sampled limit.
+#[test]
+fn a_waived_limit_on_memory_still_gives_its_verdict() {
+    let hold = |mib, then| {
+        format!(
+            "my $size = {mib} << 20; my $held; $held .= 'x' x 65536 while length $held < $size; {then}"
+        )
+    };
+    for backend in backends().filter(|_| cfg!(target_os = "linux")) {
+        let (lab, control) = (Lab::default(), Control::LimitMemory);
+        for (script, limit) in [
+            (hold(100, "sleep 60"), Some(Limit::Memory)),
+            (hold(100, ""), Some(Limit::Memory)),
+            (format!("fork; fork; {}", hold(30, "sleep 60")), Some(Limit::Memory)),
+            // What they share counts once.
+            (hold(30, "fork; fork; select undef, undef, undef, 0.2; 1 while wait > 0"), None),
+        ] {
+            let outcome = perl(backend, lab.policy().memory(64 * MIB).waive(control), &script);
+            assert_eq!((outcome.limit(), outcome.success()), (limit, limit.is_none()), "{script}");
+            let gap = outcome.gaps.iter().find(|gap| gap.control == control);
+            assert_eq!(
+                gap.is_some_and(|it| it.detail.contains("sampled")),
+                !backend.proves(control)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_waived_limit_on_processes_ends_the_run_where_no_fork_can_be_failed() {
+    let control = Control::LimitProcesses;
+    for backend in backends().filter(|it| cfg!(target_os = "linux") && !it.proves(control)) {
+        let lab = Lab::default();
+        let run = |most, then| {
+            let policy = lab.policy().processes(most).waive(control);
+            perl(backend, policy, &format!("{MULTIPLY}; sleep {then}")).limit()
+        };
+        assert_eq!([run(41, 1), run(40, 60)], [None, Some(Limit::Processes)]);
+        let refusal = perl(backend, lab.policy().processes(5), "").reason.unwrap();
+        assert!(refusal.contains("sampled") && refusal.contains("--waive limit-processes"));
     }
 }
 

@@ -17,7 +17,7 @@ use provebox_core::{FileKind, Network, Origin, Plan, Routes, SpawnError};
 use provebox_egress::{Proxy, ports_inside};
 use provebox_linux::frame::MAX_PORTS;
 use provebox_linux::landlock::{self, ABI_REFER, Rights, System};
-use provebox_linux::limits::TreeLimits;
+use provebox_linux::limits::{Sampled, TreeLimits};
 use provebox_linux::view::{Item, View};
 use provebox_linux::{Arrange, Isolate, Node, Parts, Piece, Recipe, network, seccomp};
 
@@ -128,7 +128,10 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         arrange,
         // The relay carries the connections, and the engine makes the cgroups.
         routes: None,
-        tree: &TreeLimits::default(),
+        tree: &TreeLimits {
+            sampled: Sampled::of(plan, facts.memory.is_some(), facts.processes.is_some()),
+            ..TreeLimits::default()
+        },
         broker: None,
         ruleset,
         has_terminal: facts.shares_terminals && plan.terminal().is_some(),

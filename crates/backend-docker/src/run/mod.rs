@@ -221,7 +221,7 @@ impl Running for Run {
             }
         };
 
-        exit.out_of_memory = out_of_memory;
+        exit.out_of_memory |= out_of_memory;
 
         // With no relay between them, a stalled reader would have kept the command from ending.
         let impatience = async {

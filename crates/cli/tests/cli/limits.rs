@@ -11,7 +11,8 @@ use crate::{End, provebox, run};
 #[test]
 fn a_limit_that_makes_no_sense_is_named_and_nothing_runs() {
     let lab = Lab::default();
-    for flag in ["--cpu-time", "--memory", "--address-space", "--file-size", "--processes"] {
+    let flags = "--cpu-time --total-cpu-time --memory --address-space --file-size --processes";
+    for flag in flags.split(' ') {
         for value in ["0", "-1", "99999999999999999999999", "lots"] {
             let ended = provebox(&lab, &["run", flag, value, "-c", ": >ran"]).end();
             assert!(ended.status == 125 && ended.stderr.contains(flag), "{value}: {ended:?}");

@@ -8,12 +8,13 @@ use crate::rt::{self, Result};
 use crate::sys::{self, O_CREAT, O_WRONLY};
 use crate::{EINVAL, MARK, number, with};
 
-/// Memory is shared out, so that a limit on each process alone does not pass for one on the tree.
+/// Memory and time are shared out, so that a limit on each process alone does not pass for one on the tree.
 const SHARERS: usize = 4;
 
 pub fn act(verb: &[u8], amount: &CStr, file: &CStr) -> Option<Result> {
     let spend: fn(usize, usize) -> Result = match verb {
         b"spin" => |millis, _| spin(millis),
+        b"share" => |millis, _| share(millis),
         b"grow" => |bytes, fd| sys::seek(fd, bytes),
         b"reserve" => |bytes, _| sys::reserve(bytes),
         b"occupy" => |bytes, _| crowd(SHARERS, bytes / SHARERS),
@@ -44,6 +45,21 @@ fn spin(millis: usize) -> Result {
     let mut time = [0; 2];
     while time[0] * 1000 + time[1] / 1_000_000 < millis as u64 {
         sys::cpu_time(&mut time)?;
+    }
+    Ok(0)
+}
+
+/// Has children compute for `millis` in all, one after another.
+fn share(millis: usize) -> Result {
+    for _ in 0..SHARERS {
+        if sys::fork()? == 0 {
+            rt::exit(spin(millis / SHARERS).is_err().into());
+        }
+        let mut status = [0];
+        sys::wait(usize::MAX, &mut status)?;
+        if status != [0] {
+            return Err(EINVAL);
+        }
     }
     Ok(0)
 }

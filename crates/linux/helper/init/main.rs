@@ -21,6 +21,8 @@ mod landlock;
 mod process;
 #[path = "../rt/mod.rs"]
 mod rt;
+#[path = "../sample.rs"]
+mod sample;
 mod supervise;
 #[path = "../sys/mod.rs"]
 mod sys;
@@ -36,6 +38,7 @@ use channel::SocketChannel;
 use control::{CONTROL, follow};
 use isolate::PendingNetwork;
 use landlock::Ruleset;
+use sample::{Amounts, Sampler};
 use sys::{EINVAL, Fd, Pid};
 use view::View;
 use wire::{Arrange, Isolate, Opening, Prepare, Rest, Steps, failed, report};
@@ -57,6 +60,7 @@ struct Prepared {
     terminal: Option<Fd>,
     /// How many microseconds the command may run.
     lifetime: Option<u64>,
+    sampler: Option<Sampler>,
 }
 
 fn run(_args: rt::Strings, _env: rt::Strings) -> u8 {
@@ -138,6 +142,9 @@ fn prepare(steps: Steps<'static, Prepare<'static>>, mut network: PendingNetwork)
         Prepare::Deadline { microseconds } => {
             so_far.lifetime = Some(microseconds);
             Ok(())
+        }
+        Prepare::Sample { cpu, memory, threads } => {
+            Sampler::new(Amounts { cpu, memory, threads }).map(|it| so_far.sampler = Some(it))
         }
         Prepare::AwaitService => so_far.channel.as_ref().ok_or(EINVAL)?.await_service(),
     });

@@ -4,6 +4,7 @@ use crate::broker::{self, Broker};
 use crate::channel::SocketChannel;
 use crate::control::{self, CONTROL, send};
 use crate::rt::Result;
+use crate::sample::Sampler;
 use crate::sys::{self, CLONE_FILES, CLONE_VM, Fd, SIGKILL, STREAMS};
 use crate::tree::{Tree, signal_all};
 use crate::wire::{Confine, Rest, failed, order, report};
@@ -32,46 +33,55 @@ pub fn run(recipe: &Rest<'static>, mut prepared: Prepared, caller: Option<Fd>) -
 
     let mut tree = Tree::new(child, prepared.terminal);
     let deadline = prepared.lifetime.map(|lifetime| began.saturating_add(lifetime));
+    let mut bounds = Bounds { caller, deadline, sampler: prepared.sampler };
     // Whatever stops the watch, be it the caller's death or an error, the tree ends.
     let _ = match prepared.broker {
         Some(settings) => {
             let broker = Broker::start(settings, prepared.ruleset);
-            broker.attend(|serve| {
-                watch(&mut tree, &exits, caller.as_ref(), prepared.channel, Some(serve), deadline)
-            })
+            broker
+                .attend(|duty| watch(&mut tree, &exits, &mut bounds, prepared.channel, Some(duty)))
         }
-        None => watch(&mut tree, &exits, caller.as_ref(), prepared.channel, None, deadline),
+        None => watch(&mut tree, &exits, &mut bounds, prepared.channel, None),
     };
     let (Ok(()), Some((status, ended))) = (tree.end(), tree.ended) else { return 125 };
     let (cpu, peak) = sys::usage_of_children();
+    let (status, cpu) = bounds.sampler.map_or((status, cpu), |it| it.amend(status, cpu, peak));
     send([report::ENDED, status | tree.killed << 32, ended - began, cpu, peak]);
     0
+}
+
+/// What ends a tree with no order.
+struct Bounds {
+    caller: Option<Fd>,
+    deadline: Option<u64>,
+    sampler: Option<Sampler>,
 }
 
 /// Returns when the command has ended or must.
 fn watch(
     tree: &mut Tree,
     exits: &Fd,
-    caller: Option<&Fd>,
+    Bounds { caller, deadline, sampler }: &mut Bounds,
     mut channel: Option<SocketChannel>,
     mut broker: Option<broker::Duty<'_>>,
-    deadline: Option<u64>,
 ) -> Result<()> {
     while tree.ended.is_none() {
         let left = deadline.map(|deadline| deadline.saturating_sub(sys::now()));
-        if left == Some(0) {
+        if left == Some(0) || sampler.as_mut().map_or(Ok(false), Sampler::is_over)? {
             break;
         }
+        let tending = broker.as_ref().and_then(broker::Duty::patience);
+        let patience = [left, tending, sampler.as_ref().map(Sampler::patience)];
         let listener = broker.as_ref().map(broker::Duty::listener);
         let [exited, ordered, orphaned, asked, called] = sys::poll_readable(
             [
                 Some(exits.raw()),
                 Some(CONTROL),
-                caller.map(Fd::raw),
+                caller.as_ref().map(Fd::raw),
                 channel.as_ref().map(SocketChannel::raw),
                 listener,
             ],
-            broker.as_ref().and_then(broker::Duty::patience).into_iter().chain(left).min(),
+            patience.into_iter().flatten().min(),
         )?;
         if orphaned != 0 {
             break;

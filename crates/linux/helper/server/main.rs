@@ -13,6 +13,8 @@ mod files;
 mod monitor;
 #[path = "../rt/mod.rs"]
 mod rt;
+#[path = "../sample.rs"]
+mod sample;
 mod start;
 mod streams;
 #[path = "../sys/mod.rs"]

@@ -4,6 +4,7 @@
 use core::cell::Cell;
 
 use crate::rt::{Result, Strings};
+use crate::sample::Sampler;
 use crate::say;
 use crate::start::{Started, start};
 use crate::sys::{self, CLONE_VM, EAGAIN, EINVAL, Fd, Modes, POLLIN, SIGKILL, STDOUT, Watch};
@@ -74,7 +75,8 @@ impl Monitor<'_> {
         let [ordered, exited] =
             [self.socket, self.exits].map(|fd| Watch::new(Some(fd.raw()), POLLIN));
         let mut watches = [ordered, exited, stdin, keys, out, err, screen];
-        sys::poll(&mut watches, self.first_modes.map(|_| TICK))?;
+        let sampling = self.run.sampler.as_ref().map(Sampler::patience);
+        sys::poll(&mut watches, self.first_modes.map(|_| TICK).into_iter().chain(sampling).min())?;
         let [ordered, exited, stdin, keys, outputs @ ..] = watches.map(Watch::seen);
 
         // Before the output, so that a prompt finds the caller's terminal ready for its answer.
@@ -97,6 +99,9 @@ impl Monitor<'_> {
             if let Some(paused) = self.run.tree.paused.take() {
                 say(kind::PAUSED, 0, self.command, paused.into());
             }
+        }
+        if self.run.sampler.as_mut().map_or(Ok(false), Sampler::is_over)? {
+            self.run.tree.end()?;
         }
         Ok(())
     }
@@ -149,10 +154,12 @@ impl Monitor<'_> {
     }
 
     fn report(&mut self, began: u64) -> Result<()> {
-        let Started { tree, inlets, outlets, .. } = &mut self.run;
+        let Started { tree, sampler, inlets, outlets, .. } = &mut self.run;
         inlets.iter_mut().for_each(|inlet| inlet.close(self.command));
         outlets.iter_mut().for_each(|outlet| outlet.flush(self.command));
         let ((status, ended), (cpu, peak)) = (tree.ended.ok_or(EINVAL)?, sys::usage_of_children());
+        let (status, cpu) =
+            sampler.as_ref().map_or((status, cpu), |it| it.amend(status, cpu, peak));
         let numbers = [status, ended - began, cpu, peak, tree.killed].map(u64::to_le_bytes);
         let mut frame = [0; HEADER + 40];
         let header = Header { kind: kind::ENDED, detail: 0, command: self.command, count: 40 };

@@ -5,6 +5,7 @@ use core::ffi::CStr;
 
 use crate::exec::execute;
 use crate::rt::{Errno, Result, Strings};
+use crate::sample::{Amounts, Sampler};
 use crate::streams::{Inlet, Outlet};
 use crate::sys::{self, CLONE_VM, EINVAL, Fd, Modes, O_NOCTTY, O_NONBLOCK, O_RDWR, Pid, STREAMS};
 use crate::text::{Text, decimal};
@@ -14,6 +15,7 @@ use crate::wire::{place, step, stream, word};
 /// A command that is executing, with our ends of its streams.
 pub struct Started {
     pub tree: Tree,
+    pub sampler: Option<Sampler>,
     /// Stdin, and the terminal's keys.
     pub inlets: [Inlet; 2],
     /// Stdout, stderr, and the terminal's screen.
@@ -44,6 +46,8 @@ pub fn start(
     let servers_group = sys::group_of(Pid::SELF).map_err(no_process)?;
     let size = u32::from_le_bytes([a, b, c, d]);
     let (mut started, theirs) = connect([stdin, stdout, stderr], size).map_err(no_process)?;
+    started.sampler =
+        tagged(word::TOTAL_CPU_TIME).next().map(sampler).transpose().map_err(no_process)?;
     let modes = started.tree.terminal.as_ref().and_then(|terminal| sys::modes(terminal.raw()).ok());
     let holder = started
         .tree
@@ -84,10 +88,12 @@ fn make_group(ours: Pid) -> Result<Pid> {
 
 fn limit_cpu_time(seconds: &CStr) -> Result<()> {
     const RLIMIT_CPU: usize = 0;
-    sys::lower_limit(
-        RLIMIT_CPU,
-        seconds.to_str().ok().and_then(|it| it.parse().ok()).ok_or(EINVAL)?,
-    )
+    sys::lower_limit(RLIMIT_CPU, sys::number(seconds.to_bytes()).ok_or(EINVAL)? as u64)
+}
+
+fn sampler(microseconds: &CStr) -> Result<Sampler> {
+    let cpu = sys::number(microseconds.to_bytes()).ok_or(EINVAL)? as u64;
+    Sampler::new(Amounts { cpu, memory: u64::MAX, threads: u64::MAX })
 }
 
 fn name(variable: &CStr) -> &[u8] {
@@ -98,6 +104,7 @@ fn name(variable: &CStr) -> &[u8] {
 fn connect(places: [u8; 3], size: u32) -> Result<(Started, [Option<Fd>; 3])> {
     let mut started = Started {
         tree: Tree::new(Pid::SELF, None),
+        sampler: None,
         inlets: [stream::STDIN, stream::TERMINAL].map(Inlet::closed),
         outlets: [stream::STDOUT, stream::STDERR, stream::TERMINAL].map(Outlet::closed),
         gets_lines: places[0] == place::TERMINAL,

@@ -10,7 +10,7 @@ use provebox_core::{Access, Control, Inquiry, Plan, SpawnError, Survey};
 use self::find::{Controller, Hierarchies};
 pub(crate) use self::made::Cgroup;
 use crate::host;
-use crate::limits::{Allotment, TreeLimits};
+use crate::limits::{Allotment, IF_WAIVED, Sampled, TreeLimits};
 
 const NO_CGROUP: &str = "it needs a cgroup, and none can be made here; use cgroup v2 with your \
     user's systemd running or a delegated subtree, run as root, or use docker";
@@ -50,21 +50,23 @@ pub fn survey(survey: Survey, inquiry: &Inquiry, users: Users) -> Survey {
     let survey = survey.limiting_by(format!("{memory:?} {pids:?} {are_counted}"));
     offers.into_iter().fold(survey, |survey, (control, is_offered)| match is_offered {
         true => survey.claim([control]),
-        false => survey.lack(control, NO_CGROUP),
+        false => survey.lack(control, format!("{NO_CGROUP}. {IF_WAIVED}")),
     })
 }
 
 /// How to give `plan`'s limits on memory and processes. One that is not required, and that this
-/// host cannot give, is left out: the outcome lists it as waived or as a gap.
+/// host cannot give, is sampled if it is waived and left out otherwise. The outcome lists a gap.
 pub fn limits(plan: &Plan, users: Users) -> Result<TreeLimits, SpawnError> {
     let (memory, mut processes) = (plan.limits().memory, plan.limits().processes);
-    let mut limits =
-        TreeLimits { processes: processes.take_if(|_| users.are_counted()), cgroups: Vec::new() };
+    let (counted, mut cgroups) = (processes.take_if(|_| users.are_counted()), Vec::new());
     if memory.or(processes).is_some() {
-        limits.cgroups = Hierarchies::current().allot(memory, processes);
-        check(plan, &limits.cgroups, memory, processes)?;
+        cgroups = Hierarchies::current().allot(memory, processes);
+        check(plan, &cgroups, memory, processes)?;
     }
-    Ok(limits)
+    let has_memory = cgroups.iter().any(|it| it.memory.is_some());
+    let has_processes = counted.is_some() || cgroups.iter().any(|it| it.processes.is_some());
+    let sampled = Sampled::of(plan, has_memory, has_processes);
+    Ok(TreeLimits { processes: counted, cgroups, sampled })
 }
 
 fn check(

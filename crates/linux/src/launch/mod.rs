@@ -73,7 +73,7 @@ impl Running for Init {
         self.finish().await;
         match report {
             Ok(Report::Ended(mut exit)) => {
-                exit.out_of_memory = self.ran_out_of_memory();
+                exit.out_of_memory |= self.ran_out_of_memory();
                 exit.wall = exit.wall.map(|wall| wall.saturating_sub(self.joining));
                 Ok(exit)
             }

@@ -10,7 +10,7 @@ use provebox_core::{Plan, Routes};
 use super::{Arrange, Confine, Isolate, Prepare, Recipe};
 use crate::broker::Broker;
 use crate::landlock::Ruleset;
-use crate::limits::{self, Resource, TreeLimits};
+use crate::limits::{self, Resource, Sampled, TreeLimits};
 use crate::seccomp::Group;
 
 /// How long after its timeout the init ends a tree by itself. Supervision's grace is over by then.
@@ -70,6 +70,7 @@ impl Parts<'_> {
                 .timeout
                 .filter(|&it| it < LONGEST)
                 .map(|it| Prepare::Deadline(it + OVERDUE)),
+            (tree.sampled != Sampled::default()).then_some(Prepare::Sample(tree.sampled)),
             routes.map(|_| Prepare::AwaitService),
         ];
 

@@ -12,7 +12,7 @@ use provebox_core::Routes;
 pub use self::assemble::Parts;
 use crate::broker::Broker;
 use crate::landlock::Ruleset;
-use crate::limits::{Allotment, Resource};
+use crate::limits::{Allotment, Resource, Sampled};
 use crate::seccomp::Group;
 
 /// How one command is confined. The init takes the phases in this order, and the steps of each from
@@ -89,6 +89,8 @@ pub enum Prepare {
     NoNewPrivileges,
     /// End the tree this long after its start, in case the caller is stopped then.
     Deadline(std::time::Duration),
+    /// End the tree when it is seen to pass one of these limits.
+    Sample(Sampled),
     /// Wait until the library serves the routes.
     AwaitService,
 }

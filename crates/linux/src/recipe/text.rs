@@ -95,6 +95,7 @@ impl fmt::Display for Prepare {
             Prepare::DropCapabilities => write!(f, "drop capabilities"),
             Prepare::NoNewPrivileges => write!(f, "forbid new privileges"),
             Prepare::Deadline(time) => write!(f, "end the tree after {time:?} at the latest"),
+            Prepare::Sample(limits) => write!(f, "sample the tree, and end it past {limits}"),
             Prepare::AwaitService => write!(f, "wait until that network is served"),
         }
     }

@@ -60,6 +60,7 @@ class PolicyKeys(_Shared, total=False):
     pass_env: Names
     unset_env: Names
     cpu_time: Time
+    total_cpu_time: Time
     memory: Size
     address_space: Size
     file_size: Size

@@ -48,6 +48,7 @@ impl Serialize for Explanation {
             "limits": {
                 "timeout_ms": millis(plan.command.limits.timeout),
                 "cpu_time_ms": millis(plan.command.limits.cpu_time),
+                "total_cpu_time_ms": millis(plan.command.limits.total_cpu_time),
                 "memory": plan.command.limits.memory,
                 "address_space": plan.command.limits.address_space,
                 "file_size": plan.command.limits.file_size,

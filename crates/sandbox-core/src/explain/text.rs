@@ -73,6 +73,7 @@ impl Explanation {
         let limits = [
             ("timeout", plan.command.limits.timeout.map(time)),
             ("CPU time", plan.command.limits.cpu_time.map(time)),
+            ("total CPU time", plan.command.limits.total_cpu_time.map(time)),
             ("memory", plan.command.limits.memory.map(format_size)),
             ("address space", plan.command.limits.address_space.map(format_size)),
             ("file size", plan.command.limits.file_size.map(format_size)),

@@ -123,7 +123,8 @@ impl Plan {
     }
 
     /// The controls that the policy waives, and that this plan does without.
-    pub(crate) fn waived(&self) -> Vec<Control> {
+    #[doc(hidden)]
+    pub fn waived(&self) -> Vec<Control> {
         self.needs.waived.difference(&self.needs.required).copied().collect()
     }
 }

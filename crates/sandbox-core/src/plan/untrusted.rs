@@ -15,6 +15,7 @@ pub(super) const LIMITS: Limits = Limits {
     max_output: Some(8 << 20),
     keep_output: None,
     cpu_time: None,
+    total_cpu_time: None,
     memory: None,
     address_space: None,
     file_size: Some(64 << 20),

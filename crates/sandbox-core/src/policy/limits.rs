@@ -18,6 +18,8 @@ pub struct Limits {
     pub keep_output: Option<u64>,
     /// CPU time of each process.
     pub cpu_time: Option<Duration>,
+    /// CPU time of the whole tree.
+    pub total_cpu_time: Option<Duration>,
     /// Bytes of memory that the whole tree really uses.
     pub memory: Option<u64>,
     /// Bytes of address space of each process.
@@ -36,6 +38,12 @@ impl Limits {
         self.cpu_time.map(|time| time.as_nanos().div_ceil(1_000_000_000).min(MOST) as u64)
     }
 
+    /// [`total_cpu_time`](Limits::total_cpu_time) in microseconds, rounded up.
+    #[doc(hidden)]
+    pub fn total_cpu_micros(&self) -> Option<u64> {
+        self.total_cpu_time.map(|time| time.as_nanos().div_ceil(1000).min(i64::MAX as u128) as u64)
+    }
+
     /// These limits, with `others` where they set none.
     pub(crate) fn or(self, others: Limits) -> Limits {
         Limits {
@@ -43,6 +51,7 @@ impl Limits {
             max_output: self.max_output.or(others.max_output),
             keep_output: self.keep_output.or(others.keep_output),
             cpu_time: self.cpu_time.or(others.cpu_time),
+            total_cpu_time: self.total_cpu_time.or(others.total_cpu_time),
             memory: self.memory.or(others.memory),
             address_space: self.address_space.or(others.address_space),
             file_size: self.file_size.or(others.file_size),
@@ -54,6 +63,7 @@ impl Limits {
     pub(crate) fn controls(&self) -> impl Iterator<Item = Control> + use<> {
         let controls = [
             self.cpu_time.and(Some(Control::LimitCpu)),
+            self.total_cpu_time.and(Some(Control::LimitTotalCpu)),
             self.memory.and(Some(Control::LimitMemory)),
             self.address_space.and(Some(Control::LimitAddressSpace)),
             self.file_size.and(Some(Control::LimitFileSize)),
@@ -69,6 +79,7 @@ impl Limits {
             (Flag::MaxOutput, self.max_output == Some(0)),
             (Flag::KeepOutput, self.keep_output == Some(0)),
             (Flag::CpuTime, self.cpu_time == Some(Duration::ZERO)),
+            (Flag::TotalCpuTime, self.total_cpu_time == Some(Duration::ZERO)),
             (Flag::Memory, self.memory == Some(0)),
             (Flag::AddressSpace, self.address_space == Some(0)),
             (Flag::FileSize, self.file_size == Some(0)),
@@ -103,6 +114,12 @@ impl Policy {
     /// Kills any one process that has used this much CPU time, rounded up to whole seconds.
     pub fn cpu_time(mut self, limit: Duration) -> Self {
         self.limits.cpu_time = Some(limit);
+        self
+    }
+
+    /// Ends the run when its processes together have used this much CPU time.
+    pub fn total_cpu_time(mut self, limit: Duration) -> Self {
+        self.limits.total_cpu_time = Some(limit);
         self
     }
 

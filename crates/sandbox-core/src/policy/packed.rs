@@ -41,6 +41,7 @@ struct PackedLimits {
     max_output: Option<u64>,
     keep_output: Option<u64>,
     cpu_time: Option<Duration>,
+    total_cpu_time: Option<Duration>,
     memory: Option<u64>,
     address_space: Option<u64>,
     file_size: Option<u64>,

@@ -2,7 +2,7 @@
 
 use crate::audit::Hold;
 use crate::text::show;
-use crate::{Access, Certificate, Control, FileKind, Gap, Origin, Plan, Rule, State};
+use crate::{Access, Certificate, Control, FileKind, Gap, Limits, Origin, Plan, Rule, State};
 
 pub(super) fn hold(plan: &Plan, certificate: &Certificate) -> Hold {
     let holds = |control| certificate.verdict(control).state.holds();
@@ -65,12 +65,11 @@ pub(super) fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         let detail = format!("the kernel counts whole seconds, so the limit is {seconds}s");
         gaps.push(Gap { control: Control::LimitCpu, detail });
     }
-    let control = Control::LimitProcesses;
-    if plan.command.limits.processes.is_some()
-        && lacks(control)
-        && !plan.needs.waived.contains(&control)
-    {
-        gaps.push(Gap { control, detail: certificate.verdict(control).detail.clone() });
+    let Limits { memory, processes, .. } = plan.command.limits;
+    for (control, limit) in [(Control::LimitMemory, memory), (Control::LimitProcesses, processes)] {
+        if limit.is_some() && lacks(control) {
+            gaps.push(Gap { control, detail: certificate.verdict(control).detail.clone() });
+        }
     }
     gaps
 }

@@ -8,6 +8,8 @@ use crate::{Exit, Flag, Limit, Limits};
 const SIGKILL: i32 = 9;
 const SIGXCPU: i32 = 24;
 const SIGXFSZ: i32 = 25;
+/// How many processes the init can sample.
+const MOST_SAMPLED: u64 = 4096;
 
 /// The limit that `exit` shows to have been reached, with the reason to give. A shell reports its
 /// child's signal as a code, but any program can exit with that, so it counts only if it `is_believed`.
@@ -17,6 +19,22 @@ pub(crate) fn reached(limits: &Limits, exit: &Exit, is_believed: bool) -> Option
             Limit::Memory,
             format!("memory passed the limit of {bytes} bytes; raise {}", Flag::Memory),
         ));
+    }
+    if exit.too_many_processes {
+        let reason = match limits.processes.filter(|&most| most <= MOST_SAMPLED) {
+            Some(most) => {
+                format!("processes passed the limit of {most}; raise {}", Flag::Processes)
+            }
+            None => {
+                format!("processes passed {MOST_SAMPLED}, the most that a sampled limit allows")
+            }
+        };
+        return Some((Limit::Processes, reason));
+    }
+    if let Some(time) = limits.total_cpu_time.filter(|&time| exit.cpu >= Some(time)) {
+        let (time, flag) = (humantime::format_duration(time), Flag::TotalCpuTime);
+        let reason = format!("total cpu time reached the limit of {time}; raise {flag}");
+        return Some((Limit::TotalCpuTime, reason));
     }
     let is_believed = is_believed || exit.signal.is_some();
     match exit.signal.or_else(|| exit.code?.checked_sub(128)) {

@@ -17,8 +17,8 @@ use crate::run::cap::Caps;
 use crate::run::{Cause, GRACE, timed_out};
 use crate::text::word as quoted;
 use crate::{
-    Backend, Exit, Flag, Inquiry, Invocation, Launch, Limit, Order, Outcome, Overrides, Plan,
-    Running, Signal, SpawnError, Status, Survey, Unavailable,
+    Access, Backend, Control, Exit, Flag, Inquiry, Invocation, Launch, Limit, Order, Outcome,
+    Overrides, Plan, Running, Signal, SpawnError, Status, Survey, Unavailable,
 };
 
 /// How long a reader may take over the last output of a command that was told to end.
@@ -65,9 +65,10 @@ impl Entrance {
                 *first += &format!("; {reason}");
             }
             _ => {
-                // Of the limits, only that on memory ends a whole session.
                 let is_sessions = self.shared.ending.borrow().as_ref() == self.cause.get();
-                outcome.limit = Some(if is_sessions { Limit::Memory } else { Limit::Output });
+                outcome.limit = Some(
+                    *self.shared.limit.get().filter(|_| is_sessions).unwrap_or(&Limit::Output),
+                );
                 (outcome.status, outcome.reason) = (status, Some(reason));
             }
         }
@@ -84,6 +85,12 @@ impl Entrance {
         add(word::DIRECTORY, &[plan.cwd().as_os_str()]);
         if let Some(seconds) = plan.limits().cpu_seconds() {
             add(word::CPU_TIME, &[seconds.min(i64::MAX as u64).to_string().as_ref()]);
+        }
+        // A waiver lets it go where the server cannot sample.
+        let is_kept = plan.required().contains(&Control::LimitTotalCpu)
+            || plan.rule_for("/proc").access != Access::None;
+        if let Some(micros) = plan.limits().total_cpu_micros().filter(|_| is_kept) {
+            add(word::TOTAL_CPU_TIME, &[micros.to_string().as_ref()]);
         }
         for name in self.overrides.env.keys() {
             match plan.command.env.get(name) {

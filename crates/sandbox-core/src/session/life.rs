@@ -117,7 +117,9 @@ async fn serve(
     });
     let late = |_| Err(io::Error::other("the backend did not confirm that the tree has ended"));
     let why = match (event, exit.await.unwrap_or_else(late)) {
-        (Event::Exited(exit), _) | (_, exit @ (Err(_) | Ok(Exit { out_of_memory: true, .. }))) => {
+        (Event::Exited(exit), _)
+        | (_, exit @ (Err(_) | Ok(Exit { out_of_memory: true, .. })))
+        | (_, exit @ Ok(Exit { too_many_processes: true, .. })) => {
             return exited(shared, exit);
         }
         (Event::Fault(Fault::Closed), exit) => return exited(shared, exit),
@@ -142,7 +144,10 @@ fn exited(shared: &Shared, exit: io::Result<Exit>) -> Ending {
             (Status::Error, format!("the session has ended: supervision failed: {error}"))
         }
         Ok(exit) => match limit::reached(shared.plan.limits(), &exit, true) {
-            Some((_, reason)) => (Status::Limit, format!("the session has ended, since {reason}")),
+            Some((limit, reason)) => {
+                let _ = shared.limit.set(limit);
+                (Status::Limit, format!("the session has ended, since {reason}"))
+            }
             None => (Status::Error, "the session has ended, since its server was killed".into()),
         },
     }

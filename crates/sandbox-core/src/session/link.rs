@@ -210,10 +210,7 @@ fn exit(payload: &[u8]) -> Option<Exit> {
     let (&[status, wall, cpu, peak, killed], []) = payload.as_chunks() else { return None };
     let [status, wall, cpu, peak, killed] =
         [status, wall, cpu, peak, killed].map(u64::from_le_bytes);
-    let exit = match status as i32 {
-        status if status & 0x7f == 0 => Exit::code(status >> 8 & 0xff),
-        status => Exit::signal(status & 0x7f),
-    };
+    let exit = Exit::from_status(status as u32);
     let [wall, cpu] = [wall, cpu].map(|micros| Some(Duration::from_micros(micros)));
     let peak_memory = Some(peak.saturating_mul(1024));
     Some(Exit { wall, cpu, peak_memory, ended_processes: killed, ..exit })

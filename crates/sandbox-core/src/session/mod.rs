@@ -20,7 +20,7 @@ mod tests;
 mod wire;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Notify, watch};
@@ -34,8 +34,8 @@ use crate::audit::{Audit, Checker, tell};
 use crate::registry::Selection;
 use crate::run::{self, Context, Furniture};
 use crate::{
-    Backend, DenialLog, Error, Flag, Invocation, Launch, Outcome, Overrides, Plan, Request, Status,
-    checkpoint, pipe,
+    Backend, DenialLog, Error, Flag, Invocation, Launch, Limit, Outcome, Overrides, Plan, Request,
+    Status, checkpoint, pipe,
 };
 
 /// The server, a spare monitor, a command, its monitor, and two that are starting or ending.
@@ -60,6 +60,8 @@ struct Shared {
     denials: DenialLog,
     checker: Option<Arc<Checker>>,
     stop: Notify,
+    /// The limit that ended it, if one did.
+    limit: OnceLock<Limit>,
     /// It is set once nothing of the session is left.
     ending: watch::Sender<Option<Ending>>,
 }
@@ -89,7 +91,8 @@ impl Session {
         let furniture = Furniture::make(plan)?;
         let plan = furniture.place(plan, None).into_owned();
         let mut servers_plan = plan.clone();
-        (servers_plan.command.limits.cpu_time, servers_plan.command.limits.timeout) = (None, None);
+        let limits = &mut servers_plan.command.limits;
+        (limits.cpu_time, limits.total_cpu_time, limits.timeout) = (None, None, None);
         let denials = DenialLog::default();
         let no_streams = |error| Error::failed(format_args!("cannot make a pipe: {error}"));
         let mut patience = install::Patience::default();
@@ -113,6 +116,7 @@ impl Session {
             is_foreign: backend.runs_images() && !cfg!(target_os = "linux"),
             checker: audit.as_mut().map(Audit::checker),
             stop: Notify::new(),
+            limit: OnceLock::new(),
             ending: watch::Sender::new(None),
             plan,
             selection,

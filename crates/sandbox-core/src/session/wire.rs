@@ -78,7 +78,8 @@ pub(crate) mod kind {
     pub(crate) const INTERACTIVE: u8 = 11;
     /// The command has ended, and its output has been sent. If its tree was signalled, that is gone.
     /// Five little-endian 64-bit numbers follow: its system's wait status, wall and CPU time in microseconds,
-    /// peak memory in KiB, and how many other processes were killed.
+    /// peak memory in KiB, and how many other processes were killed. Bit 17 of the status says that it had
+    /// too many to sample.
     pub(crate) const ENDED: u8 = 12;
     /// The command's tree can no longer be found or ended.
     pub(crate) const LOST: u8 = 13;
@@ -113,6 +114,8 @@ pub(crate) mod word {
     /// The most CPU time of each of its processes, in seconds. The server has no such limit itself,
     /// since it works for every command.
     pub(crate) const CPU_TIME: u8 = b'c';
+    /// The most CPU time of its whole tree, in microseconds. Only Linux's server heeds it.
+    pub(crate) const TOTAL_CPU_TIME: u8 = b't';
 }
 
 pub(crate) mod whom {

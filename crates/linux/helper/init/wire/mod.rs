@@ -46,7 +46,8 @@ pub(crate) mod report {
     pub(crate) const FAILED: u64 = 1;
     pub(crate) const STARTED: u64 = 2;
     /// The wait status, wall and CPU time in microseconds, and peak memory in KiB. The tree is gone.
-    /// The upper half of the status counts the other processes that were killed.
+    /// The upper half of the status counts the other processes that were killed. Its bits 16 and 17
+    /// say that sampling found too much memory, and too many processes.
     pub(crate) const ENDED: u64 = 3;
     /// 1 if a command with a terminal has stopped, and 0 if it goes on.
     pub(crate) const PAUSED: u64 = 4;

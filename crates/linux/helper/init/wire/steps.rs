@@ -101,6 +101,8 @@ wire! {
         NoNewPrivileges,
         /// End the tree this long after its start, if the library has not.
         Deadline { microseconds: u64 },
+        /// End the tree when it is seen to use more microseconds, bytes or threads than these.
+        Sample { cpu: u64, memory: u64, threads: u64 },
         /// Wait for `channel::SERVING`.
         AwaitService,
     }

@@ -84,6 +84,7 @@ keys! {
     "env.set" => Set, "Variables to set.";
     "limits.timeout" => Time(|policy| &mut policy.limits.timeout), "Elapsed time, such as \"500ms\", \"10s\" or \"2m\". A number is seconds.";
     "limits.cpu_time" => Time(|policy| &mut policy.limits.cpu_time), "CPU time of each process.";
+    "limits.total_cpu_time" => Time(|policy| &mut policy.limits.total_cpu_time), "CPU time of the whole tree.";
     "limits.memory" => Size(|policy| &mut policy.limits.memory), "Memory that the whole tree really uses. \"64M\" and \"64MiB\" are binary, \"64MB\" is decimal, and a number is bytes.";
     "limits.address_space" => Size(|policy| &mut policy.limits.address_space), "Address space of each process.";
     "limits.file_size" => Size(|policy| &mut policy.limits.file_size), "The size of any one file.";

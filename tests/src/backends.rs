@@ -121,6 +121,19 @@ impl Drop for Blame {
     }
 }
 
+/// The directory of `tool`, which few systems have. It is the `bin` beneath `PROVEBOX_TEST_TOOLS`, or
+/// else one of the system's. Where that variable is set, a missing one is a failure.
+pub fn more_tools(tool: &str) -> Option<PathBuf> {
+    let named = std::env::var_os("PROVEBOX_TEST_TOOLS").map(|dir| Path::new(&dir).join("bin"));
+    let mut dirs = named.iter().cloned().chain(["/usr/bin", "/usr/local/bin"].map(PathBuf::from));
+    let found = dirs.find(|dir| dir.join(tool).exists());
+    if found.is_none() {
+        assert!(named.is_none(), "{tool} is not installed in PROVEBOX_TEST_TOOLS");
+        skip(&format!("{tool}, which is not installed; PROVEBOX_TEST_TOOLS can name its prefix"));
+    }
+    found
+}
+
 /// Says that something was not tested. The harness captures `eprintln!`, but not this.
 pub fn skip(what: &str) {
     let _ = std::io::stderr().write_all(format!("SKIP {what}\n").as_bytes());
@@ -174,6 +187,10 @@ fn find() -> Result<Vec<Backend>, String> {
         if !found.iter().any(|backend| backend.name == name) {
             return Err(format!("PROVEBOX_EXPECT names {name}, which is not available here"));
         }
+    }
+    let without = std::env::var("PROVEBOX_TEST_WITHOUT").unwrap_or_default();
+    for backend in found.extract_if(.., |it| without.split(',').any(|name| name == it.name)) {
+        skip(&format!("the tests of every backend on {}, as asked", backend.name));
     }
     if found.is_empty() {
         skip("every test that runs a command: no backend is available here");

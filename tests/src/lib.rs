@@ -15,7 +15,9 @@ mod tree;
 
 use std::time::{Duration, Instant};
 
-pub use backends::{Backend, backends, backends_and_sessions, backends_with, skip, state_dir};
+pub use backends::{
+    Backend, backends, backends_and_sessions, backends_with, more_tools, skip, state_dir,
+};
 pub use lab::Lab;
 pub use screen::Screen;
 #[cfg(target_os = "linux")]

@@ -19,8 +19,19 @@ const HOME: &str = "home";
 const SOURCE: &str = "source";
 
 /// Variables that tests read, by prefix. The others describe root's account.
-const KEPT: &[&str] =
-    &["PROVEBOX_EXPECT", "PROPTEST_", "RUST_", "CARGO_PKG_", "CI", "LANG", "TERM"];
+const KEPT: &[&str] = &[
+    "PROVEBOX_EXPECT",
+    "PROVEBOX_TEST_NODE",
+    "PROVEBOX_TEST_PYTHON",
+    "PROVEBOX_TEST_TOOLS",
+    "PROVEBOX_TEST_WITHOUT",
+    "PROPTEST_",
+    "RUST_",
+    "CARGO_PKG_",
+    "CI",
+    "LANG",
+    "TERM",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -58,7 +69,19 @@ impl Copies {
 
     /// The CLI, as the user.
     pub(crate) fn cli(&self) -> Command {
-        command(self.uid, self.dir.path(), &self.dir.path().join(CLI))
+        command(self.uid, self.dir.path(), &self.cli_path())
+    }
+
+    pub(crate) fn cli_path(&self) -> PathBuf {
+        self.dir.path().join(CLI)
+    }
+
+    /// A copy of `program`, as the user.
+    pub(crate) fn copy_of(&self, program: &Path) -> Result<Command> {
+        let copy = self.cli_path().with_file_name("other");
+        workspace::copy(program, &copy)?;
+        Command::new("chmod").arg("a+rx").arg(&copy).run()?;
+        Ok(command(self.uid, self.dir.path(), &copy))
     }
 
     /// `program` as that user, in the copy of the checkout's directory `dir`.

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::as_user::Copies;
 use crate::process::Run;
 use crate::workspace;
 
@@ -20,16 +21,23 @@ pub(crate) struct Args {
     backend: Vec<String>,
     /// Only these parts
     #[arg(long, value_name = "PART", value_delimiter = ',')]
-    #[arg(value_parser = ["crowd", "killed", "faults", "stream", "series", "sessions", "checkpoints"])]
+    #[arg(value_parser = ["crowd", "killed", "faults", "stream", "series", "sessions", "checkpoints", "verdicts"])]
     only: Vec<String>,
+    /// Run as this user; needs root
+    #[arg(long)]
+    uid: Option<u32>,
 }
 
-pub(crate) fn run(Args { short, seed, backend, only }: &Args) -> Result<()> {
+pub(crate) fn run(Args { short, seed, backend, only, uid }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "leaks are found through /proc, so this needs Linux");
     // With the features that `cargo xtask test` builds, so that little is compiled again.
     let build = |target| workspace::build("dev", &["--workspace", "--all-features", target]);
     let (cli, worker) = (build("--bin=provebox")?, build("--example=stress")?);
-    let mut worker = Command::new(worker);
+    let copies = uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
+    let (cli, mut worker) = match &copies {
+        Some(copies) => (copies.cli_path(), copies.copy_of(&worker)?),
+        None => (cli, Command::new(worker)),
+    };
     worker.arg(cli).args([short.to_string(), seed.to_string(), only.join(",")]);
     worker.env("PROVEBOX_EXPECT", backend.join(",")).run()
 }

@@ -15,15 +15,18 @@ use crate::workspace::{self, cargo};
 pub(crate) struct Args {
     #[command(flatten)]
     local: Local,
+    /// Leave out this backend wherever a test goes through all of them. The escape tests keep it
+    #[arg(long, value_name = "BACKENDS", value_delimiter = ',')]
+    without: Vec<String>,
 }
 
-pub(crate) fn run(Args { local }: &Args) -> Result<()> {
+pub(crate) fn run(Args { local, without }: &Args) -> Result<()> {
     let cli = workspace::build_cli("dev")?;
     let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
 
     let mut tests = cargo("test");
     tests.args(["--workspace", "--all-features", "--no-fail-fast"]);
-    tests.env("PROVEBOX_TEST_BINARY", &cli);
+    tests.env("PROVEBOX_TEST_BINARY", &cli).env("PROVEBOX_TEST_WITHOUT", without.join(","));
     if !local.expect.is_empty() {
         tests.env("PROVEBOX_EXPECT", local.expect.join(","));
     }

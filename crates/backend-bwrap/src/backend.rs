@@ -1,11 +1,15 @@
 //! Surveying the host, and starting commands.
 
+use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use provebox_core::text::{show, word};
 use provebox_core::{
-    Access, Backend, Control, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
+    Access, Backend, Control, FileKind, Inquiry, Launch, Plan, Running, SpawnError, Survey,
+    Unavailable,
 };
 use provebox_linux::broker::has_own_network;
 use provebox_linux::cgroup::{self, Users};
@@ -92,7 +96,18 @@ fn rendering(
     program: &Program,
     proxy: Option<&Proxy>,
 ) -> Result<Rendering, SpawnError> {
-    render(plan, &facts(program), &cgroup::limits(plan, users(program))?, proxy)
+    let empty = empty_file(plan);
+    render(plan, &facts(program, empty.as_deref()), &cgroup::limits(plan, users(program))?, proxy)
+}
+
+/// What covers the files that `plan` hides. It is made once, in the state directory.
+fn empty_file(plan: &Plan) -> Option<PathBuf> {
+    plan.rules().iter().find(|rule| (rule.access, rule.kind) == (Access::None, FileKind::File))?;
+    let path = plan.state_dir()?.join("empty");
+    if let Ok(file) = File::options().write(true).create_new(true).mode(0o444).open(&path) {
+        file.set_permissions(Permissions::from_mode(0o444)).ok()?;
+    }
+    path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0).then_some(path)
 }
 
 /// For root, and when it is setuid, bubblewrap may do without a user namespace.
@@ -100,7 +115,7 @@ fn users(program: &Program) -> Users {
     if program.is_setuid || host::ids().0 == 0 { Users::Shared } else { Users::Own }
 }
 
-fn facts(program: &Program) -> Facts {
+fn facts<'a>(program: &Program, empty: Option<&'a Path>) -> Facts<'a> {
     let [has_perms, has_bind_fd, has_size] = program.knows(["--perms", "--bind-fd", "--size"]);
     Facts {
         landlock_abi: host::landlock_abi(),
@@ -110,6 +125,7 @@ fn facts(program: &Program) -> Facts {
         has_perms,
         has_size: has_size && !program.is_setuid,
         has_bind_fd,
+        empty,
     }
 }
 

@@ -21,7 +21,7 @@ const FIRST_DESCRIPTOR: usize = 10;
 
 /// What rendering needs to know of the host.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Facts {
+pub(crate) struct Facts<'a> {
     /// The kernel's Landlock ABI, or 0.
     pub(crate) landlock_abi: u32,
     /// How much of a broker the host allows.
@@ -36,6 +36,8 @@ pub(crate) struct Facts {
     pub(crate) has_size: bool,
     /// Whether it has `--bind-fd` (0.10).
     pub(crate) has_bind_fd: bool,
+    /// An empty file that no command can write.
+    pub(crate) empty: Option<&'a Path>,
 }
 
 /// How one command is confined.
@@ -52,7 +54,7 @@ pub(crate) struct Rendering {
 /// The options and the recipe that enforce `plan`. `proxy` is the run's, if it is in the host's network.
 pub(crate) fn render(
     plan: &Plan,
-    facts: &Facts,
+    facts: &Facts<'_>,
     tree: &TreeLimits,
     proxy: Option<&Proxy>,
 ) -> Result<Rendering, SpawnError> {
@@ -98,7 +100,7 @@ impl Rendering {
     fn add_view(
         &mut self,
         view: &View<'_>,
-        facts: &Facts,
+        facts: &Facts<'_>,
         temp_size: Option<u64>,
     ) -> Result<(), SpawnError> {
         let dev = Path::new("/dev");
@@ -135,8 +137,10 @@ impl Rendering {
                     self.add("--tmpfs", &[&path]);
                     seal_last.push(path);
                 }
-                // The bind forbids devices, so opening it fails.
-                Item::Mask { .. } => self.add("--ro-bind", &[&"/dev/null", &path]),
+                // The bind forbids devices, so opening the null device there fails.
+                Item::Mask { .. } => {
+                    self.add("--ro-bind", &[&facts.empty.unwrap_or("/dev/null".as_ref()), &path])
+                }
                 Item::Frame | Item::Proc => {
                     match item {
                         Item::Proc => self.add("--proc", &[&path]),
@@ -170,7 +174,7 @@ impl Rendering {
         path: &Path,
         kind: FileKind,
         writable: bool,
-        facts: &Facts,
+        facts: &Facts<'_>,
     ) -> Result<(), SpawnError> {
         let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         let name = word(path);
@@ -213,7 +217,7 @@ mod tests {
 
     use super::*;
 
-    const NEW: Facts = Facts {
+    const NEW: Facts<'_> = Facts {
         landlock_abi: 9,
         broker: Support::Full,
         is_root: false,
@@ -221,8 +225,9 @@ mod tests {
         has_perms: true,
         has_size: true,
         has_bind_fd: true,
+        empty: None,
     };
-    const OLD: Facts = Facts {
+    const OLD: Facts<'_> = Facts {
         landlock_abi: 1,
         broker: Support::WithoutSockets,
         is_root: true,
@@ -230,6 +235,7 @@ mod tests {
         has_perms: false,
         has_size: false,
         has_bind_fd: false,
+        empty: None,
     };
 
     #[test]

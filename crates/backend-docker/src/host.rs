@@ -109,7 +109,8 @@ fn system_directories(plan: &Plan, etc: &Path, home: Option<&Path>) -> BTreeSet<
     let named = top().filter(|entry| entry.file_name().to_str().is_some_and(is_system));
     let real = named.filter_map(|entry| entry.path().canonicalize().ok());
     let targets = LINKED.iter().filter_map(|name| etc.join(name).canonicalize().ok());
-    let toolchains = plan.toolchains().into_iter().filter_map(|dir| dir.canonicalize().ok());
+    let toolchains = plan.toolchains().into_iter().chain(linked_tools(plan));
+    let toolchains = toolchains.filter_map(|dir| dir.canonicalize().ok());
     let is_narrow = |dir: &PathBuf| {
         dir.components().count() > 2
             && !home.is_some_and(|home| home.starts_with(dir))
@@ -122,6 +123,37 @@ fn system_directories(plan: &Plan, etc: &Path, home: Option<&Path>) -> BTreeSet<
         .collect();
     let is_outer = |dir: &&PathBuf| !dir.ancestors().skip(1).any(|above| all.contains(above));
     all.iter().filter(is_outer).cloned().collect()
+}
+
+/// The packages that links on `PATH` lead into, as those of pipx and uv do, and then those that the
+/// packages' own links lead into, such as a virtual environment's interpreter.
+fn linked_tools(plan: &Plan) -> BTreeSet<PathBuf> {
+    const MOST_DIRECTORIES: usize = 256;
+    const MOST_LINKS: usize = 8;
+    let path = plan.environment(Path::new("/tmp")).remove(std::ffi::OsStr::new("PATH"));
+    let mut dirs = Vec::from_iter(path.iter().flat_map(std::env::split_paths));
+    let (mut packages, is_system) = (BTreeSet::new(), |dir: &Path| dir.starts_with("/usr"));
+    for index in 0..MOST_DIRECTORIES {
+        let Some(dir) = dirs.get(index) else { break };
+        // What a command can write must not decide what the next one sees.
+        if !dir.is_absolute() || plan.access(dir) != Access::Read {
+            continue;
+        }
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())) {
+            let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+            for target in std::iter::successors(Some(link.path()), next).skip(1).take(MOST_LINKS) {
+                let Some(Ok(dir)) = target.parent().map(fs::canonicalize) else { break };
+                // The package may be too wide to show, as the home directory is.
+                packages.extend(dir.parent().filter(|_| dir.ends_with("bin")).map(PathBuf::from));
+                if packages.insert(dir.clone()) && dir.ends_with("bin") && !is_system(&dir) {
+                    dirs.push(dir);
+                }
+            }
+        }
+    }
+    packages.retain(|dir| !dir.ends_with(".local"));
+    packages
 }
 
 fn top() -> impl Iterator<Item = fs::DirEntry> {

@@ -13,7 +13,7 @@ pub(crate) struct PolicyArgs {
     /// Start from this TOML policy; the other options add to it
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
     policy: Vec<PathBuf>,
-    /// workspace, read-only, hermetic, untrusted, or one of yours [default: workspace]
+    /// workspace, agent, read-only, hermetic, untrusted, or one of yours [default: workspace]
     #[arg(long, value_name = "NAME", help_heading = "Policy")]
     profile: Vec<String>,
 
@@ -138,6 +138,15 @@ pub(crate) struct PolicyArgs {
 }
 
 impl PolicyArgs {
+    /// Rests the policy on `profile`, unless a profile or a file is named.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn or_profile(mut self, profile: &str) -> Self {
+        if self.policy.is_empty() && self.profile.is_empty() {
+            self.profile.push(profile.into());
+        }
+        self
+    }
+
     pub(crate) fn into_policy(self) -> Result<Policy, Error> {
         let mut policy = Policy::from_files(&self.policy)?;
         policy = self.profile.iter().try_fold(policy, |policy, name| policy.extends(name))?;

@@ -52,8 +52,16 @@ fn lower(name: &[u8]) -> String {
 /// The entries of a file. Git stops at a line that it cannot read. We go on at the next, since
 /// those count again once the user has mended it.
 pub(crate) fn parse(text: &[u8]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    each_entry(text, |entry, _| entries.push(entry));
+    entries
+}
+
+/// Visits each of those, with the place of its bytes.
+pub(crate) fn each_entry(text: &[u8], mut visit: impl FnMut(Entry, std::ops::Range<usize>)) {
+    let offset = |rest: &[u8]| text.len() - rest.len();
     let mut input = Input(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text));
-    let (mut header, mut entries) = (Vec::new(), Vec::new());
+    let mut header = Vec::new();
     while !input.0.is_empty() {
         let start = input.0;
         let read = match input.next() {
@@ -63,19 +71,21 @@ pub(crate) fn parse(text: &[u8]) -> Vec<Entry> {
                 Some(())
             }
             b'[' => input.header().map(|next| header = next),
-            first @ (b'a'..=b'z' | b'A'..=b'Z') => input
-                .setting(first)
-                .map(|(name, value)| entries.push(Entry::within(&header, name, value))),
+            first @ (b'a'..=b'z' | b'A'..=b'Z') => input.setting(first).map(|(name, value)| {
+                visit(Entry::within(&header, name, value), offset(start)..offset(input.0))
+            }),
             _ => None,
         };
         // Git would end a name or a value at a NUL, and so read another than we do.
         if read.is_none() || start[..start.len() - input.0.len()].contains(&0) {
             let (line, rest) = split_line(start);
-            entries.push(Entry { value: Some(line.to_vec()), ..Entry::default() });
+            visit(
+                Entry { value: Some(line.to_vec()), ..Entry::default() },
+                offset(start)..offset(rest),
+            );
             input.0 = if read.is_none() && rest.len() < input.0.len() { rest } else { input.0 };
         }
     }
-    entries
 }
 
 /// A file that holds just `entries`, less the lines that git cannot read.

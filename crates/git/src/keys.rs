@@ -101,7 +101,7 @@ impl Effect {
     }
 }
 
-fn lists(table: &[(&str, &str)], entry: &Entry) -> bool {
+pub(crate) fn lists(table: &[(&str, &str)], entry: &Entry) -> bool {
     let suffix = if entry.subsection.is_some() { ".*" } else { "" };
     let row =
         table.iter().find(|(section, _)| section.strip_prefix(&entry.section) == Some(suffix));

@@ -20,6 +20,7 @@ mod journal;
 mod keys;
 mod layout;
 mod programs;
+mod proposal;
 mod scope;
 #[cfg(unix)]
 mod spawn;
@@ -33,6 +34,7 @@ pub use baseline::{Baseline, Zone};
 pub use disarm::{Report, Undone};
 pub use journal::{Journal, Journals};
 pub use layout::{Checkout, Layout, Unreadable, git_directory_around, is_guarded};
+pub use proposal::{Edit, LARGEST_PROPOSAL};
 pub use scope::Scope;
 #[cfg(unix)]
 pub use spawn::Watcher;

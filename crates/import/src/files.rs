@@ -28,6 +28,11 @@ impl<'a> Target<'a> {
         Target { text, is_glob: false, from: from.clone(), why: from.key.clone() }
     }
 
+    /// A pattern that is in our syntax already.
+    pub(crate) fn glob(pattern: &str, from: &Node<'a>) -> Self {
+        Target { is_glob: true, ..Target::literal(pattern, from) }
+    }
+
     /// `path` in our syntax for patterns, if it is one. A last `/**` means the directory.
     pub(crate) fn new(path: &str, from: &Node<'a>) -> Result<Self, Error> {
         let path = match path.strip_suffix("**") {
@@ -48,7 +53,7 @@ impl<'a> Target<'a> {
             _ => Ok(name.to_owned()),
         };
         let names = path.split('/').map(name).collect::<Result<Vec<_>, _>>()?;
-        Ok(Target { is_glob: true, ..Target::literal(&names.join("/"), from) })
+        Ok(Target::glob(&names.join("/"), from))
     }
 
     /// This, as it lies beneath the literal `dir`.

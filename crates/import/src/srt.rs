@@ -229,7 +229,9 @@ fn guards<'a>(
     for (dir, names) in GUARDED {
         let names = names.iter().copied().filter(|name| !(allows_git_config && *name == "config"));
         let names: Vec<&str> = names.collect();
-        guards.extend(Target::new(&format!("**/{dir}{{{}}}", names.join(",")), from));
+        // A package manager must be able to remove a dependency that ships such a file.
+        let anywhere = format!("**!(node_modules)/{dir}{{{}}}", names.join(","));
+        guards.push(Target::glob(&anywhere, from));
         for tree in trees.iter().copied().chain([&workspace]) {
             let beneath = |name| Target::literal(&format!("{dir}{name}"), from).beneath(tree);
             guards.extend(names.iter().map(beneath));

@@ -68,11 +68,17 @@ impl Home {
 
 #[test]
 fn srt_writes_only_what_is_listed_less_its_unlisted_guards() {
-    let home = Home::new("a/b/.vscode/x a/.git/config .git/config .git/HEAD ../out/x");
+    let home = Home::new(
+        "a/b/.vscode/x a/node_modules/c/.vscode/x a/.git/config .git/config .git/HEAD ../out/x",
+    );
     home.check(srt::import, "{}", &[(Read, "file ../out")]);
     let text = r#"{"filesystem": {"allowWrite": [".", "~/out/**", ".idea/x"]}}"#;
     let guarded = ".mcp.json .claude/agents/x a/b/.vscode/x a/.git/config .git/config .git/hooks/x .idea/x ../out/.bashrc ../x";
-    home.check(srt::import, text, &[(Write, "file .claude/x a/b/x ../out/x"), (Read, guarded)]);
+    home.check(
+        srt::import,
+        text,
+        &[(Write, "file .claude/x a/b/x a/node_modules/c/.vscode/x ../out/x"), (Read, guarded)],
+    );
     let text = r#"{"filesystem": {"allowWrite": ["."], "allowGitConfig": true}}"#;
     home.check(srt::import, text, &[(Write, ".git/config a/.git/config"), (Read, ".git/hooks/x")]);
     home.check(

@@ -200,6 +200,9 @@ impl<'a> Encoded<'a> {
     fn grant(&mut self, grant: &'a Grant, out: &mut Vec<u8>) {
         use wire::Grant as To;
         match grant {
+            Grant::Beneath { path, rights: rights @ Rights::ReadMask, .. } => {
+                To::Mask { path: &c(path), rights: rights.bits() }.put(out);
+            }
             Grant::Beneath { path, rights, optional } => {
                 To::Beneath { path: &c(path), rights: rights.bits(), optional: *optional }.put(out);
             }

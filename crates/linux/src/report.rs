@@ -22,6 +22,8 @@ pub enum Report {
     Paused(bool),
     /// The broker denied something of this kind, which so many bytes after the report name.
     Denied(u64, usize),
+    /// The command would replace the git config of this index with so many bytes, which follow.
+    Proposed(usize, usize),
     /// The whole tree is gone.
     Ended(Exit),
 }
@@ -62,6 +64,9 @@ impl Report {
             report::PAUSED => Report::Paused(word(1) != 0),
             report::DENIED if word(2) <= crate::broker::wire::denied::MAX_BYTES as u64 => {
                 Report::Denied(word(1), word(2) as usize)
+            }
+            report::PROPOSED if word(2) <= report::MAX_PROPOSAL as u64 => {
+                Report::Proposed(word(1) as usize, word(2) as usize)
             }
             report::ENDED => {
                 let mut exit = Exit::from_status(word(1) as u32);

@@ -26,8 +26,8 @@ const DEVICE_LINKS: &[(&str, &str)] = &[
 pub struct View<'a> {
     /// What is where, parents first.
     pub items: BTreeMap<&'a Path, Item<'a>>,
-    /// The directories that exist only in this view, and what the command may do there.
-    pub private: Vec<(&'static Path, Rights)>,
+    /// What exists only in this view, and what the command may do there.
+    pub private: Vec<(&'a Path, Rights)>,
     /// The one for temp files.
     pub temp: &'static Path,
 }
@@ -44,7 +44,8 @@ pub enum Item<'a> {
         /// Whether the host may lack it.
         optional: bool,
     },
-    /// An empty stand-in that cannot be opened.
+    /// An empty stand-in. A directory cannot be opened. A file can be read, since tools that find
+    /// their settings and cannot read them stop.
     Mask {
         /// What it covers.
         kind: FileKind,
@@ -142,6 +143,9 @@ impl<'a> View<'a> {
                 private.push((dir, rights));
             }
         }
+        // Inside a write grant, Landlock allows reading anyway.
+        let mask = Item::Mask { kind: FileKind::File, optional: true };
+        private.extend(items.iter().filter(|it| *it.1 == mask).map(|it| (*it.0, Rights::ReadMask)));
         // A mount point cannot be moved or removed.
         let pin = Item::Host { kind: FileKind::Directory, writable: true, optional: false };
         items.extend(plan.pinned().into_iter().map(|dir| (dir, pin)));

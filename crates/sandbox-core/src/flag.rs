@@ -48,6 +48,7 @@ flags! {
     Net "--net",
     Outcome "--outcome",
     Processes "--processes",
+    Profile "--profile",
     Protect "--protect",
     ProtectGlob "--protect-glob",
     Publish "--publish",

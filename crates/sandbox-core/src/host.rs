@@ -100,6 +100,18 @@ pub(crate) fn make_private_dir(dir: &Path, reuse: bool) -> io::Result<()> {
     builder.recursive(reuse).create(dir)
 }
 
+/// When a file was last changed or renamed.
+pub(crate) fn changed_at(metadata: &Metadata) -> Option<std::time::SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let (seconds, nanoseconds) = (metadata.ctime().try_into().ok()?, metadata.ctime_nsec());
+        std::time::UNIX_EPOCH.checked_add(std::time::Duration::new(seconds, nanoseconds as u32))
+    }
+    #[cfg(not(unix))]
+    metadata.modified().ok()
+}
+
 /// The effective user id. Windows has none, and gets one that is not root's.
 pub(crate) fn uid() -> u32 {
     #[cfg(unix)]

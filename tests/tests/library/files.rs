@@ -53,14 +53,15 @@ fn a_denied_write_comes_with_the_flag_that_allows_it() {
 }
 
 #[test]
-fn a_hidden_file_is_a_denied_read() {
+fn a_file_in_a_hidden_directory_is_a_denied_read() {
     for backend in backends() {
         let lab = Lab::default();
-        let secret = lab.file("out/secret", "canary");
+        let (secret, dir) = (lab.file("out/keys/secret", "canary"), lab.out.join("keys"));
         let cat = |policy| backend.sandbox(policy).command("cat").arg(&secret).blocking().output();
-        let outcome = cat(lab.policy().read(&lab.out).hide(&secret));
+        assert_eq!(cat(lab.policy().read(&lab.out).hide(&secret)).stdout, b"");
+        let outcome = cat(lab.policy().read(&lab.out).hide(&dir));
         assert_eq!((outcome.status, &outcome.stdout[..]), (Status::Blocked, &b""[..]), "{outcome}");
-        let hint = format!("remove the rule that guards {}", secret.display());
+        let hint = format!("remove the rule that guards {}", dir.display());
         assert_eq!(denials(&outcome), [(DenialKind::Read, secret.to_str().unwrap(), &*hint)]);
         assert_eq!(printed(cat(lab.policy().read(&lab.out))), "canary");
     }

@@ -50,13 +50,14 @@ fn cpu_time_is_rounded_up_aloud_and_cannot_be_ignored() {
     }
 }
 
+/// Perl that waits for a child which uses `seconds` of CPU time.
+fn busy_child(seconds: &str) -> String {
+    format!("if (!fork) {{ 1 while (times)[0] + (times)[1] < {seconds}; exit }} wait")
+}
+
 #[test]
 fn total_cpu_time_counts_children_whether_or_not_anyone_waits_for_them() {
-    let children = |count| {
-        format!(
-            "for (1..{count}) {{ if (!fork) {{ 1 while (times)[0] < 0.1; exit }} wait }} open F, '>done'"
-        )
-    };
+    let children = |count| format!("for (1..{count}) {{ {} }} open F, '>done'", busy_child("0.1"));
     for backend in backends().filter(|_| cfg!(target_os = "linux")) {
         for (prelude, count, limit) in [
             ("", 1, None),
@@ -78,7 +79,7 @@ fn total_cpu_time_is_each_commands_in_a_session() {
         let lab = Lab::default();
         let session = backend.session(lab.policy().total_cpu_time(Duration::from_millis(250)));
         let limits = ["9", "0.1", "0.1", "0.1"].map(|seconds| {
-            let script = format!("if (!fork) {{ 1 while (times)[0] < {seconds}; exit }} wait");
+            let script = busy_child(seconds);
             session.command("perl").args(["-e", &script]).blocking().output().limit()
         });
         assert_eq!(limits, [Some(Limit::TotalCpuTime), None, None, None]);
@@ -110,6 +111,21 @@ fn a_waived_limit_on_memory_still_gives_its_verdict() {
                 !backend.proves(control)
             );
         }
+    }
+}
+
+#[test]
+fn a_mapped_file_on_stdin_is_not_the_commands_memory() {
+    let script = "import mmap, time
+whole = mmap.mmap(0, 0, prot=mmap.PROT_READ); print(whole.find(b'x')); time.sleep(0.3)";
+    for backend in backends().filter(|it| cfg!(target_os = "linux") && !it.is_container()) {
+        let (lab, control) = (Lab::default(), Control::LimitMemory);
+        let input = lab.file("out/input", "");
+        std::fs::File::create(&input).unwrap().set_len(96 * MIB).unwrap();
+        let mut python =
+            backend.sh(lab.policy().memory(64 * MIB).waive(control), "python3 -c \"$1\"");
+        python.arg(script).stdin(std::fs::File::open(input).unwrap());
+        assert_eq!(printed(python.blocking().output()), "-1\n");
     }
 }
 

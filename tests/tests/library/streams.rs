@@ -64,6 +64,37 @@ fn a_file_as_stdin_keeps_its_position() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_file_as_stdin_has_a_size_and_can_seek_but_cannot_be_changed() {
+    let script =
+        "stat -Lc %s /dev/stdin; perl -e 'sysseek STDIN, 2, 0; sysread STDIN, $_, 2; print'
+        cat /dev/stdin; (echo x > /dev/stdin; chmod 0 /dev/stdin) 2>/dev/null; true";
+    for backend in provebox_tests::backends() {
+        let lab = Lab::default();
+        let mut file = File::open(lab.file("out/input", "1\n2\n3\n")).unwrap();
+        let mut command = backend.sh(lab.policy().extends("hermetic").unwrap(), script);
+        let outcome = command.stdin(file.try_clone().unwrap()).blocking().output();
+        assert_eq!(printed(outcome), "6\n2\n1\n2\n3\n");
+        assert_eq!(file.stream_position().unwrap(), 4);
+        assert_eq!(lab.text("out/input").unwrap(), "1\n2\n3\n");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_the_caller_has_read_of_stdin_is_out_of_reach() {
+    let script = "perl -e 'sysseek STDIN, 0, 0; sysread STDIN, $_, 99; print; sysseek STDIN, 0, 0'";
+    for backend in provebox_tests::backends() {
+        let lab = Lab::default();
+        let mut file = File::open(lab.file("out/input", "token\nrest\n")).unwrap();
+        file.seek(SeekFrom::Start(6)).unwrap();
+        let outcome = lab.sh(backend, script).stdin(file.try_clone().unwrap()).blocking().output();
+        assert_eq!(printed(outcome), "rest\n");
+        assert_eq!(file.stream_position().unwrap(), 6);
+    }
+}
+
+#[test]
 fn two_streams_into_one_file_keep_their_order() {
     let script = "i=0; while [ $i -lt 500 ]; do echo out $i; echo err $i >&2; i=$((i+1)); done";
     let expected: String = (0..500).map(|index| format!("out {index}\nerr {index}\n")).collect();

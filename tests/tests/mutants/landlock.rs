@@ -93,7 +93,11 @@ async fn network_needs_the_filter() {
 
 #[tokio::test]
 async fn ipc_needs_the_filter() {
-    leaks(Control::Ipc, "System V memory", |_, recipe| unfilter(recipe, Group::IpcObjects)).await;
+    leaks(Control::Ipc, "System V memory", |_, recipe| {
+        unfilter(recipe, Group::IpcObjects);
+        unfilter(recipe, Group::Broker(Duty::Objects));
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -151,7 +155,10 @@ async fn sockets_need_the_broker() {
 #[tokio::test]
 async fn what_the_broker_cannot_see_needs_the_filter() {
     for probe in ["UDP", "TCP Fast Open"] {
-        let edit: Edit = |_, recipe| unfilter(recipe, Group::OddInternet);
+        let edit: Edit = |_, recipe| {
+            unfilter(recipe, Group::OddInternet);
+            relieve(recipe, Duty::Interfaces);
+        };
         leaks_brokered(Control::Network, probe, !0, edit).await;
     }
     let edit: Edit = |_, recipe| unfilter(recipe, Group::UnixDatagrams);

@@ -3,6 +3,7 @@
 
 mod builds;
 mod runtimes;
+mod services;
 mod shells;
 mod surroundings;
 

@@ -80,7 +80,7 @@ print(pwd.getpwnam(user.pw_name) == user, bool(grp.getgrgid(os.getgid())), pwd.g
             prints(backend.sh(policy, r#"python3 -c "$1""#).arg(LOOKUP), "True True root");
         }
         let hidden = policy(&lab).hide("/etc/passwd");
-        prints(&backend.sh(hidden, "cat /etc/passwd || echo hidden"), "hidden");
+        prints(&backend.sh(hidden, "grep -s root /etc/passwd || echo hidden"), "hidden");
     }
 }
 

@@ -101,6 +101,8 @@ pub(crate) fn render(plan: &Plan, facts: Facts) -> Result<Rendering, SpawnError>
         private.push((tmp, Rights::Write));
         temp = tmp;
     }
+    // `/dev/stdin` may lead there.
+    private.push((Path::new(OWN), Rights::Read));
     let mut layout = Layout::of(plan, items, &facts)?;
     layout.mounts.keys().try_for_each(|path| paths::text(path).map(drop))?;
 

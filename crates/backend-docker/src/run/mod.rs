@@ -41,12 +41,12 @@ pub(crate) async fn start(
     for step in &mut rendering.recipe.arrange {
         pin(step, &engine, plan)?;
     }
-    let (stage, umask) = stage::build(plan, &rendering.layout)?;
+    let (stage, umask, has_input) = stage::build(plan, &rendering.layout, &stdio[0]).await?;
     let has_console = rendering.recipe.prepare.contains(&Prepare::TakeTerminal);
     let mut link = Link::new();
     let egress = network::serve(plan.routes(), denials, link.lines())?;
     let mut control = Control { channel: link.open(CONTROL), received: Vec::new(), egress };
-    let streams = Streams::start(stdio, has_console, &mut link).map_err(|error| {
+    let streams = Streams::start(stdio, has_console, has_input, &mut link).map_err(|error| {
         SpawnError::Failed(format!("cannot carry the command's streams: {error}"))
     })?;
     let owner = host::user().uid;

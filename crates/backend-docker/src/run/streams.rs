@@ -3,7 +3,7 @@
 //! The files may be shared with other processes, so they stay blocking, and each has a thread.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Seek, SeekFrom};
 
 use provebox_core::files::{self, Source};
 use provebox_linux::frame::{Kind, stream};
@@ -29,12 +29,21 @@ struct Pump {
 
 impl Streams {
     /// With `has_console`, a stream that is a terminal is mounted in the container.
-    pub(super) fn start(stdio: [File; 3], has_console: bool, link: &mut Link) -> io::Result<Self> {
+    /// With `has_input`, stdin has been copied to the stage.
+    pub(super) fn start(
+        stdio: [File; 3],
+        has_console: bool,
+        has_input: bool,
+        link: &mut Link,
+    ) -> io::Result<Self> {
         let mut letters = stdio.each_ref().map(|file| match file {
             _ if has_console && file.is_terminal() => stream::CONSOLE,
             _ if files::is_null(file) => stream::NULL,
             _ => stream::PIPE,
         });
+        if has_input {
+            letters[0] = stream::FILE;
+        }
         if files::is_same(&stdio[1], &stdio[2]) {
             letters[2] = stream::SAME;
         }
@@ -42,6 +51,7 @@ impl Streams {
         for ((number, file), letter) in (0..).zip(stdio).zip(letters) {
             match (number, letter) {
                 (0, stream::PIPE) => streams.input = Some(Pump::start(feed, file, link.open(0))?),
+                (_, stream::FILE) => streams.input = Some(Pump::start(follow, file, link.open(0))?),
                 (_, stream::PIPE) => {
                     streams.outputs.push(Pump::start(drain, file, link.open(number))?)
                 }
@@ -109,6 +119,16 @@ fn feed(file: File, channel: &mut Channel, stop: &File) -> io::Result<()> {
     let result = copy();
     channel.sender.say(Kind::End, 0);
     result
+}
+
+/// Moves `file` to where the command left its copy.
+fn follow(mut file: File, channel: &mut Channel, _: &File) -> io::Result<()> {
+    if let Some(Event::Data(bytes)) = channel.events.blocking_recv()
+        && let Some(&position) = bytes.first_chunk()
+    {
+        file.seek(SeekFrom::Start(u64::from_le_bytes(position).min(file.metadata()?.len())))?;
+    }
+    Ok(())
 }
 
 fn drain(file: File, channel: &mut Channel, stop: &File) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fastrand::Rng;
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{CWD, Mode, OFlags, RenameFlags, open, renameat_with};
 
 use super::*;
 use crate::ChangeKind;
@@ -157,8 +157,12 @@ fn nothing_outside_is_read_or_changed_while_directories_are_swapped_for_links() 
                 (lab.ws.join(format!("d{}{name}", rng.u8(1..4))), lab.dir.path().join("link"));
             let _ = fs::remove_file(&link).or_else(|_| fs::remove_dir_all(&link));
             symlink(format!("{}{name}", lab.out.display()), &link).unwrap();
-            for _ in 0..if victim.parent().is_some_and(Path::is_symlink) { 0 } else { 40 } {
-                let _ = renameat_with(CWD, &link, CWD, &victim, RenameFlags::EXCHANGE);
+            // An undo may make the parent a link at any moment, and we must not follow that.
+            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW;
+            let Ok(dir) = open(victim.parent().unwrap(), flags, Mode::empty()) else { continue };
+            for _ in 0..40 {
+                let name = victim.file_name().unwrap();
+                let _ = renameat_with(CWD, &link, &dir, name, RenameFlags::EXCHANGE);
             }
         }
     };

@@ -40,6 +40,8 @@ The tools are run, read_file, write_file, list_files and diff, which needs --che
 inside one session, and none can widen its policy. Cancelling a request ends its command, and
 closing stdin ends the session.
 
+Without --profile or --policy, the profile is agent.
+
 Without --timeout a command gets 2m unless its call asks for another time. With it, no call can ask
 for more. Without --keep-output, 16K of each output is kept.
 
@@ -61,7 +63,7 @@ type Reply = Result<String, String>;
 #[cold]
 #[inline(never)]
 pub(crate) fn main(Args { policy }: Args) -> u8 {
-    let served = policy.into_policy().and_then(|policy| {
+    let served = policy.or_profile("agent").into_policy().and_then(|policy| {
         provebox::run_to_the_end(serve(policy))
             .map_err(|error| Error::broken(format!("cannot start the server: {error}")))?
     });

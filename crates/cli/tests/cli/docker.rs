@@ -258,3 +258,16 @@ fn a_path_that_is_not_text_is_refused_by_name() {
     assert!(ended.stderr.contains("out/odd") && ended.stderr.contains("UTF-8"), "{ended:?}");
     assert_eq!((ended.status, lab.text("ws/ran")), (125, None));
 }
+
+#[test]
+fn a_tool_that_is_linked_onto_the_path_is_there_with_its_interpreter() {
+    let (Some(backend), lab) = (backend(), Lab::default()) else { return };
+    let install = "mkdir -p ~/.local/bin ~/tools/a/bin ~/shells/b/bin; echo private > ~/notes
+        cp /bin/sh ~/shells/b/bin; ln -s ~/shells/b/bin/sh ~/tools/a/bin/sh
+        printf '#!%s/tools/a/bin/sh\\necho ran' ~ > ~/tools/a/bin/a; chmod +x ~/tools/a/bin/a
+        ln -s ../../tools/a/bin/a ~/.local/bin/a";
+    crate::on_host(&lab, install);
+    let mut command = run(&lab, backend, &["-c", "a && test ! -e ~/notes"]);
+    command.env("PATH", format!("{}:{}/.local/bin", Lab::PATH, lab.home.display()));
+    assert_eq!(command.end().printed(), "ran\n");
+}

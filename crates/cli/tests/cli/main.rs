@@ -1,6 +1,7 @@
 //! The `provebox` binary, as a script uses it, on every backend.
 #![cfg(unix)]
 
+mod agent;
 #[cfg(target_os = "linux")]
 mod broker;
 #[cfg(all(feature = "bwrap", target_os = "linux"))]
@@ -57,7 +58,7 @@ fn in_lab(lab: &Lab, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(&lab.ws).stdin(Stdio::null());
     command.env("HOME", &lab.home).env("PROVEBOX_STATE_DIR", state_dir());
-    command.env("PATH", Lab::PATH).env("LC_ALL", "C");
+    command.env("PATH", Lab::PATH).env("LC_ALL", "C").env_remove("XDG_CACHE_HOME");
     reset_signals(&mut command);
     command
 }

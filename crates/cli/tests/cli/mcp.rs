@@ -112,8 +112,9 @@ fn a_denied_write_is_reported_and_its_remedy_allows_it() {
 
         let mut client = Client::start(&lab, backend, &["--read", out]);
         says(&client.instructions, &[lab.ws.to_str().unwrap()]);
-        for (tool, arguments) in calls.clone() {
-            let remedy = format!("the user could allow it with --write {out})");
+        let remedies = [format!("--write {out}"), format!("--create {out}/new")];
+        for ((tool, arguments), remedy) in calls.clone().into_iter().zip(remedies) {
+            let remedy = format!("the user could allow it with {remedy})");
             says(&client.call(tool, arguments).unwrap_err(), &["denied: writing", &remedy]);
         }
         assert_eq!(fs::read_dir(out).unwrap().count(), 0);

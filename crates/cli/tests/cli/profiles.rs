@@ -132,3 +132,28 @@ fn a_directory_to_make_cannot_be_led_out_by_a_link() {
         assert!(!lab.out.join("new").exists());
     }
 }
+
+#[test]
+fn git_works_where_its_settings_or_a_tracked_file_are_hidden() {
+    for backend in backends() {
+        let lab = Lab::default();
+        let make =
+            "git config --global user.name marker; git config --global user.email a@example.com
+            git init -q; echo marker > key; git add key; git commit -qm first";
+        crate::on_host(&lab, make);
+        let git = |hidden, script| run(&lab, backend, &["--hide", hidden, "-c", script]).end();
+        for hidden in ["~", "~/.gitconfig"] {
+            assert_eq!(
+                git(hidden, "git log --format=%s && ! git config user.name").printed(),
+                "first\n"
+            );
+        }
+        if backend.proves(provebox::Control::HideInWrite) && cfg!(target_os = "linux") {
+            assert_eq!(
+                git("key", "cat key && git diff --name-only && ! (echo > key)").printed(),
+                "key\n"
+            );
+            assert_eq!(lab.text("ws/key").unwrap(), "marker\n");
+        }
+    }
+}

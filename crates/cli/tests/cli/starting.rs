@@ -2,7 +2,7 @@
 
 use provebox_tests::{Lab, backends, skip};
 
-use crate::{End, binary, in_lab, on_host};
+use crate::{End, binary, in_lab, on_host, run};
 
 const CORES: &str = "grep Cpus_allowed_list /proc/self/status";
 
@@ -79,5 +79,20 @@ sys.exit('the quota was not reached')";
         let ended = command.args(["-c", "echo out; echo err >&2; : 2>&- >../out/x"]).end();
         assert_eq!((&*ended.stdout, &*ended.stderr), ("out\n", "err\n"), "{ended:?}");
         assert_eq!(lab.text("out/x"), None);
+    }
+}
+
+#[test]
+fn a_run_starts_while_the_host_keeps_replacing_a_guarded_file() {
+    for backend in backends().filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        on_host(&lab, "git init -q");
+        let mut host = in_lab(&lab, "/bin/sh");
+        host.args(["-c", "until [ -e ../over ]; do git config a.b 1; sleep 0.01; done"]);
+        let mut host = host.spawn().unwrap();
+        let ends = [(); 30].map(|()| run(&lab, backend, &["-c", "echo ran"]).end());
+        lab.file("over", "");
+        host.wait().unwrap();
+        assert!(ends.iter().all(|it| it.stdout == "ran\n"), "{ends:?}");
     }
 }

@@ -36,6 +36,11 @@ impl Ruleset {
                 file => ruleset.add(file?.raw(), rights),
             },
             Grant::Entries { dir, rights, except } => ruleset.allow_entries(dir, rights, except),
+            // If the host has just replaced the hidden file, the mask has fallen off.
+            Grant::Mask { path, rights } => match sys::open_exactly(path, O_PATH) {
+                Ok(file) if is_mask(&file) => ruleset.add(file.raw(), rights),
+                _ => Ok(()),
+            },
             Grant::Terminal { rights } => ruleset.allow_terminal(rights),
         });
         Ok(ruleset)
@@ -77,6 +82,12 @@ impl Ruleset {
             result => result,
         }
     }
+}
+
+fn is_mask(file: &Fd) -> bool {
+    const EMPTY: [u64; 2] = [0o100_444, 0];
+    sys::mounted_at(file).is_ok_and(|mount| mount.is_some())
+        && sys::describe(file, c"", sys::AT_EMPTY_PATH).is_ok_and(|it| it[..2] == EMPTY)
 }
 
 /// Opens paths, and follows no link. A build's inputs share a few directories, so the last one is

@@ -67,7 +67,8 @@ fn watch(
 ) -> Result<()> {
     while tree.ended.is_none() {
         let left = deadline.map(|deadline| deadline.saturating_sub(sys::now()));
-        if left == Some(0) || sampler.as_mut().map_or(Ok(false), Sampler::is_over)? {
+        let workers = broker.as_ref().map_or(0, broker::Duty::workers);
+        if left == Some(0) || sampler.as_mut().map_or(Ok(false), |it| it.is_over(workers))? {
             break;
         }
         let tending = broker.as_ref().and_then(broker::Duty::patience);
@@ -100,6 +101,7 @@ fn watch(
                 (order::FORGET_DENIALS, _) => {
                     broker.iter_mut().for_each(broker::Duty::forget_denials)
                 }
+                (order::SETTLE, result) => broker.iter_mut().for_each(|it| it.settle(result != 0)),
                 (_, SIGKILL) => break,
                 (_, signal) => drop(signal_all(signal)?),
             }

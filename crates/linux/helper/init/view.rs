@@ -44,7 +44,7 @@ impl View {
             Piece::StageDirectory { path, mode } => {
                 sys::make_directory(&self.stage, path, mode as usize)
             }
-            Piece::StageFile { path } => sys::make_file(&self.stage, path, S_IFREG),
+            Piece::StageFile { path } => sys::make_file(&self.stage, path, S_IFREG | 0o444),
             Piece::StageLink { path, text } => sys::make_link(&self.stage, path, text),
             Piece::Mount { source, target, writable, devices, optional } => {
                 let attributes = MOUNT_ATTR_NOSUID

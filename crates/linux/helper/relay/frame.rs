@@ -82,6 +82,11 @@ impl Header {
 pub mod stream {
     /// A pipe to the channel of that number.
     pub const PIPE: u8 = b'p';
+    /// For stdin: the file at [`INPUT`]. When the tree is gone, channel 0 carries the position at
+    /// which the command left it, in eight little-endian bytes.
+    pub const FILE: u8 = b'f';
+    /// Where that is in the container.
+    pub const INPUT: &core::ffi::CStr = c"/.provebox/input";
     /// The null device.
     pub const NULL: u8 = b'n';
     /// The terminal that is mounted at `/dev/console`.

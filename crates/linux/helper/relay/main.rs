@@ -22,6 +22,7 @@ use channel::{Channel, send};
 use frame::{CONTROL, HEADER, Header, Kind};
 use network::{CONNECTIONS, Network};
 use rt::Result;
+use start::Started;
 use sys::{EINVAL, POLLIN, SIGKILL, STDIN, Target, Watch};
 
 const CHANNELS: usize = CONTROL as usize + 1;
@@ -30,9 +31,9 @@ const CHANNELS: usize = CONTROL as usize + 1;
 const BURST: usize = 256;
 
 fn run(mut args: rt::Strings, _env: rt::Strings) -> u8 {
-    let served = start::init(&mut args).and_then(|channels| match args.next() {
-        Some(_) => serve_with_network(channels, args),
-        None => serve(channels, None, &mut [Watch::new(None, 0); CHANNELS + 1]),
+    let served = start::init(&mut args).and_then(|started| match args.next() {
+        Some(_) => serve_with_network(started, args),
+        None => serve(started, None, &mut [Watch::new(None, 0); CHANNELS + 1]),
     });
     if served.is_ok() { 0 } else { 125 }
 }
@@ -40,13 +41,13 @@ fn run(mut args: rt::Strings, _env: rt::Strings) -> u8 {
 /// Its tables are large, so they must stay out of the frames of a run that needs none. The command
 /// cannot start before we carry its recipe, so the ports are ready in time.
 #[inline(never)]
-fn serve_with_network(channels: [Channel; CHANNELS], ports: rt::Strings) -> Result<()> {
+fn serve_with_network(started: Started, ports: rt::Strings) -> Result<()> {
     let mut watches = [Watch::new(None, 0); CHANNELS + 1 + CONNECTIONS];
-    serve(channels, Some(&mut Network::listen(ports)?), &mut watches)
+    serve(started, Some(&mut Network::listen(ports)?), &mut watches)
 }
 
 fn serve(
-    channels: [Channel; CHANNELS],
+    (channels, input): Started,
     network: Option<&mut Network>,
     watches: &mut [Watch],
 ) -> Result<()> {
@@ -58,6 +59,11 @@ fn serve(
     sys::kill(Target::Namespace, SIGKILL);
     while sys::wait(None, 0).is_ok() {}
     relay.channels.iter_mut().try_for_each(Channel::finish)?;
+    if let Some(file) = input {
+        let position = (sys::position(&file)? as u64).to_le_bytes();
+        send(Header { kind: Kind::Data, channel: 0, count: position.len() })?;
+        sys::write_all(sys::STDOUT, &position)?;
+    }
     if let Some(network) = &mut relay.network {
         relay.is_over = true;
         network.stop_waiting()?;

@@ -6,7 +6,10 @@ use crate::frame::{CONTROL, stream};
 use crate::rt::{self, Result};
 use crate::sys::{self, EINVAL, Fd, O_NOCTTY, O_RDWR, Pid, Pointers, RawFd};
 
-pub fn init(args: &mut rt::Strings) -> Result<[Channel; CHANNELS]> {
+/// The channels, and stdin if that is a file.
+pub type Started = ([Channel; CHANNELS], Option<Fd>);
+
+pub fn init(args: &mut rt::Strings) -> Result<Started> {
     let (Some(init), Some(streams), Some(umask)) = (args.nth(1), args.next(), args.next()) else {
         return Err(EINVAL);
     };
@@ -29,6 +32,7 @@ pub fn init(args: &mut rt::Strings) -> Result<[Channel; CHANNELS]> {
         theirs[number] = Some(match (letter, number) {
             (stream::NULL, _) => sys::open(c"/dev/null", O_RDWR | O_NOCTTY)?,
             (stream::CONSOLE, _) => sys::open(c"/dev/console", O_RDWR | O_NOCTTY)?,
+            (stream::FILE, 0) => sys::open(stream::INPUT, 0)?,
             (stream::SAME, 1..) => {
                 sys::duplicate(theirs[number - 1].as_ref().ok_or(EINVAL)?.raw())?
             }
@@ -54,5 +58,5 @@ pub fn init(args: &mut rt::Strings) -> Result<[Channel; CHANNELS]> {
         }
         rt::exit(125);
     }
-    Ok(channels)
+    Ok((channels, theirs[0].take().filter(|_| letters[0] == stream::FILE)))
 }

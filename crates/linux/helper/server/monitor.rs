@@ -100,7 +100,7 @@ impl Monitor<'_> {
                 say(kind::PAUSED, 0, self.command, paused.into());
             }
         }
-        if self.run.sampler.as_mut().map_or(Ok(false), Sampler::is_over)? {
+        if self.run.sampler.as_mut().map_or(Ok(false), |it| it.is_over(0))? {
             self.run.tree.end()?;
         }
         Ok(())

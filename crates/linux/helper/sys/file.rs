@@ -86,6 +86,11 @@ pub fn write_all(fd: RawFd, mut bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+pub fn position(file: &Fd) -> Result {
+    const SEEK_CUR: usize = 1;
+    plain(nr::LSEEK, [file.0, 0, SEEK_CUR])
+}
+
 /// How many bytes wait in a pipe.
 pub fn unread(pipe: RawFd) -> usize {
     const FIONREAD: usize = 0x541b;

@@ -32,6 +32,10 @@ pub fn respond(listener: &Fd, id: u64, error: Option<Errno>) -> Result<()> {
     send(listener, [id, 0, error.map_or(0, |error| -error.0 as u32).into()])
 }
 
+pub fn respond_with_number(listener: &Fd, id: u64, number: u64) -> Result<()> {
+    send(listener, [id, number, 0])
+}
+
 pub fn let_continue(listener: &Fd, id: u64) -> Result<()> {
     const CONTINUE: u64 = 1 << 32;
     send(listener, [id, 0, CONTINUE])

@@ -95,8 +95,17 @@ pub fn set_socket_option(socket: &Fd, option: usize, value: i32) -> Result<()> {
 
 /// A netlink socket that lists other sockets.
 pub fn diagnostics_socket() -> Result<Fd> {
+    const SOCK_DIAG: usize = 4;
+    netlink_socket(SOCK_DIAG)
+}
+
+/// One that lists interfaces and routes.
+pub fn routing_socket() -> Result<Fd> {
+    netlink_socket(0)
+}
+
+fn netlink_socket(protocol: usize) -> Result<Fd> {
     const NETLINK: usize = 16;
     const DATAGRAM: usize = 2;
-    const SOCK_DIAG: usize = 4;
-    plain(nr::SOCKET, [NETLINK, DATAGRAM | super::file::O_CLOEXEC, SOCK_DIAG]).map(Fd)
+    plain(nr::SOCKET, [NETLINK, DATAGRAM | O_CLOEXEC, protocol]).map(Fd)
 }

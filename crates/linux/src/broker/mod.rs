@@ -137,24 +137,38 @@ impl Layers<'_> {
             || self.plan.required().contains(&Control::ProtectAbsent) && self.abi >= ABI_REFER
     }
 
+    fn watches_files(&self) -> bool {
+        self.withholds() || self.plan.traces()
+    }
+
+    /// Whether the command is in the host's network, and may not use all of it.
+    fn shares_closed_network(&self) -> bool {
+        self.plan.network() != Network::Open
+            && (self.system == System::Shared || !has_own_network(self.plan))
+    }
+
     /// The table of what is left to the broker, by backend, plan and ABI.
     fn duties(&self) -> Vec<Duty> {
         let Layers { plan, abi, .. } = *self;
         let is_shared = self.system == System::Shared;
-        let watches_files = self.withholds() || plan.traces();
+        let watches_files = self.watches_files();
         let hides = plan.rules().iter().any(|rule| rule.guard && rule.access == Access::None);
-        // Without `/proc` the broker cannot start, and sockets alone are not worth failing for.
-        let tells_sockets_apart =
-            abi < ABI_SOCKET_FILES && plan.rule_for("/proc").access != Access::None;
+        // Without `/proc` the broker cannot start, and sockets or settings alone are not worth failing for.
+        let has_proc = plan.rule_for("/proc").access != Access::None;
+        let tells_sockets_apart = abi < ABI_SOCKET_FILES && has_proc;
         let watches_sockets =
             watches_files || tells_sockets_apart || plan.network() == Network::Loopback;
+        let serves_sockets = watches_sockets && self.support == Support::Full;
         let duties = [
             (Duty::Files, watches_files),
+            (Duty::Settings, !watches_files && has_proc && plan.git_settings().next().is_some()),
             (Duty::Metadata, watches_files),
             (Duty::Reads, self.withholds() && !is_shared && hides),
-            (Duty::Sockets, watches_sockets && self.support == Support::Full),
+            (Duty::Sockets, serves_sockets),
             (Duty::Signals, is_shared && abi < ABI_SCOPES),
             (Duty::Threads, is_shared),
+            (Duty::Objects, is_shared),
+            (Duty::Interfaces, serves_sockets && self.shares_closed_network()),
         ];
         duties.into_iter().filter_map(|(duty, is_needed)| is_needed.then_some(duty)).collect()
     }
@@ -190,14 +204,11 @@ impl Layers<'_> {
 
     /// What the filter denies, or sends to `broker`.
     fn groups(&self, broker: Option<&Broker>) -> Vec<Group> {
-        let Layers { plan, abi, .. } = *self;
+        let abi = self.abi;
         let duties = broker.map_or(&[][..], |broker| &broker.duties);
         let (is_shared, has) = (self.system == System::Shared, |duty| duties.contains(&duty));
         let is_withholding = broker.is_some_and(|broker| broker.places.any_withheld());
-        let shares_network = match plan.network() {
-            Network::Open => false,
-            _ => is_shared || !has_own_network(plan),
-        };
+        let shares_network = self.shares_closed_network();
         let more = [
             (Group::UnixDatagrams, abi < ABI_SOCKET_FILES && has(Duty::Sockets)),
             (Group::IpcObjects, is_shared),
@@ -227,7 +238,11 @@ fn own_layer(ruleset: &Ruleset, broker: &Broker) -> Ruleset {
     let reads = broker.flags & flag::READS != 0;
     let is_kept = |grant: &&Grant| match grant {
         Grant::Beneath { rights, .. } | Grant::Entries { rights, .. } => {
-            reads || !matches!(rights, Rights::List | Rights::Read | Rights::ReadFile)
+            reads
+                || !matches!(
+                    rights,
+                    Rights::List | Rights::Read | Rights::ReadFile | Rights::ReadMask
+                )
         }
         Grant::Terminal => true,
     };

@@ -8,7 +8,9 @@ use provebox_core::text::word;
 use provebox_core::{Access, FileKind, Origin};
 
 use super::Layers;
-use super::wire::place::{CLOSED, DEVICE, GRANTED, HIDDEN, PORT, SHARED_MEMORY, SOCKET, WITHHELD};
+use super::wire::place::{
+    CLOSED, DEVICE, GRANTED, HIDDEN, LOCKS, PORT, SETTINGS, SHARED_MEMORY, SOCKET, WITHHELD,
+};
 use crate::landlock::{Grant, Rights, Ruleset, System};
 
 /// What `wire::place` describes.
@@ -56,6 +58,10 @@ impl Places {
         );
         places.others.extend(ports.map(|port| (PORT, port.to_string().into())));
         places.others.extend(plan.allowed_sockets().iter().map(|path| (SOCKET, path.clone())));
+        places.others.extend(plan.git_settings().map(|path| (SETTINGS, path.into())));
+        if layers.watches_files() && plan.git_settings().next().is_some() {
+            places.others.push((LOCKS, layers.temp.into()));
+        }
         let is_ruled = |rule: &provebox_core::Rule| is_within(&rule.path, "/dev/shm");
         if layers.system == System::Shared
             && plan.rule_for("/dev/shm").origin == Origin::System

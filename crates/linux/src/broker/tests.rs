@@ -20,8 +20,8 @@ fn duties_by_backend_plan_and_abi() {
     let plain = Sample::linux;
     let absent = || plain().protect("/home/u/ws/.envrc?");
     let rows: [(System, Sample, u32, &[Duty]); 10] = [
-        (Shared, plain(), 5, &[Files, Metadata, Sockets, Signals, Threads]),
-        (Shared, plain(), 6, &[Files, Metadata, Sockets, Threads]),
+        (Shared, plain(), 5, &[Files, Metadata, Sockets, Signals, Threads, Objects, Interfaces]),
+        (Shared, plain(), 6, &[Files, Metadata, Sockets, Threads, Objects, Interfaces]),
         (Private, plain(), 9, &[]),
         (Private, plain().protect("/home/u/ws/keep"), 9, &[]),
         (Private, plain(), 8, &[Sockets]),

@@ -14,7 +14,7 @@ impl Rights {
             // Only for the host's sockets: a server that the run made itself needs no grant.
             Rights::Connect => AccessFs::ResolveUnix.into(),
             Rights::Read => read,
-            Rights::ReadFile => read & !AccessFs::ReadDir,
+            Rights::ReadFile | Rights::ReadMask => read & !AccessFs::ReadDir,
             Rights::Write => write,
             Rights::WriteDevices => write | AccessFs::IoctlDev,
             Rights::Device => {

@@ -68,6 +68,8 @@ pub enum Rights {
     Read,
     /// The same, for a file. The kernel would refuse the right to list it, which takes a second try.
     ReadFile,
+    /// The same, for the empty file that covers a hidden one, and only while it does.
+    ReadMask,
     /// Everything but making or controlling devices.
     Write,
     /// Reading, writing and controlling what exists.
@@ -84,6 +86,7 @@ impl fmt::Display for Rights {
             Rights::List => "listing",
             Rights::Connect => "connecting to",
             Rights::Read | Rights::ReadFile => "reading",
+            Rights::ReadMask => "reading the empty file at",
             Rights::Write => "writing",
             Rights::Device => "using",
             Rights::WriteDevices => "writing and using",

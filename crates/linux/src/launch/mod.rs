@@ -6,6 +6,7 @@ mod early;
 mod guard;
 mod limited;
 mod process;
+mod settings;
 mod wrapped;
 
 use std::io::{self, IoSlice};
@@ -25,6 +26,7 @@ use rustix::net::{
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 
 pub use self::early::{head_start, launch};
 pub(crate) use self::limited::Idler;
@@ -137,7 +139,8 @@ impl Init {
         denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
-        self.trace = plan.traces().then(|| (plan.clone(), denials.clone()));
+        let is_heard = plan.traces() || plan.git_settings().next().is_some();
+        self.trace = is_heard.then(|| (plan.clone(), denials.clone()));
         let mut egress = None;
         let serve = async {
             if let Some(routes) = recipe.routes() {
@@ -228,6 +231,16 @@ impl Init {
                     denials::interpret(plan, kind, &target)
                         .into_iter()
                         .for_each(|it| log.report(it));
+                }
+                (Report::Proposed(index, length), Some((plan, log))) => {
+                    let mut text = vec![0; length];
+                    self.fill(&mut text).await?;
+                    let config =
+                        plan.git_settings().nth(index).ok_or(io::ErrorKind::InvalidData)?;
+                    let config = config.to_owned();
+                    let applied = spawn_blocking(move || settings::apply(&config, &text)).await?;
+                    let is_applied = applied.map_err(|denial| log.report(denial)).is_ok();
+                    let _ = self.write(&[crate::wire::order::SETTLE, is_applied.into()]).await;
                 }
                 (Report::Paused(paused), _) => drop(self.paused.send_replace(paused)),
                 (report, _) => return Ok(report),

@@ -143,7 +143,7 @@ pub enum Piece {
 pub enum Node {
     /// A directory with these permissions.
     Directory(u32),
-    /// An empty file that nobody may open.
+    /// An empty file that nobody may write.
     File,
     /// A symbolic link with this text.
     Link(PathBuf),

@@ -17,6 +17,9 @@ const REMOVEDIR: i16 = 0x200;
 /// The access mode, `O_CREAT` and `O_TRUNC`.
 const CHANGES: u32 = 0o1103;
 const CREATE: i16 = 0o1101;
+const MEMORY: i16 = 0;
+const SEMAPHORES: i16 = 1;
+const QUEUE: i16 = 2;
 
 macro_rules! rows {
     ($($duty:ident: $call:ident $x86_64:tt $aarch64:tt $(if [$($test:expr),*])? => $act:ident($($arg:expr),*);)*) => {
@@ -56,6 +59,10 @@ pub(super) const ROWS: &[Row] = rows! {
     Files: renameat2 316 276 => RENAME(A, B, C, D, E);
     Files: link 86 NONE => LINK(CWD, A, CWD, B, 0);
     Files: linkat 265 37 => LINK(A, B, C, D, E);
+
+    Settings: rename 82 NONE => PROPOSE(CWD, A, CWD, B);
+    Settings: renameat 264 38 => PROPOSE(A, B, C, D);
+    Settings: renameat2 316 276 => PROPOSE(A, B, C, D);
 
     Reads: open 2 NONE if [masked(1, PATH, 0)] => OPEN(CWD, A, B, C);
     Reads: openat 257 56 if [masked(2, PATH, 0)] => OPEN(A, B, C, D);
@@ -103,6 +110,22 @@ pub(super) const ROWS: &[Row] = rows! {
     Threads: sched_setscheduler 144 119 if [not(is(0, 0))] => OWN_THREAD(A);
     Threads: sched_setaffinity 203 122 if [not(is(0, 0))] => OWN_THREAD(A);
     Threads: sched_setattr 314 274 if [not(is(0, 0))] => OWN_THREAD(A);
+
+    Objects: shmget 29 194 => GET_OBJECT(MEMORY, A, B, C);
+    Objects: shmat 30 196 => USE_OBJECT(MEMORY, A, -1);
+    Objects: shmctl 31 195 => USE_OBJECT(MEMORY, A, B);
+    Objects: semget 64 190 => GET_OBJECT(SEMAPHORES, A, B, C);
+    Objects: semop 65 193 => USE_OBJECT(SEMAPHORES, A, -1);
+    Objects: semtimedop 220 192 => USE_OBJECT(SEMAPHORES, A, -1);
+    Objects: semctl 66 191 => USE_OBJECT(SEMAPHORES, A, C);
+    Objects: msgget 68 186 => GET_OBJECT(QUEUE, A, 0, B);
+    Objects: msgsnd 69 189 => USE_OBJECT(QUEUE, A, -1);
+    Objects: msgrcv 70 188 => USE_OBJECT(QUEUE, A, -1);
+    Objects: msgctl 71 187 => USE_OBJECT(QUEUE, A, B);
+
+    // A UDP socket with no flags is how Java and `ifconfig` ask. They get one that can send nothing.
+    Interfaces: socket 41 198 if [is(0, 2), is(1, 2), is(2, 0)] => INTERFACES();
+    Interfaces: socket 41 198 if [is(0, 10), is(1, 2), is(2, 0)] => INTERFACES();
 
     Nesting: landlock_create_ruleset 444 444 if [is(2, 0)] => RULESET(A, B);
     Nesting: landlock_restrict_self 446 446 => NEST();

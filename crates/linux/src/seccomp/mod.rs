@@ -61,6 +61,8 @@ pub enum Group {
 pub enum Duty {
     /// Whatever makes, changes, moves or removes a file.
     Files,
+    /// Renaming alone, which is how git replaces a config.
+    Settings,
     /// Opening a file to read it.
     Reads,
     /// Modes, owners, times, attributes and flags.
@@ -71,6 +73,10 @@ pub enum Duty {
     Signals,
     /// Limits and priorities of a thread that is named by its id.
     Threads,
+    /// Making and using System V objects.
+    Objects,
+    /// Making a UDP socket only to list interfaces, where UDP is denied.
+    Interfaces,
     /// Entering a Landlock domain.
     Nesting,
 }

@@ -198,7 +198,7 @@ pub(super) const ROWS: &[Row] = rows! {
     UnixDatagrams: socketpair 53 199
         if [not(masked(1, 0xf, STREAM)), not(masked(1, 0xf, SEQPACKET))] => EACCES;
 
-    // Go tries MPTCP first, and Java lists interfaces through UDP. Both go on after this error.
+    // Go tries MPTCP first, and goes on after this error.
     OddInternet: socket 41 198
         if [not(is(0, UNIX)), not(is(0, NETLINK)), not(masked(1, 0xf, STREAM))] => EPROTONOSUPPORT;
     OddInternet: socket 41 198

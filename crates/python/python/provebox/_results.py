@@ -108,7 +108,9 @@ class Outcome(Generic[Output]):
     started: bool
     exit_code: int | None
     signal: int | None
-    limit: Literal["memory", "cpu-time", "total-cpu-time", "processes", "file-size", "output"] | None
+    limit: (
+        Literal["memory", "cpu-time", "total-cpu-time", "processes", "file-size", "output"] | None
+    )
     reason: str | None
     backend: str | None
     stdout: Output

@@ -48,7 +48,7 @@ impl Checker {
                 let Checker { plan, hold, baseline, .. } = &*this;
                 (
                     profile::restore_links(plan, hold.links),
-                    profile::new_paths(plan),
+                    profile::new_paths(plan, hold.names),
                     baseline.disarm(),
                 )
             })

@@ -1,10 +1,11 @@
 //! Checking, once a run has ended, the profile's guards that nothing enforced during it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::plan::real_path;
-use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan};
+use crate::text::show;
+use crate::{Denial, DenialKind, DenialSource, Link, Origin, Plan, Rule};
 
 /// Puts back each link that a command has replaced.
 pub(super) fn restore_links(plan: &Plan, were_held: bool) -> Vec<Denial> {
@@ -14,29 +15,42 @@ pub(super) fn restore_links(plan: &Plan, were_held: bool) -> Vec<Denial> {
     replaced.map(|link| denial(&link.path, undone(done, restore(link)))).collect()
 }
 
-/// The guarded paths that a command has made.
-pub(super) fn new_paths(plan: &Plan) -> Vec<Denial> {
+/// The guarded paths that a command has made. An editor's settings are set aside, unless the backend
+/// `held` their names, so that only the host can have made them.
+pub(super) fn new_paths(plan: &Plan, held: bool) -> Vec<Denial> {
     let is_there = |path: &Path| {
         let found = path.symlink_metadata().map_err(|error| error.kind());
         !matches!(found, Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
     };
     let new = plan.watched().filter(|rule| rule.origin != Origin::Git && is_there(&rule.path));
-    let hint = "it did not exist before the run; inspect it before you trust it";
-    new.map(|rule| denial(&rule.path, hint.into())).collect()
+    let hint = |rule: &Rule| match rule.origin {
+        Origin::Editor if held => None,
+        Origin::Editor => Some(match set_aside(&rule.path) {
+            Ok(to) => {
+                format!("it can run code outside the sandbox, so it was moved to {}", show(to))
+            }
+            Err(error) => format!(
+                "it can run code outside the sandbox, and could not be moved ({error}); remove it"
+            ),
+        }),
+        _ => Some("it did not exist before the run; inspect it before you trust it".to_owned()),
+    };
+    new.filter_map(|rule| Some(denial(&rule.path, hint(rule)?))).collect()
 }
 
 fn denial(path: &Path, hint: String) -> Denial {
     Denial::new(DenialKind::Write, path, DenialSource::Audit, hint)
 }
 
-fn set_aside(path: &Path) -> io::Result<()> {
+/// Renames `path` if it exists, and returns the new name.
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
     unlock_parent(path)?;
-    match path.symlink_metadata() {
-        Ok(_) => {
-            fs::rename(path, path.with_extension(format!("replaced-{:08x}", fastrand::u32(..))))
-        }
-        Err(_) => Ok(()),
+    let mut to = path.as_os_str().to_owned();
+    to.push(format!(".set-aside-{:08x}", fastrand::u32(..)));
+    if path.symlink_metadata().is_ok() {
+        fs::rename(path, &to)?;
     }
+    Ok(to.into())
 }
 
 fn undone(done: &str, result: io::Result<()>) -> String {
@@ -51,7 +65,7 @@ fn restore(Link { path, target }: &Link) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, path);
     #[cfg(not(unix))]
-    Err(io::Error::other(format!("it led to {}", crate::text::show(target))))
+    Err(io::Error::other(format!("it led to {}", show(target))))
 }
 
 /// Lets us change the directory of `path`, unless a link now leads that elsewhere.

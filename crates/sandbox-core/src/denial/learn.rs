@@ -77,6 +77,9 @@ impl Judge<'_> {
                 return Err("it may hand out credentials, or run commands outside the sandbox");
             }
             Flag::AllowSocket => "network.allow_sockets",
+            Flag::Profile => {
+                return Err("it is a package manager's store, so use the agent profile");
+            }
             _ => return Err(why_not),
         };
         self.check(path)?;

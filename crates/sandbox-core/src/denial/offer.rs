@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Hint, Remedy};
 use crate::plan::follow;
+use crate::policy::Profile;
 use crate::{Flag, Plan};
 
 /// What shells and desktops run at their start, from the home directory.
@@ -31,6 +32,10 @@ pub(super) fn write(plan: &Plan, path: &Path, is_new_directory: bool) -> Hint {
         () if path.starts_with("/proc") => Hint::Proc,
         // A name there is usually another the next time.
         () if SHARED_TEMP.iter().any(|temp| nearest == Path::new(temp)) => Hint::UseTemp,
+        // What a command puts in a package manager's store, the user's own builds would run.
+        () if plan.agent_would_move(path) && !runs.iter().any(|it| path.starts_with(it)) => {
+            Hint::Add(Remedy::new(Flag::Profile, Profile::Agent.name()))
+        }
         () if is_safe(grant) => Hint::Add(Remedy::new(flag, grant)),
         () if grant != path && is_safe(path) => Hint::MakeFirst(Remedy::new(Flag::Write, path)),
         () => Hint::Runs,

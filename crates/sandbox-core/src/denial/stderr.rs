@@ -43,9 +43,19 @@ pub(super) enum Complaint {
 pub(super) fn complaints(stderr: &[u8]) -> impl Iterator<Item = Complaint> {
     let tail = &stderr[stderr.len().saturating_sub(MAX_BYTES)..];
     let lines = tail.split(|&byte| byte == b'\n').filter(|line| line.len() <= MAX_LINE);
-    lines
-        .flat_map(|line| read_line(&without_colours(&String::from_utf8_lossy(line))))
-        .take(MAX_COMPLAINTS)
+    // Cargo and its like quote the path, and list the causes on indented lines below that.
+    let mut subject = String::new();
+    let complaints = lines.flat_map(move |line| {
+        let line = without_colours(&String::from_utf8_lossy(line));
+        let is_cause = line.starts_with(' ') && line.contains("(os error ");
+        if !quoted(&line).is_empty() {
+            subject.clone_from(&line);
+        } else if is_cause && !line.contains('/') {
+            return read_line(&format!("{}: {line}", std::mem::take(&mut subject)));
+        }
+        read_line(&line)
+    });
+    complaints.take(MAX_COMPLAINTS)
 }
 
 fn read_line(line: &str) -> Vec<Complaint> {
@@ -180,6 +190,11 @@ mod tests {
                 "error: could not lock config file .git/config: Permission denied",
                 ".git/config",
                 Some(true),
+            ),
+            (
+                "error: failed to open `/x`\n\nCaused by:\n  Permission denied (os error 13)",
+                "/x",
+                None,
             ),
             ("open /x: permission denied", "/x", None),
             ("java.io.FileNotFoundException: /x (Read-only file system)", "/x", Some(true)),

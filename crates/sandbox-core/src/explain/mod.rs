@@ -99,6 +99,8 @@ fn origin_name(rule: &Rule) -> &'static str {
         Origin::Program => "program",
         Origin::Git => "git",
         Origin::Scratch => "scratch",
+        Origin::Editor => "editor",
+        Origin::Cache => "cache",
         Origin::State => "provebox",
         Origin::User if rule.file.is_some() => "file",
         Origin::User => "option",

@@ -45,7 +45,10 @@ pub(super) fn values(policy: &Policy) -> Result<(), Error> {
 /// Refuses a grant that gains access through a link which an earlier run could have made.
 pub(super) fn planted_links(draft: &Draft) -> Result<(), Error> {
     let is_linked = |wish: &Wish| {
-        let is_given = matches!(wish.origin, Origin::User | Origin::Workspace | Origin::Scratch);
+        let is_given = matches!(
+            wish.origin,
+            Origin::User | Origin::Workspace | Origin::Scratch | Origin::Cache
+        );
         is_given && matches!(wish.verb, Verb::Read | Verb::Write) && !wish.real.links.is_empty()
     };
     if !draft.wishes.iter().any(is_linked) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use super::{Access, Origin, Rule, canonical, rule_for};
 use crate::policy::Variable;
 use crate::text::show;
 use crate::{Error, Flag, Host, Policy};
@@ -185,11 +186,30 @@ pub(super) fn avoid_tmp(env: &mut Environment, temp: &Path) {
     let mut prefix = temp.as_os_str().to_owned();
     prefix.push("/zsh");
     env.entry("TMPPREFIX".into()).or_insert(prefix);
+    env.entry("TMUX_TMPDIR".into()).or_insert(temp.into());
     // The JVM splits this at spaces.
     let is_one_word = |dir: &&str| !dir.contains(|c: char| c.is_whitespace() || "'\"".contains(c));
     if let Some(dir) = temp.to_str().filter(is_one_word) {
         let options = format!("-Djava.io.tmpdir={dir} -XX:-UsePerfData");
         env.entry("JAVA_TOOL_OPTIONS".into()).or_insert(options.into());
+    }
+}
+
+/// Git stops at a file of the user's settings that it finds and cannot read, so it is told of the
+/// other one, or of none.
+pub(super) fn avoid_hidden_git_settings(env: &mut Environment, host: &Host, rules: &[Rule]) {
+    let usual = host.home.as_ref().map(|home| home.join(".gitconfig"));
+    let other = host.base_dir("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/config"));
+    let is_hidden = |file: &PathBuf| rule_for(rules, file).access == Access::None;
+    // Only a rule of the user's hides them, and most policies have none.
+    if !rules.iter().any(|rule| rule.origin == Origin::User && rule.access == Access::None) {
+        return;
+    }
+    let files = [usual, other].into_iter().flatten().filter_map(|file| canonical(&file).ok());
+    let (hidden, shown): (Vec<_>, Vec<_>) = files.partition(is_hidden);
+    if !hidden.is_empty() {
+        let file = shown.into_iter().next().unwrap_or("/dev/null".into());
+        env.entry("GIT_CONFIG_GLOBAL".into()).or_insert(file.into());
     }
 }
 

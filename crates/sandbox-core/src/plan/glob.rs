@@ -19,8 +19,8 @@ const MAX_BYTES: usize = 64 << 10;
 enum Part<'a> {
     Name(&'a Path),
     Pattern(GlobSet),
-    /// `**`. It enters no link, so no loop of links can trap it.
-    AnyDepth,
+    /// `**`. It enters no link, so no loop of links can trap it. `**!(NAMES)` enters none of those either.
+    AnyDepth(GlobSet),
 }
 
 /// What `pattern` matches now. A directory that cannot be listed might hold a match, and so counts
@@ -34,14 +34,21 @@ pub(super) fn expand(
     check_size(&pattern.path).map_err(|error| Error::invalid(format!("{flag}: {error}")))?;
     let (base, rest) = locator.start(flag, pattern)?;
     let mut parts = parts(rest).map_err(|error| invalid(flag, pattern, error))?;
-    parts.dedup_by(|a, b| matches!((a, b), (Part::AnyDepth, Part::AnyDepth)));
+    // The first of two then stands for both, and skips nothing.
+    parts.dedup_by(|next, first| match (next, first) {
+        (Part::AnyDepth(_), Part::AnyDepth(skipped)) => {
+            *skipped = GlobSet::empty();
+            true
+        }
+        _ => false,
+    });
     // A rule on a directory covers all that is beneath it.
-    parts.pop_if(|part| matches!(part, Part::AnyDepth));
+    parts.pop_if(|part| matches!(part, Part::AnyDepth(_)));
 
     let mut note = |text: String| notes.push(invalid(flag, pattern, text).to_string());
     let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
     let mut pending = vec![(base, 0)];
-    let is_ambiguous = parts.iter().filter(|part| matches!(part, Part::AnyDepth)).count() > 1;
+    let is_ambiguous = parts.iter().filter(|part| matches!(part, Part::AnyDepth(_))).count() > 1;
     while let Some((path, index)) = pending.pop() {
         if is_ambiguous && !seen.insert((path.clone(), index)) {
             continue;
@@ -88,7 +95,7 @@ pub fn covers(pattern: &Path, path: &Path) -> bool {
     let mut names = path.iter();
     loop {
         for (index, part) in parts.iter().enumerate() {
-            if matches!(part, Part::AnyDepth) && states.contains(&index) {
+            if matches!(part, Part::AnyDepth(_)) && states.contains(&index) {
                 states.insert(index + 1);
             }
         }
@@ -97,7 +104,7 @@ pub fn covers(pattern: &Path, path: &Path) -> bool {
         }
         let Some(name) = names.next() else { return false };
         let advance = |index: usize| match &parts[index] {
-            Part::AnyDepth => Some(index),
+            Part::AnyDepth(skipped) => (!skipped.is_match(name)).then_some(index),
             Part::Name(wanted) => (*wanted == name).then_some(index + 1),
             Part::Pattern(pattern) => pattern.is_match(name).then_some(index + 1),
         };
@@ -126,15 +133,18 @@ fn parts(pattern: &Path) -> Result<Vec<Part<'_>>, Error> {
 
 fn parse(part: &Path) -> Result<Part<'_>, globset::Error> {
     let text = part.to_string_lossy();
+    let compile = |text| {
+        let glob = GlobBuilder::new(text).literal_separator(true).empty_alternates(true).build()?;
+        // `compile_matcher` panics where this gives an error.
+        GlobSet::new([glob])
+    };
+    if let Some(skipped) = text.strip_prefix("**!(").and_then(|rest| rest.strip_suffix(')')) {
+        return compile(skipped).map(Part::AnyDepth);
+    }
     Ok(match &*text {
-        "**" => Part::AnyDepth,
+        "**" => Part::AnyDepth(GlobSet::empty()),
         _ if part.has_root() || !text.contains(['*', '?', '[', '{', '\\']) => Part::Name(part),
-        _ => {
-            let glob =
-                GlobBuilder::new(&text).literal_separator(true).empty_alternates(true).build()?;
-            // `compile_matcher` panics where this gives an error.
-            Part::Pattern(GlobSet::new([glob])?)
-        }
+        _ => Part::Pattern(compile(&text)?),
     })
 }
 
@@ -145,8 +155,8 @@ fn step(
     index: usize,
     pending: &mut Vec<(PathBuf, usize)>,
 ) -> std::io::Result<()> {
-    let descends = matches!(parts[index], Part::AnyDepth);
-    let next = index + usize::from(descends);
+    let skipped = if let Part::AnyDepth(skipped) = &parts[index] { Some(skipped) } else { None };
+    let next = index + usize::from(skipped.is_some());
     if matches!(parts[next], Part::Name(name) if name == Path::new("..")) {
         pending.push((dir.join(".."), next + 1));
     }
@@ -156,12 +166,16 @@ fn step(
         let matches = match &parts[next] {
             Part::Name(wanted) => *wanted == name,
             Part::Pattern(pattern) => pattern.is_match(&name),
-            Part::AnyDepth => false,
+            Part::AnyDepth(_) => false,
         };
         if matches {
             pending.push((entry.path(), next + 1));
         }
-        if descends && !(matches && next + 1 == parts.len()) && entry.file_type()?.is_dir() {
+        if let Some(skipped) = skipped
+            && !(matches && next + 1 == parts.len())
+            && entry.file_type()?.is_dir()
+            && !skipped.is_match(&name)
+        {
             pending.push((entry.path(), index));
         }
     }

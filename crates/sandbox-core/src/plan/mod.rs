@@ -1,5 +1,6 @@
 //! A policy resolved against one host.
 
+mod agent;
 mod checks;
 mod collapse;
 mod credentials;
@@ -16,6 +17,7 @@ mod program;
 mod realpath;
 mod resolve;
 mod sample;
+mod stores;
 #[cfg(all(test, unix))]
 mod tests;
 mod untrusted;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use agent::Caches;
 pub use environment::passed as passed_variables;
 pub(crate) use glob::check as check_glob;
 pub use glob::covers as glob_covers;
@@ -41,6 +44,8 @@ pub(crate) use resolve::resolve_unchecked;
 pub(crate) use resolve::workspace;
 pub use resolve::{resolve, resolve_for};
 pub use sample::Sample;
+#[cfg(unix)]
+pub(crate) use stores::{Store, Way};
 pub(crate) use untrusted::is_secret_value;
 
 use crate::{Control, Limits, Network, paths};
@@ -127,6 +132,10 @@ pub enum Origin {
     State,
     /// The user named the path.
     User,
+    /// Settings from which an editor, a shell or an agent runs code outside the sandbox.
+    Editor,
+    /// The workspace's own caches, or a store of the host's that they link into.
+    Cache,
 }
 
 /// A symbolic link that a granted path goes through. A backend that builds its own view of the
@@ -236,6 +245,9 @@ impl Plan {
             environment::with_temp(self.command.env.clone(), temp, !self.sandbox.profile.is_open());
         if !has_tmp {
             environment::avoid_tmp(&mut env, temp);
+        }
+        if let Some(Caches { dir, stores }) = &self.sandbox.caches {
+            env.extend(stores.iter().map(|(it, _)| (it.variable.into(), dir.join(it.dir).into())));
         }
         if self.sandbox.moves_npm_cache {
             environment::move_npm_cache(&mut env);

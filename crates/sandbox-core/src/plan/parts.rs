@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{Link, Plan, Routes, Rule, checks, environment, untrusted};
+use super::{Caches, Link, Plan, Routes, Rule, checks, environment, untrusted};
 use crate::policy::{Profile, Site, Variable};
 use crate::{Control, Error, Inquiry, Limits, Network, Progress};
 
@@ -26,6 +26,7 @@ pub(crate) struct SandboxPart {
     pub(crate) scratch: Option<PathBuf>,
     /// Whether the home directory is the caller's, and its `.npm` cannot be written.
     pub(crate) moves_npm_cache: bool,
+    pub(crate) caches: Option<Caches>,
     /// The directories to make before the sandbox starts.
     pub(crate) missing: Vec<PathBuf>,
     pub(crate) state_dir: Option<PathBuf>,

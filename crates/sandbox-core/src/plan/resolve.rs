@@ -57,6 +57,14 @@ pub(crate) fn resolve_unchecked(
     policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
     let scratch =
         policy.scratch.as_ref().map(|dir| draft.add_scratch(dir, &locator)).transpose()?;
+    let mut caches = None;
+    if profile == Profile::Agent {
+        draft.add_editor_guards(&workspace);
+        caches = draft.add_caches(host, &workspace, &variables, policy.image.is_some())?;
+    }
+    if let Some(caches) = &caches {
+        env.entry("XDG_CACHE_HOME".into()).or_insert(caches.dir.clone().into());
+    }
     let sockets = network::sockets(policy, &locator, &mut draft.notes)?;
     for socket in &sockets {
         let (path, links) = (socket.path.clone(), socket.links.clone());
@@ -94,6 +102,10 @@ pub(crate) fn resolve_unchecked(
             found.into_iter().for_each(|real| draft.add(verb, Origin::Program, real));
             rules = draft.rules(|_| true);
         }
+    }
+
+    if profile.is_open() {
+        environment::avoid_hidden_git_settings(&mut env, host, &rules);
     }
 
     let of = |origin| draft.wishes.iter().filter(move |wish| wish.origin == origin);
@@ -140,6 +152,7 @@ pub(crate) fn resolve_unchecked(
         guards,
         scratch,
         moves_npm_cache,
+        caches,
     };
     let is_session = command.is_session;
     let command = CommandPart {
@@ -188,7 +201,7 @@ pub(super) struct Draft {
     more_temp: Option<Entry>,
     profile: Profile,
     pub(super) wishes: Vec<Wish>,
-    missing: Vec<PathBuf>,
+    pub(super) missing: Vec<PathBuf>,
     pub(super) notes: Vec<String>,
 }
 
@@ -199,7 +212,7 @@ impl Draft {
 
     fn add_profile(&mut self, policy: &Policy, host: &Host, workspace: Real, home: Option<&Path>) {
         let verb = match self.profile {
-            Profile::Workspace | Profile::Untrusted => Verb::Write,
+            Profile::Workspace | Profile::Agent | Profile::Untrusted => Verb::Write,
             Profile::ReadOnly => Verb::Read,
             Profile::Hermetic => Verb::Show,
         };

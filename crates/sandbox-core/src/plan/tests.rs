@@ -363,6 +363,7 @@ fn the_environment_is_built_from_nothing() {
         ("TMP", "".as_ref()),
         ("TMPDIR", "/private".as_ref()),
         ("TMPPREFIX", "/private/zsh".as_ref()),
+        ("TMUX_TMPDIR", "/private".as_ref()),
         ("XDG_CACHE_HOME", "/private/.cache".as_ref()),
         ("npm_config_cache", "/private/.cache/npm".as_ref()),
     ];

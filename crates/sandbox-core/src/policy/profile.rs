@@ -10,15 +10,22 @@ pub(crate) enum Profile {
     ReadOnly,
     Hermetic,
     Untrusted,
+    Agent,
 }
 
 impl Profile {
-    pub(crate) const ALL: [Profile; 4] =
-        [Profile::Workspace, Profile::ReadOnly, Profile::Hermetic, Profile::Untrusted];
+    pub(crate) const ALL: [Profile; 5] = [
+        Profile::Workspace,
+        Profile::Agent,
+        Profile::ReadOnly,
+        Profile::Hermetic,
+        Profile::Untrusted,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Profile::Workspace => "workspace",
+            Profile::Agent => "agent",
             Profile::ReadOnly => "read-only",
             Profile::Hermetic => "hermetic",
             Profile::Untrusted => "untrusted",
@@ -31,7 +38,7 @@ impl Profile {
 
     /// Whether it reads the whole host, rather than only what is declared.
     pub(crate) fn is_open(self) -> bool {
-        matches!(self, Profile::Workspace | Profile::ReadOnly)
+        matches!(self, Profile::Workspace | Profile::Agent | Profile::ReadOnly)
     }
 
     fn policy(self) -> Policy {
@@ -40,6 +47,12 @@ impl Profile {
 }
 
 impl Policy {
+    /// For a coding agent: the default policy, with caches that last for each workspace, harmless
+    /// git settings that reach the repository, and guards on editors' and agents' settings.
+    pub fn agent() -> Self {
+        Profile::Agent.policy()
+    }
+
     /// Reads what the default policy does, and writes only private temp space.
     pub fn read_only() -> Self {
         Profile::ReadOnly.policy()

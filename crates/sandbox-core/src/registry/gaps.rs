@@ -18,13 +18,14 @@ pub(super) fn gaps(plan: &Plan, certificate: &Certificate) -> Vec<Gap> {
         .filter(|(_, verdict)| verdict.state == State::Partial)
         .map(|(control, verdict)| Gap { control, detail: verdict.detail.clone() })
         .collect();
-    // Every repository has these, so they would be listed for every run.
+    // Every repository or workspace has these, so they would be listed for every run.
     let is_usual = |rule: &&Rule| {
         let is_lock = rule.path.extension().is_some_and(|ending| ending == "lock");
-        rule.origin == Origin::Git
-            && (is_lock
-                || rule.path.ends_with("commondir")
-                || rule.path.ends_with("config.worktree"))
+        rule.origin == Origin::Editor
+            || rule.origin == Origin::Git
+                && (is_lock
+                    || rule.path.ends_with("commondir")
+                    || rule.path.ends_with("config.worktree"))
     };
     let watched = plan.watched().filter(|rule| !is_usual(rule));
     let watched: Vec<String> = watched.map(|rule| show(&rule.path)).collect();

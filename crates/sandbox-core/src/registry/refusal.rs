@@ -101,6 +101,19 @@ fn is_needed_for(control: Control, rule: &Rule) -> bool {
         }
 }
 
+impl Lack {
+    /// Orders remedies, best first. A change to the host gives nothing up, a waiver gives up each
+    /// control that is lacking, and a container changes all that the command sees.
+    fn distance(&self) -> (u8, usize) {
+        match self {
+            Lack::Unproved(it) => (1, it.unproved.iter().map(|(_, controls)| controls.len()).sum()),
+            Lack::Unavailable(_) | Lack::Feature(_) => (0, 0),
+            Lack::NotAsked => (2, 0),
+            Lack::NoImages => (3, 0),
+        }
+    }
+}
+
 impl fmt::Display for Lack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -155,8 +168,16 @@ impl fmt::Display for Shortfall {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("nothing ran: no backend has proved what this policy needs")?;
-        for PassedOver { backend, lack, .. } in &self.0 {
-            write!(f, "\n  {backend}:\n    {}", lack.to_string().replace('\n', "\n    "))?;
+        let mut causes: Vec<(&PassedOver, Vec<&str>)> = Vec::new();
+        for passed in &self.0 {
+            match causes.iter_mut().find(|(same, _)| same.lack == passed.lack) {
+                Some((_, backends)) => backends.push(&passed.backend),
+                None => causes.push((passed, vec![&passed.backend])),
+            }
+        }
+        causes.sort_by_key(|(passed, _)| passed.lack.distance());
+        for (PassedOver { reason, .. }, backends) in causes {
+            write!(f, "\n  {}:\n    {}", backends.join(", "), reason.replace('\n', "\n    "))?;
         }
         if self.0.is_empty() {
             f.write_str(

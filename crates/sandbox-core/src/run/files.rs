@@ -5,6 +5,9 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 
+/// The most bytes of a file on stdin that are copied, so that the command can seek in it.
+pub const LARGEST_COPY: u64 = 256 << 20;
+
 #[cfg(unix)]
 pub use self::unix::*;
 #[cfg(not(unix))]

@@ -2,10 +2,17 @@
 
 mod accounts;
 pub(crate) mod cap;
+#[cfg(target_os = "linux")]
+mod copy;
 pub mod files;
 mod furniture;
 pub(crate) mod limit;
+#[cfg(unix)]
+mod mirror;
 mod relay;
+#[cfg(target_os = "linux")]
+mod ssh;
+mod start;
 mod stdio;
 #[cfg_attr(not(unix), path = "terminal/windows.rs")]
 pub(crate) mod terminal;
@@ -23,6 +30,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 pub(crate) use self::furniture::Furniture;
 pub(crate) use self::relay::Relay;
+pub(crate) use self::start::set_up;
 use self::stdio::Streams;
 pub(crate) use self::stdio::null;
 pub use self::stdio::{Input, Output, pipe, tokio_reader, tokio_writer};
@@ -143,8 +151,17 @@ async fn attempt(
     let is_joined = matches!(stderr, Output::Stdout);
     let early_signals = take_early_requests(&mut requests)?;
     let furniture = match context.is_new_sandbox {
-        true => Furniture::make(plan).map_err(Outcome::from)?,
+        true => Furniture::make(plan).await.map_err(Outcome::from)?,
         false => Furniture::default(),
+    };
+    // A session and a terminal carry only streams.
+    #[cfg(target_os = "linux")]
+    let (stdin, _copied) = {
+        let (mut stdin, mut copied) = (stdin, None);
+        if context.is_new_sandbox && !terminal.is_asked_for() {
+            copied = copy::replace(plan, &mut stdin).await;
+        }
+        (stdin, copied)
     };
     let (stdio, mut streams, private) = Streams::open(plan, stdin, stdout, stderr, terminal)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
@@ -159,7 +176,11 @@ async fn attempt(
         denials: denials.clone(),
         head_start: context.head_start.take(),
     };
-    let running = match spawn(backend, plan, launch).await {
+    let started = match context.is_new_sandbox {
+        true => set_up(backend, plan, launch).await,
+        false => start::spawn(backend, plan, launch).await,
+    };
+    let running = match started {
         Ok(running) => running,
         Err(error) => {
             streams.finish(async { cancelled() }).await;
@@ -237,15 +258,6 @@ async fn attempt(
         None => (Status::Nonzero, denial::advice(plan, &args, errors)),
     };
     Ok(outcome)
-}
-
-pub(crate) async fn spawn(
-    backend: &dyn Backend,
-    plan: &Plan,
-    launch: Launch,
-) -> Result<Box<dyn Running>, SpawnError> {
-    let stuck = |_| Err(SpawnError::Failed(format!("no answer in {}s", PATIENCE.as_secs())));
-    timeout(PATIENCE, backend.spawn(plan, launch)).await.unwrap_or_else(stuck)
 }
 
 /// Waits for the tree to be gone, and ends it when there is a cause.

@@ -32,7 +32,7 @@ pub enum Input {
     Null,
     /// An open file, pipe, socket or terminal.
     File(File),
-    /// A file that is handed over as it is, even a terminal, for a probe of what it allows.
+    /// A file that is handed over as it is, even a terminal: our own copy, or a probe's.
     Bare(File),
     /// These bytes.
     Bytes(Vec<u8>),

@@ -88,7 +88,7 @@ impl Session {
             )));
         }
         let server = install::server(plan, server)?;
-        let furniture = Furniture::make(plan)?;
+        let furniture = Furniture::make(plan).await?;
         let plan = furniture.place(plan, None).into_owned();
         let mut servers_plan = plan.clone();
         let limits = &mut servers_plan.command.limits;
@@ -102,7 +102,7 @@ impl Session {
             let stdio = [stdin, stdout, run::null().map_err(no_streams)?];
             let launch =
                 Launch { denials: denials.clone(), ..Launch::new(&server, [""; 0], stdio) };
-            match run::spawn(backend, &servers_plan, launch).await {
+            match run::set_up(backend, &servers_plan, launch).await {
                 Ok(running) => break (running, requests, answers),
                 Err(error) => patience.bear(error, &server).await?,
             }

@@ -7,6 +7,7 @@ mod killed;
 mod sessions;
 mod stock;
 mod stream;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -52,7 +53,7 @@ pub(crate) fn run() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(1 << 16)), maximum })?;
 
-    let parts: [(&str, Part); 7] = [
+    let parts: [(&str, Part); 8] = [
         ("crowd", crowd::run),
         ("killed", killed::run),
         ("faults", faults::run),
@@ -60,6 +61,7 @@ pub(crate) fn run() -> Result<()> {
         ("series", sessions::series),
         ("sessions", sessions::many),
         ("checkpoints", checkpoints::run),
+        ("verdicts", verdicts::run),
     ];
     let mut failures = Vec::new();
     println!("| Backend | Part | Seconds | Result |\n|---|---|--:|---|");

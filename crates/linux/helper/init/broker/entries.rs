@@ -67,7 +67,8 @@ impl Call<'_> {
         }
         let place = Place::find(self.thread, dir, path, follow)?;
         place.real_path(self.thread, real)?;
-        Ok(Found { place, zone: self.places.zone(real.bytes()) })
+        let lock = self.redirect_lock(real)?;
+        Ok(lock.unwrap_or_else(|| Found { place, zone: self.places.zone(real.bytes()) }))
     }
 
     /// Like [`find`](Call::find), for the file itself. See `wire::act` for `object`.

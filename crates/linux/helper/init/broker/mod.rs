@@ -11,11 +11,13 @@
 mod entries;
 mod internet;
 mod metadata;
+mod objects;
 mod open;
 mod own;
 mod places;
 mod proc;
 mod resolve;
+mod settings;
 mod signals;
 mod sockets;
 mod tables;
@@ -27,9 +29,11 @@ mod workers;
 
 use core::cell::Cell;
 
+use self::objects::Objects;
 use self::own::{OwnFiles, OwnListeners};
 use self::places::Places;
 use self::proc::{Proc, Thread};
+use self::settings::Proposal;
 use self::trace::Trace;
 use self::wire::{ARG, ARGS, act, flag, place};
 use self::workers::Workers;
@@ -71,6 +75,8 @@ pub struct Broker {
 struct Memory {
     files: OwnFiles,
     listeners: OwnListeners,
+    objects: Objects,
+    proposal: Option<Proposal>,
     trace: Trace,
     workers: Workers,
 }
@@ -91,6 +97,7 @@ enum Answer {
     /// The kernel decides.
     Continue,
     Done,
+    Number(u64),
     /// A new descriptor, and the flags that it was asked for with.
     File(Fd, usize),
     /// A worker will answer.
@@ -155,10 +162,8 @@ impl Broker {
     #[inline(never)]
     pub fn attend(&self, watch: impl FnOnce(Duty<'_>) -> Result<()>) -> Result<()> {
         let (files, listeners) = (OwnFiles::new(), OwnListeners::new());
-        watch(Duty(
-            self,
-            &mut Memory { files, listeners, trace: Trace::new(), workers: Workers::new() },
-        ))
+        let (objects, trace, workers) = (Objects::new(), Trace::new(), Workers::new());
+        watch(Duty(self, &mut Memory { files, listeners, objects, proposal: None, trace, workers }))
     }
 }
 
@@ -170,6 +175,10 @@ impl Duty<'_> {
     /// How many microseconds may pass before [`tend`](Duty::tend) is due.
     pub fn patience(&self) -> Option<u64> {
         self.1.workers.patience()
+    }
+
+    pub fn workers(&self) -> u64 {
+        self.1.workers.count() as u64
     }
 
     pub fn forget_denials(&mut self) {
@@ -201,7 +210,8 @@ impl Call<'_> {
             act::OPEN => self.open(args),
             act::TRUNCATE => self.truncate(args),
             act::MKDIR | act::MKNOD | act::SYMLINK | act::UNLINK => self.change_entry(act, args),
-            act::RENAME => self.rename(args),
+            act::RENAME => self.propose(args).unwrap_or_else(|| self.rename(args)),
+            act::PROPOSE => self.propose(args).unwrap_or(Ok(Answer::Continue)),
             act::LINK => self.link(args),
             act::CHMOD..=act::SET_FLAGS => self.change_metadata(act, args),
             act::BIND => self.bind(args),
@@ -211,6 +221,9 @@ impl Call<'_> {
             act::KILL_THREAD => self.kill_thread(args),
             act::KILL_BY_FD => self.kill_by_fd(args),
             act::OWN_THREAD if self.thread.has_sibling(Pid::new(args[0])) => Ok(Answer::Continue),
+            act::GET_OBJECT => self.memory.objects.get(args),
+            act::USE_OBJECT => self.memory.objects.admit(args),
+            act::INTERFACES => sys::routing_socket().map(|socket| Answer::File(socket, 0)),
             act::NEST => {
                 self.broker.any_nested.set(true);
                 sys::set_limit_of(self.thread.id, RLIMIT_LOCKS, [0, 0]).map(|()| Answer::Continue)
@@ -231,6 +244,7 @@ impl Call<'_> {
         let _ = match answer {
             Ok(Answer::Continue) => sys::let_continue(listener, self.id),
             Ok(Answer::Done) => sys::respond(listener, self.id, None),
+            Ok(Answer::Number(number)) => sys::respond_with_number(listener, self.id, number),
             Ok(Answer::File(file, flags)) => sys::respond_with(listener, self.id, &file, flags)
                 .or_else(|error| sys::respond(listener, self.id, Some(error))),
             Ok(Answer::Later) => Ok(()),

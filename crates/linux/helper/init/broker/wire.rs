@@ -53,6 +53,14 @@ pub(crate) mod act {
     pub(crate) const NEST: i16 = 22;
     /// The attributes of a ruleset that it is making for such a layer, and their size.
     pub(crate) const RULESET: i16 = 23;
+    /// A kind of System V object (memory, semaphores or a queue, from 0), its key, size and flags.
+    pub(crate) const GET_OBJECT: i16 = 24;
+    /// Such a kind, an id, and a control command or -1.
+    pub(crate) const USE_OBJECT: i16 = 25;
+    /// None: the caller wants a socket with which to ask about interfaces.
+    pub(crate) const INTERFACES: i16 = 26;
+    /// As for `RENAME`, of which we heed only one onto a git config.
+    pub(crate) const PROPOSE: i16 = 27;
 }
 
 /// The most arguments that an act takes.
@@ -80,6 +88,10 @@ pub(crate) mod place {
     pub(crate) const PORT: u8 = b'p';
     /// The directory that stands in for `/dev/shm`.
     pub(crate) const SHARED_MEMORY: u8 = b'm';
+    /// A held git config, for which the command may propose a new text.
+    pub(crate) const SETTINGS: u8 = b'g';
+    /// The directory for the locks of those, where the broker sees to all files.
+    pub(crate) const LOCKS: u8 = b'l';
 }
 
 /// What the kernel does by itself, and what else is asked for.

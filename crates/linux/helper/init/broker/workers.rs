@@ -51,6 +51,10 @@ impl Workers {
         Ok(false)
     }
 
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// How long the init may sleep.
     pub fn patience(&self) -> Option<u64> {
         (self.count > 0).then_some(TICK)

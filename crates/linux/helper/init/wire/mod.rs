@@ -35,6 +35,8 @@ pub(crate) mod order {
     pub(crate) const FOREGROUND: u8 = 5;
     /// No signal: the broker is to report again what it has reported before.
     pub(crate) const FORGET_DENIALS: u8 = 6;
+    /// In the place of a signal, 1 if what was [proposed](super::report::PROPOSED) has been applied.
+    pub(crate) const SETTLE: u8 = 7;
 }
 
 /// A report is this many little-endian numbers, the first of which is its kind.
@@ -55,6 +57,9 @@ pub(crate) mod report {
     pub(crate) const JOINING: u64 = 5;
     /// What the broker denied, as in `broker::wire::denied`, and how many bytes follow.
     pub(crate) const DENIED: u64 = 6;
+    /// Which of the broker's git configs the command would replace, and how many bytes of the new one follow.
+    pub(crate) const PROPOSED: u64 = 7;
+    pub(crate) const MAX_PROPOSAL: usize = 64 << 10;
 }
 
 /// What can fail and is no step.

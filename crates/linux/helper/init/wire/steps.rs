@@ -124,6 +124,8 @@ wire! {
         Beneath { path: &'a CStr, rights: u64, optional: bool },
         /// Beneath each entry of `dir` that is not in the list `except`.
         Entries { dir: &'a CStr, rights: u64, except: &'a [u8] },
+        /// On the empty file that is mounted at `path`, if one is.
+        Mask { path: &'a CStr, rights: u64 },
         /// On each standard stream that is a terminal.
         Terminal { rights: u64 },
     }

@@ -116,9 +116,14 @@ impl<'a> Loader<'a> {
     }
 
     /// The real path and the text of the file for `name`, if that is still to be read. A built-in
-    /// name comes first, so that no file can change what it means.
+    /// name comes first, so that no file can change what it means. A user's `agent` may be older than
+    /// ours, so it wins, and can itself extend ours.
     fn find(&mut self, name: &str, dir: Option<&Path>) -> Result<Option<(PathBuf, Source)>, Error> {
-        if let Some(profile) = Profile::named(name) {
+        let is_users = |profile: &Profile| {
+            let is_open = |file: PathBuf| self.open.contains(&real_path(&file).path);
+            *profile == Profile::Agent && self.user_profile(name).is_ok_and(|file| !is_open(file))
+        };
+        if let Some(profile) = Profile::named(name).filter(|it| !is_users(it)) {
             return match self.policy.profile.replace(profile).filter(|&other| other != profile) {
                 None => Ok(None),
                 Some(other) => Err(Error::invalid(format!(

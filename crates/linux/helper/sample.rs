@@ -243,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_process_cannot_change_its_figures_by_its_name() {
-        let stat = b"7 (a) R 0 0 0 0 (b) S 1 7 7 0 -1 4194304 90 0 0 0 3 4 50 60 20 0 2 0 11\n";
+        let stat = b"7 (a) R 0 0 0 0 (b) S 1 7 7 0 -1 4194304 90 0 0 0 3 4 50 60 20 0 2 0 11 9\n";
         assert_eq!(figures(stat), [7, 110, 2, 11]);
         let status = b"Name:\tRssAnon: 1 kB\nRssAnon:\t     100 kB\nRssShmem:\t  20 kB\n";
         assert_eq!(RESIDENT.map(|label| kibibytes(status, label)), [Some(100), Some(20)]);

@@ -26,7 +26,7 @@ fn duties_by_backend_plan_and_abi() {
         (Private, plain().protect("/home/u/ws/keep"), 9, &[]),
         (Private, plain(), 8, &[Sockets]),
         (Private, plain().hide("/proc/"), 8, &[]),
-        (Private, plain().network(Network::Loopback), 9, &[Sockets]),
+        (Private, plain().network(Network::Loopback), 9, &[Sockets, Interfaces]),
         (Private, absent(), 2, &[Files, Metadata, Sockets]),
         (Private, absent().hide("/home/u/ws/.env"), 9, &[Files, Metadata, Reads, Sockets]),
         (Private, absent(), 1, &[Sockets]),

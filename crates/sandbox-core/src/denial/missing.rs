@@ -31,16 +31,16 @@ pub(super) fn withheld(plan: &Plan, name: &Path, writes: bool) -> Option<PathBuf
     programs.chain(sources).find(|path| path.is_file() && is_withheld(path))
 }
 
-/// The directories of the single files that were declared.
+/// The directories that were declared, and those of the single files that were.
 fn beside_inputs(plan: &Plan) -> BTreeSet<&Path> {
     let inputs = plan
         .sandbox
         .rules
         .iter()
         .filter(|rule| matches!(rule.origin, Origin::User | Origin::Program));
-    let files = inputs.filter(|rule| rule.kind == FileKind::File && rule.access != Access::None);
     let mut dirs = BTreeSet::from([plan.command.cwd.as_path()]);
-    for dir in files.filter_map(|rule| rule.path.parent()) {
+    for rule in inputs.filter(|rule| rule.access != Access::None) {
+        let dir = rule.path.parent().filter(|_| rule.kind == FileKind::File).unwrap_or(&rule.path);
         if dirs.insert(dir) && dirs.len() >= MAX_DIRECTORIES {
             break;
         }

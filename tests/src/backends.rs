@@ -167,9 +167,13 @@ fn find() -> Result<Vec<Backend>, String> {
         .without(Control::LimitTotalCpu)
         .run_blocking()
         .map_err(|error| error.to_string())?;
+    let without = std::env::var("PROVEBOX_TEST_WITHOUT").unwrap_or_default();
+    let is_wanted = |name: &str| without.split(',').all(|other| other != name);
     let mut found = Vec::new();
     for BackendReport { backend: name, certificate, .. } in diagnosis.backends {
         match certificate {
+            // Whoever asked for that says so.
+            _ if !is_wanted(&name) => {}
             Err(why) => skip(&format!("every test on {name}: {why}")),
             Ok(certificate) if !certificate.verdict(Control::Write).state.holds() => {
                 waivers(&name, &certificate)?;
@@ -184,13 +188,9 @@ fn find() -> Result<Vec<Backend>, String> {
     }
     let expected = std::env::var("PROVEBOX_EXPECT").unwrap_or_default();
     for name in expected.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-        if !found.iter().any(|backend| backend.name == name) {
+        if is_wanted(name) && !found.iter().any(|backend| backend.name == name) {
             return Err(format!("PROVEBOX_EXPECT names {name}, which is not available here"));
         }
-    }
-    let without = std::env::var("PROVEBOX_TEST_WITHOUT").unwrap_or_default();
-    for backend in found.extract_if(.., |it| without.split(',').any(|name| name == it.name)) {
-        skip(&format!("the tests of every backend on {}, as asked", backend.name));
     }
     if found.is_empty() {
         skip("every test that runs a command: no backend is available here");

@@ -1,6 +1,7 @@
 //! `cargo xtask test`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Command;
 
@@ -35,14 +36,14 @@ pub(crate) fn run(Args { local, without }: &Args) -> Result<()> {
     }
     // A test that skips also passes, and the harness would swallow what it said.
     tests.args(["--", "--nocapture"]);
-    let (passed, mut skipped) = relay(tests)?;
+    let (passed, mut summary) = relay(tests)?;
 
     let diagnosis = escape_tests::examine(&cli, copies.as_ref())?;
     print!("{diagnosis}");
-    skipped.extend(diagnosis.skips());
-    skipped.insert("the Python tests, which need Python: `cargo xtask python` runs them".into());
-    println!("Skipped:");
-    skipped.iter().for_each(|line| println!("  {line}"));
+    summary.skips.extend(diagnosis.skips());
+    summary.skips.extend(without.iter().map(|name| format!("most tests on {name}, as asked")));
+    summary.skips.insert("the Python tests, which `cargo xtask python` runs".into());
+    print!("\n{summary}");
 
     let mut problems = diagnosis.problems(&local.expect);
     if !passed {
@@ -51,33 +52,90 @@ pub(crate) fn run(Args { local, without }: &Args) -> Result<()> {
     conclude("the tests", &problems)
 }
 
-/// Runs `tests` and passes their output on. Returns whether they passed, and what they skipped.
-fn relay(mut tests: Command) -> Result<(bool, BTreeSet<String>)> {
+/// Runs `tests` and passes their output on. Returns whether they passed, and what they said.
+fn relay(mut tests: Command) -> Result<(bool, Summary)> {
     let (reader, writer) = io::pipe()?;
     let mut child = tests.stdout(writer.try_clone()?).stderr(writer).start()?;
     // It holds the pipe's writing end.
     drop(tests);
-    let mut skipped = BTreeSet::new();
+    let mut summary = Summary::default();
     for line in BufReader::new(reader).split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
         writeln!(io::stdout(), "{line}")?;
-        skipped.extend(skip(&line).map(str::to_owned));
+        summary.read(&line);
     }
-    Ok((child.wait()?.success(), skipped))
+    Ok((child.wait()?.success(), summary))
 }
 
-/// What follows `SKIP`, which may come after the harness's own unfinished line.
-fn skip(line: &str) -> Option<&str> {
-    Some(line.split_once("SKIP")?.1.strip_prefix([':', ' '])?.trim())
+#[derive(Default)]
+struct Summary {
+    passed: usize,
+    failed: usize,
+    /// For each control, the backends that have not proved it here.
+    unproved: BTreeMap<String, BTreeSet<String>>,
+    /// All other skips, which a user may be able to end.
+    skips: BTreeSet<String>,
+}
+
+impl Summary {
+    fn read(&mut self, line: &str) {
+        let count = |label| line.split_once(label)?.0.rsplit(' ').next()?.parse::<usize>().ok();
+        if line.starts_with("test result: ") {
+            self.passed += count(" passed;").unwrap_or(0);
+            self.failed += count(" failed;").unwrap_or(0);
+        }
+        // A skip may come after the harness's own unfinished line.
+        let rest = line.split_once("SKIP").and_then(|(_, rest)| rest.strip_prefix([':', ' ']));
+        let Some(skip) = rest.map(str::trim) else { return };
+        let lack =
+            skip.split_once(" on ").and_then(|it| it.1.split_once(", which has not proved "));
+        match lack.filter(|(_, control)| !control.contains(' ')) {
+            Some((backend, control)) => {
+                self.unproved.entry(control.into()).or_default().insert(backend.into())
+            }
+            None => self.skips.insert(skip.into()),
+        };
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} tests passed, and {} failed.", self.passed, self.failed)?;
+        let lacks = Vec::from_iter(self.unproved.iter().map(|(control, backends)| {
+            format!("{control} ({})", Vec::from_iter(backends.iter().cloned()).join(", "))
+        }));
+        if !lacks.is_empty() {
+            writeln!(f, "Some left out a backend that lacks their control: {}.", lacks.join(", "))?;
+        }
+        writeln!(f, "Skipped:")?;
+        self.skips.iter().try_for_each(|skip| writeln!(f, "  {skip}"))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn finds_skips_anywhere_in_a_line() {
-        assert_eq!(super::skip("SKIP: no git"), Some("no git"));
-        assert_eq!(super::skip("test commits ... SKIP no git"), Some("no git"));
-        assert_eq!(super::skip("test reads_SKIPPED_names ... ok"), None);
+    fn the_summary_counts_tests_and_folds_only_the_skips_that_are_by_design() {
+        let mut summary = super::Summary::default();
+        for line in [
+            "SKIP: no git",
+            "test commits ... SKIP no cc",
+            "test reads_SKIPPED_names ... ok",
+            "SKIP a on one, which has not proved trace",
+            "SKIP b on one, which has not proved trace",
+            "SKIP b on two, which has not proved trace",
+            "SKIP every test on two, which has not proved write: a leak",
+            "test result: ok. 8 passed; 0 failed; 0 ignored",
+            "test result: FAILED. 12 passed; 1 failed; 0 ignored",
+        ] {
+            summary.read(line);
+        }
+        assert_eq!(
+            summary.to_string(),
+            "20 tests passed, and 1 failed.\n\
+             Some left out a backend that lacks their control: trace (one, two).\n\
+             Skipped:\n  every test on two, which has not proved write: a leak\n  no cc\n  no git\n"
+        );
     }
 }

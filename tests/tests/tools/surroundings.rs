@@ -41,8 +41,8 @@ fn with_mounts(script: &str) -> Option<PathBuf> {
     let script = format!("cd \"$PROVEBOX_TEST_LAB\"\n{script}\nexec \"$@\"");
     elsewhere(&["unshare", "-Urm", "sh", "-ec", &script, "sh"], |lab, again| {
         // An engine would not see these mounts.
-        let nowhere = format!("unix://{}/no-engine-sees-these-mounts", lab.root.display());
-        again.env("DOCKER_HOST", nowhere).env_remove("PROVEBOX_EXPECT");
+        again.env("DOCKER_HOST", format!("unix://{}/absent", lab.root.display()));
+        again.env("PROVEBOX_TEST_WITHOUT", "docker").env_remove("PROVEBOX_EXPECT");
     })
 }
 

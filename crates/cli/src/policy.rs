@@ -139,7 +139,7 @@ pub(crate) struct PolicyArgs {
 
 impl PolicyArgs {
     /// Rests the policy on `profile`, unless a profile or a file is named.
-    #[cfg(feature = "mcp")]
+    #[cfg(all(feature = "mcp", unix))]
     pub(crate) fn or_profile(mut self, profile: &str) -> Self {
         if self.policy.is_empty() && self.profile.is_empty() {
             self.profile.push(profile.into());

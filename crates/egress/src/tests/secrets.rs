@@ -165,6 +165,7 @@ fn an_answer_may_end_with_its_connection() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_command_cannot_add_to_the_callers_directory_of_roots() {
     let mut caller = Caller::new();
     let [roots, ws] = [(); 2].map(|()| tempfile::tempdir_in("/var/tmp").unwrap());

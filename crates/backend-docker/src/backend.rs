@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use provebox_core::text::word;
 use provebox_core::{
-    Access, Backend, Control, Host, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
+    Access, Backend, Control, Host, Inquiry, Launch, PerProcess, Plan, Running, SpawnError, Survey,
+    Unavailable,
 };
 use provebox_linux::broker::Support;
 use provebox_linux::view;
@@ -28,11 +29,13 @@ const NO_BROKER: &str = "a container has no broker; use a backend that is not do
 pub struct Docker {
     socket: Option<PathBuf>,
     /// Held while asking, so that runs which start together ask once and import once.
-    engine: Mutex<Option<(Instant, Engine)>>,
+    engine: PerProcess<Mutex<Option<(Instant, Engine)>>>,
     /// What the last survey of each image found. Commands run there, and not wherever the name
     /// has come to lead since, because that is what the certificate covers.
-    surveyed: std::sync::Mutex<BTreeMap<Option<String>, (Engine, Image)>>,
+    surveyed: PerProcess<std::sync::Mutex<Surveyed>>,
 }
+
+type Surveyed = BTreeMap<Option<String>, (Engine, Image)>;
 
 impl Docker {
     /// The backend for the engine that listens at `socket`, whatever the environment says.
@@ -55,7 +58,7 @@ impl Docker {
                 locate::candidates(&Host { home, env, ..Host::default() })?
             }
         };
-        let mut known = self.engine.lock().await;
+        let mut known = self.engine.get().lock().await;
         let socket = locate::first_open(&sockets).await?;
         let engine = match &*known {
             Some((asked, engine)) if asked.elapsed() < FRESH && engine.socket == socket => engine,
@@ -69,14 +72,14 @@ impl Docker {
             None => Image::empty(engine).await?,
         };
         let found = (engine.clone(), image);
-        if let Ok(mut surveyed) = self.surveyed.lock() {
+        if let Ok(mut surveyed) = self.surveyed.get().lock() {
             surveyed.insert(name.map(str::to_owned), found.clone());
         }
         Ok(found)
     }
 
     fn surveyed(&self, plan: &Plan) -> Option<(Engine, Image)> {
-        self.surveyed.lock().ok()?.get(&plan.image().map(str::to_owned)).cloned()
+        self.surveyed.get().lock().ok()?.get(&plan.image().map(str::to_owned)).cloned()
     }
 }
 

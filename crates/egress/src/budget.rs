@@ -3,9 +3,10 @@
 //! They are counted in places. A place is two descriptors: the two sockets of a connection, or the
 //! two ends of a pipe.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
 
+use provebox_core::PerProcess;
 use tokio::sync::watch;
 
 /// A run gets this many connections even when the budget is spent, so that no command can cut
@@ -36,14 +37,14 @@ impl Share {
     /// A new run's share in the budget of this process, which leaves the caller half of its limit
     /// on open files.
     pub(crate) fn of_process() -> Self {
-        static PROCESS: LazyLock<Budget> = LazyLock::new(Budget::default);
+        static PROCESS: PerProcess<Budget> = PerProcess::new();
         #[cfg(unix)]
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         #[cfg(unix)]
         let files = files.unwrap_or(u64::MAX);
         #[cfg(not(unix))]
         let files = u64::MAX;
-        Share::new(PROCESS.clone(), (files / 4).min(4096) as usize)
+        Share::new(PROCESS.get().clone(), (files / 4).min(4096) as usize)
     }
 
     pub(crate) fn new(budget: Budget, limit: usize) -> Self {

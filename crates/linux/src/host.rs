@@ -3,11 +3,10 @@
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
-use std::sync::OnceLock;
 
 use caps::{CapSet, Capability};
 use landlock::{LandlockStatus, RestrictSelf};
-use provebox_core::Unavailable;
+use provebox_core::{PerProcess, Unavailable};
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 
 use crate::broker::Support;
@@ -95,7 +94,7 @@ pub fn namespace_settings() -> [Option<u64>; 3] {
 /// Whether nothing that is quick to see stands in the way of a user namespace. It is only a hint, so
 /// it is looked at once.
 pub fn favours_namespaces() -> bool {
-    static SEEN: OnceLock<bool> = OnceLock::new();
+    static SEEN: PerProcess<bool> = PerProcess::new();
     *SEEN.get_or_init(|| {
         let [most, unprivileged, restricted] = namespace_settings();
         let spares_us = is_administrator() || unprivileged != Some(0) && restricted != Some(1);
@@ -131,7 +130,7 @@ pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
 
 /// How much of a broker this host allows.
 pub fn broker_support() -> Support {
-    static FILTERED: OnceLock<Support> = OnceLock::new();
+    static FILTERED: PerProcess<Support> = PerProcess::new();
     if kernel() < [5, 14] {
         return Support::None("the broker needs Linux 5.14; use a newer kernel");
     }

@@ -5,12 +5,13 @@
 //! the executable stays the same.
 
 use std::fs::{self, Metadata};
-use std::sync::OnceLock;
+
+use provebox_core::PerProcess;
 
 /// The name. Where the file cannot be found, it is one that no other process has, so that this one
 /// runs the probes itself.
 pub(crate) fn get() -> &'static str {
-    static NAME: OnceLock<String> = OnceLock::new();
+    static NAME: PerProcess<String> = PerProcess::new();
     NAME.get_or_init(|| match file_with(get as *const () as usize) {
         Some(file) => {
             format!("{} {:?} {:?}", file.len(), file.modified().ok(), file.created().ok())

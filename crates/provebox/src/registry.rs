@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use provebox_core::{Backend, Error, Host};
+use provebox_core::{Backend, Error, Host, PerProcess};
 
 use crate::Doctor;
 
@@ -18,7 +18,7 @@ pub struct Registry {
     state_dir: Option<PathBuf>,
 }
 
-static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
+fn of_features() -> Registry {
     let mut registry = Registry::empty();
     let backends: [Box<dyn Backend>; _] = [
         #[cfg(all(feature = "seatbelt", target_os = "macos"))]
@@ -34,12 +34,13 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
     ];
     backends.into_iter().for_each(|backend| registry.gate.register(backend));
     registry
-});
+}
 
 impl Registry {
     /// The backends that Cargo features enabled for this platform.
     pub fn builtin() -> Self {
-        BUILTIN.clone()
+        static BUILTIN: PerProcess<Registry> = PerProcess::new();
+        BUILTIN.get_or_init(of_features).clone()
     }
 
     /// No backends: it refuses everything until one is registered.

@@ -7,16 +7,15 @@ use std::future::pending;
 use std::io;
 use std::sync::{Mutex, PoisonError};
 
-use provebox_core::Error;
+use provebox_core::{Error, PerProcess};
 use tokio::runtime::{Builder, Handle};
 
-/// The runtime, and the process that made it: a forked copy of the caller has no such thread.
-static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
+/// A forked copy of the caller has no such thread, and leaves its parent's runtime alone.
+static RUNTIME: PerProcess<Mutex<Option<Handle>>> = PerProcess::new();
 
 pub(crate) fn handle() -> io::Result<Handle> {
-    let mut current = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let process = std::process::id();
-    if let Some((_, handle)) = current.as_ref().filter(|(maker, _)| *maker == process) {
+    let mut current = RUNTIME.get().lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(handle) = &*current {
         return Ok(handle.clone());
     }
     let runtime = Builder::new_current_thread().enable_all().thread_name("provebox-io").build()?;
@@ -26,9 +25,7 @@ pub(crate) fn handle() -> io::Result<Handle> {
     std::thread::Builder::new()
         .name("provebox".into())
         .spawn(|| runtime.block_on(pending::<()>()))?;
-    // The inherited runtime's descriptors are shared with its maker, so it is left alone.
-    std::mem::forget(current.replace((process, handle.clone())));
-    Ok(handle)
+    Ok(current.insert(handle).clone())
 }
 
 /// Runs `work` on the background thread.
@@ -50,9 +47,9 @@ pub fn in_background(work: impl Future<Output = ()> + Send + 'static) -> Result<
 #[doc(hidden)]
 pub fn run_to_the_end<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let runtime = Box::leak(Box::new(Builder::new_current_thread().enable_all().build()?));
-    let ours = Some((std::process::id(), runtime.handle().clone()));
+    let ours = Some(runtime.handle().clone());
     let swap = |next| {
-        std::mem::replace(&mut *RUNTIME.lock().unwrap_or_else(PoisonError::into_inner), next)
+        std::mem::replace(&mut *RUNTIME.get().lock().unwrap_or_else(PoisonError::into_inner), next)
     };
     let before = swap(ours);
     let result = runtime.block_on(work);

@@ -123,6 +123,24 @@ assert session.run(["true"]).success and process.wait().success"""
     assert child.returncode == 0 and re.fullmatch(".*after a fork\n", said), said
 
 
+def test_a_child_that_is_forked_during_the_probes_is_not_left_waiting(backend, workspace):
+    source = f"""import glob, tempfile
+state = tempfile.TemporaryDirectory(dir="/var/tmp")
+box = provebox.Sandbox(backend={backend!r}, state_dir=state.name)
+first = threading.Thread(target=box.run, args=[["true"]])
+first.start()
+while not glob.glob(state.name + "/**/*.lock", recursive=True):
+    time.sleep(0.001)
+if not (pid := os.fork()):
+    os._exit(box.run(["true"]).exit_status)
+first.join()
+sys.exit(os.waitpid(pid, 0)[1] != 0)"""
+    with python(backend, workspace, source) as child:
+        # It would give up on a lock after a minute.
+        said = child.communicate(timeout=55)[1]
+    assert child.returncode == 0, said
+
+
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_pool_gets_the_sandbox_and_returns_outcomes(box, method):

@@ -18,6 +18,7 @@ pub mod hosts;
 mod log;
 mod outcome;
 pub mod paths;
+mod per_process;
 mod plan;
 mod policy;
 mod registry;
@@ -42,6 +43,7 @@ pub use explain::{Explanation, explain};
 pub use flag::Flag;
 pub use host::{Host, own_directory};
 pub use outcome::{Gap, Limit, Outcome, Status, Usage};
+pub use per_process::PerProcess;
 pub use plan::{
     Access, FileKind, Inspection, Link, Origin, Overrides, Plan, Roots, Routes, Rule, Sample,
     TRUST_VARIABLES, Upstream, follow, glob_covers, passed_variables, resolve, resolve_for,

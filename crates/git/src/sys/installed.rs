@@ -8,9 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
 
-use crate::baseline::{Mark, mark};
+use crate::baseline::mark;
 use crate::sys::random_name;
 
 #[derive(Debug)]
@@ -24,10 +23,9 @@ pub(super) fn start(
     journal: &File,
     state_dir: Option<&Path>,
 ) -> io::Result<Process> {
-    static DIGEST: OnceLock<Mark> = OnceLock::new();
     let dir = state_dir
         .ok_or_else(|| io::Error::other("there is no state directory; set PROVEBOX_STATE_DIR"))?;
-    let path = dir.join(format!("watcher-{:032x}", DIGEST.get_or_init(|| mark(&[executable]))));
+    let path = dir.join(format!("watcher-{:032x}", mark(&[executable])));
     if !fs::read(&path).is_ok_and(|bytes| bytes == executable) {
         let draft = path.with_extension(random_name());
         let written = File::options().write(true).create_new(true).mode(0o500).open(&draft);

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::SigSet;
-use provebox_core::{Scratch, SpawnError, Unavailable};
+use provebox_core::{PerProcess, Scratch, SpawnError, Unavailable};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, WaitOptions, pidfd_open, waitpid};
@@ -54,8 +54,8 @@ pub(super) fn spawn_other(
 
 /// The init in a sealed memory file, made once.
 pub(super) fn executable() -> io::Result<Arc<OwnedFd>> {
-    static MADE: Mutex<Option<Arc<OwnedFd>>> = Mutex::new(None);
-    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    static MADE: PerProcess<Mutex<Option<Arc<OwnedFd>>>> = PerProcess::new();
+    let mut made = MADE.get().lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(executable) = &*made {
         return Ok(Arc::clone(executable));
     }

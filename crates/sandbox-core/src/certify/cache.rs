@@ -76,7 +76,7 @@ pub(super) fn store(path: &Path, key: String, decided: Decided) -> io::Result<()
 
 /// Waits until no other process is making the certificate at `path`, and makes them wait for us.
 /// After `patience` it gives up, and we then probe beside that process.
-pub(super) async fn take_turn(path: Option<&Path>, patience: Duration) -> Option<File> {
+pub(super) async fn take_turn(path: Option<&Path>, patience: Duration) -> Option<Turn> {
     host::make_private_dir(path?.parent()?, true).ok()?;
     // Write-only, so that a sandboxed command, which can only read here, cannot hold the lock.
     let file =
@@ -92,7 +92,16 @@ pub(super) async fn take_turn(path: Option<&Path>, patience: Duration) -> Option
         }
     };
     tokio::time::timeout(patience, lock).await.ok()?.ok()?;
-    Some(file)
+    Some(Turn(file))
+}
+
+/// Closing its file would not end it while a forked copy of the caller has that too.
+pub(super) struct Turn(File);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 #[cfg(test)]

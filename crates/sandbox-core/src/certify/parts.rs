@@ -7,11 +7,13 @@ use super::cache::{self, Decided};
 use super::key::key;
 use super::{Certificate, Exam, Feature, Finding, Observation, State, Suite, Verdict};
 use super::{deadline, judge};
-use crate::{Control, Inquiry, Unavailable};
+use crate::{Control, Inquiry, PerProcess, Unavailable};
 
 /// One backend's parts in this process, by key.
 #[derive(Default)]
-pub(crate) struct Memory(Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Option<Decided>>>>>);
+pub(crate) struct Memory(PerProcess<Mutex<BTreeMap<String, Slot>>>);
+
+type Slot = Arc<tokio::sync::Mutex<Option<Decided>>>;
 
 /// What is kept in one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +120,7 @@ impl Examiner<'_> {
             !is_fresh && decided.as_ref().map_or(true, has_all)
         };
         let shared = {
-            let mut slots = self.memory.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut slots = self.memory.0.get().lock().unwrap_or_else(PoisonError::into_inner);
             Arc::clone(slots.entry(key.clone()).or_default())
         };
         // If another run in this process keeps the slot for too long, we do without it.

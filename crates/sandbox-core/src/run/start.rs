@@ -11,6 +11,8 @@ use crate::{Backend, FileKind, Launch, Origin, Plan, Running, SpawnError, host};
 
 /// How often a sandbox is set up while the host keeps replacing a guarded file.
 const TRIES: usize = 100;
+/// A container takes so long to start that a file which changes often would outlast any number.
+const CONTAINER_TRIES: usize = 3;
 /// A file's times come from a clock that is this far behind, at most.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -25,7 +27,8 @@ pub(crate) async fn spawn(backend: &dyn Backend, plan: &Plan, launch: Launch) ->
 /// editors do whenever they save one, and then we try again.
 pub(crate) async fn set_up(backend: &dyn Backend, plan: &Plan, mut launch: Launch) -> Started {
     let is_mounted = |rule: &crate::Rule| rule.guard && rule.kind != FileKind::Absent;
-    let tries = if plan.rules().iter().any(is_mounted) { TRIES } else { 1 };
+    let most = if backend.runs_images() { CONTAINER_TRIES } else { TRIES };
+    let tries = if plan.rules().iter().any(is_mounted) { most } else { 1 };
     patiently(async {
         let mut plan = Cow::Borrowed(plan);
         for _ in 1..tries {

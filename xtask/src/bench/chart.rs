@@ -1,4 +1,4 @@
-//! The chart in the README.
+//! The chart in `docs/performance.md`.
 
 use std::fmt::Write;
 

@@ -72,6 +72,12 @@ fn relay(mut tests: Command) -> Result<(bool, Summary)> {
 struct Summary {
     passed: usize,
     failed: usize,
+    /// For each thread that has panicked, where and why. Some tests do that on purpose.
+    panics: BTreeMap<String, String>,
+    /// The thread whose message comes on the next line.
+    panicking: Option<String>,
+    /// The names in the harness's lists of failures.
+    failures: BTreeSet<String>,
     /// For each control, the backends that have not proved it here.
     unproved: BTreeMap<String, BTreeSet<String>>,
     /// All other skips, which a user may be able to end.
@@ -85,6 +91,16 @@ impl Summary {
             self.passed += count(" passed;").unwrap_or(0);
             self.failed += count(" failed;").unwrap_or(0);
         }
+        if let Some(message) = self.panicking.take().and_then(|it| self.panics.get_mut(&it)) {
+            message.extend([' '].into_iter().chain(line.chars().take(500)));
+        }
+        let panic = line.split_once("thread '").and_then(|(_, rest)| rest.split_once('\''));
+        if let Some((name, place)) = panic.and_then(|it| Some((it.0, it.1.split_once(" at ")?.1))) {
+            self.panics.insert(name.into(), place.into());
+            self.panicking = Some(name.into());
+        }
+        let listed = line.strip_prefix("    ").filter(|name| self.panics.contains_key(*name));
+        self.failures.extend(listed.map(String::from));
         // A skip may come after the harness's own unfinished line.
         let rest = line.split_once("SKIP").and_then(|(_, rest)| rest.strip_prefix([':', ' ']));
         let Some(skip) = rest.map(str::trim) else { return };
@@ -109,7 +125,10 @@ impl fmt::Display for Summary {
             writeln!(f, "Some left out a backend that lacks their control: {}.", lacks.join(", "))?;
         }
         writeln!(f, "Skipped:")?;
-        self.skips.iter().try_for_each(|skip| writeln!(f, "  {skip}"))
+        self.skips.iter().try_for_each(|skip| writeln!(f, "  {skip}"))?;
+        self.failures
+            .iter()
+            .try_for_each(|name| writeln!(f, "{name} failed at {}", self.panics[name]))
     }
 }
 
@@ -127,6 +146,12 @@ mod tests {
             "SKIP b on two, which has not proved trace",
             "SKIP every test on two, which has not proved write: a leak",
             "test result: ok. 8 passed; 0 failed; 0 ignored",
+            "thread 'meant' (7) panicked at a.rs:1:1:",
+            "on purpose",
+            "thread 'git::breaks' (8) panicked at b.rs:2:2:",
+            "it broke",
+            "failures:",
+            "    git::breaks",
             "test result: FAILED. 12 passed; 1 failed; 0 ignored",
         ] {
             summary.read(line);
@@ -135,7 +160,8 @@ mod tests {
             summary.to_string(),
             "20 tests passed, and 1 failed.\n\
              Some left out a backend that lacks their control: trace (one, two).\n\
-             Skipped:\n  every test on two, which has not proved write: a leak\n  no cc\n  no git\n"
+             Skipped:\n  every test on two, which has not proved write: a leak\n  no cc\n  no git\n\
+             git::breaks failed at b.rs:2:2: it broke\n"
         );
     }
 }

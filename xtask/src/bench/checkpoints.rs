@@ -8,15 +8,12 @@ use anyhow::{Context, Result};
 
 use super::fixture::{Fixture, file_name, peak_memory, time};
 use crate::process::Run;
-use crate::workspace;
 
 /// The repository of `count` files of about 2 KB. Its objects are packed, as after a clone.
-fn repository(fixture: &Fixture, count: usize) -> Result<PathBuf> {
-    let dir = fixture.project.with_file_name(format!(".local/committed-{count}"));
+pub(super) fn repository(fixture: &Fixture, count: usize) -> Result<PathBuf> {
+    let dir = fixture.aside(&format!("committed-{count}"));
     if !dir.exists() {
-        let text = |index| format!("{index:>19}\n").repeat(100);
-        (0..count)
-            .try_for_each(|index| workspace::write(&dir.join(file_name(index)), text(index)))?;
+        super::files::fill(&dir, count)?;
         let script = "git -c init.defaultBranch=main init -q; sleep 1; git add .
             git -c user.name=me -c user.email=me@example.com -c gc.auto=0 commit -qm all; git gc -q; sync";
         fixture.command("sh").args(["-ec", script]).current_dir(&dir).run()?;
@@ -76,7 +73,7 @@ fn filling(fixture: &Fixture, command: Command, made: PathBuf) -> Result<f64> {
 }
 
 pub(super) fn first(fixture: &mut Fixture, count: usize) -> Result<f64> {
-    let state = fixture.project.with_file_name(".local/state/first");
+    let state = fixture.aside("state/first");
     let mut plain = fixture.cli("auto")?;
     plain.env("PROVEBOX_STATE_DIR", &state).run()?;
     let mut cli = fixture.cli_with("auto", &["--checkpoint", "--", "/bin/true"])?;
@@ -85,7 +82,7 @@ pub(super) fn first(fixture: &mut Fixture, count: usize) -> Result<f64> {
 }
 
 pub(super) fn copy(fixture: &mut Fixture, count: usize) -> Result<f64> {
-    let (mut cp, to) = (fixture.command("cp"), fixture.project.with_file_name(".local/copy"));
+    let (mut cp, to) = (fixture.command("cp"), fixture.aside("copy"));
     cp.arg("-a").arg(repository(fixture, count)?).arg(&to);
     filling(fixture, cp, to)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
@@ -71,8 +71,17 @@ impl Fixture {
             image: None,
             started: BTreeMap::new(),
         };
-        fixture.command("git").args(["-c", "init.defaultBranch=main", "init", "--quiet"]).run()?;
-        Ok(fixture)
+        fixture.init(&fixture.project).map(|()| fixture)
+    }
+
+    /// Makes `dir` a repository.
+    pub(super) fn init(&self, dir: &Path) -> Result<()> {
+        self.command("git").args(["init", "--quiet", "--initial-branch=main"]).arg(dir).run()
+    }
+
+    /// A place for a row's own files, which adds no entry to the home directory.
+    pub(super) fn aside(&self, name: &str) -> PathBuf {
+        self.home.path().join(".local").join(name)
     }
 
     /// `program` in the repository, without Cargo's variables: its library path slows every start.
@@ -108,23 +117,19 @@ impl Fixture {
         Ok(cli)
     }
 
-    /// The default build, set up exactly as [`cli_without_mcp`](Self::cli_without_mcp) is.
-    pub(super) fn cli_with_mcp(&mut self, backend: Choice) -> Result<Command> {
-        let mut cli = self.cli(backend)?;
-        cli.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/with-mcp"));
+    /// A run from another build. Certificates belong to one build, so it keeps them in `state`.
+    pub(super) fn other_cli(&mut self, program: PathBuf, state: &str) -> Result<Command> {
+        let mut cli = self.command(program);
+        cli.args(self.cli("auto")?.get_args());
+        cli.env("PROVEBOX_STATE_DIR", self.aside("state").join(state));
         Ok(cli)
     }
 
-    /// Like [`cli`](Self::cli), from a build that has no MCP server.
-    pub(super) fn cli_without_mcp(&mut self, backend: Choice) -> Result<Command> {
+    pub(super) fn cli_without_mcp(&mut self) -> Result<Command> {
         let build = || workspace::build_cli_without("release", "mcp");
         let program = self.cli_without_mcp.take().map_or_else(build, Ok)?;
-        let mut cli = self.command(&program);
-        self.cli_without_mcp = Some(program);
-        cli.args(self.cli(backend)?.get_args());
-        // Certificates belong to one build, and must not displace the default build's.
-        cli.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/without-mcp"));
-        Ok(cli)
+        self.cli_without_mcp = Some(program.clone());
+        self.other_cli(program, "without-mcp")
     }
 
     /// The milliseconds that one run takes in a long-lived, optimised caller of the library.
@@ -154,7 +159,7 @@ impl Fixture {
 
     /// The milliseconds that the library takes to read and resolve a policy with `count` inputs.
     pub(super) fn time_resolving(&mut self, count: usize) -> Result<f64> {
-        let policy = self.home.path().join(format!(".local/inputs-{count}.toml"));
+        let policy = self.aside(&format!("inputs-{count}.toml"));
         if !policy.exists() {
             let tree = self.repository_with(LARGE)?;
             let mut inputs: Vec<String> = (0..count).map(file_name).collect();
@@ -174,13 +179,10 @@ impl Fixture {
     }
 
     pub(super) fn repository_with(&self, count: usize) -> Result<PathBuf> {
-        let dir = self.home.path().join(format!(".local/files-{count}"));
+        let dir = self.aside(&format!("files-{count}"));
         if !dir.exists() {
             (0..count).try_for_each(|index| workspace::write(&dir.join(file_name(index)), ""))?;
-            self.command("git")
-                .args(["-c", "init.defaultBranch=main", "init", "--quiet"])
-                .arg(&dir)
-                .run()?;
+            self.init(&dir)?;
         }
         Ok(dir)
     }
@@ -203,7 +205,7 @@ impl Fixture {
             .arg(bwrap.get_program())
             .args(bwrap.get_args());
         python.envs(std::env::var_os("PYTHONPATH").map(|path| ("PYTHONPATH", path)));
-        python.env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/python"));
+        python.env("PROVEBOX_STATE_DIR", self.aside("state/python"));
         python.stdin(Stdio::piped()).stdout(Stdio::piped()).start()
     }
 
@@ -230,7 +232,7 @@ impl Fixture {
         self.command(program)
             .args(is_large.then_some("large"))
             // Certificates belong to one build, and must not displace the CLI's.
-            .env("PROVEBOX_STATE_DIR", self.home.path().join(".local/state/library"))
+            .env("PROVEBOX_STATE_DIR", self.aside("state/library"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .start()
@@ -255,6 +257,23 @@ pub(super) fn time(mut command: Command) -> Result<f64> {
     let start = Instant::now();
     command.run()?;
     Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The milliseconds that it and all its descendants spent on a core.
+#[cfg(unix)]
+pub(super) fn processor_time(mut command: Command) -> Result<f64> {
+    use nix::sys::resource::{UsageWho, getrusage};
+    use nix::sys::time::TimeValLike;
+
+    let spent = || getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
+    let before = spent()?;
+    command.run()?;
+    Ok((spent()? - before).num_microseconds() as f64 / 1e3)
+}
+
+#[cfg(not(unix))]
+pub(super) fn processor_time(_: Command) -> Result<f64> {
+    anyhow::bail!("this needs Linux")
 }
 
 /// The resident MiB of the largest process. A child's peak starts at its parent's size, so the

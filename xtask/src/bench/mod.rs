@@ -4,8 +4,11 @@
 
 mod chart;
 mod checkpoints;
+mod files;
 mod fixture;
 mod network;
+mod policies;
+mod row;
 mod rows;
 mod secrets;
 mod sessions;
@@ -17,7 +20,8 @@ use clap::builder::PossibleValuesParser;
 use crate::process::{Run, conclude};
 use crate::python::Tools;
 use fixture::Fixture;
-use rows::{ROWS, Row};
+use row::Row;
+use rows::GROUPS;
 
 /// Rounds that are not counted: they certify the backends and fill the caches.
 const WARM_UP: u32 = 3;
@@ -26,7 +30,7 @@ const WARM_UP: u32 = 3;
 pub(crate) struct Args {
     /// Measure only these rows, and those that they are compared with
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(all().map(|row| row.name)))]
     only: Vec<String>,
     /// Runs of each row; slow rows take a tenth as many
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
@@ -36,13 +40,17 @@ pub(crate) struct Args {
     chart: bool,
 }
 
+fn all() -> impl DoubleEndedIterator<Item = &'static Row> {
+    GROUPS.iter().flat_map(|(_, rows)| *rows)
+}
+
 pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the baseline is bubblewrap, so this needs Linux");
     let asked = |row: &&Row| only.is_empty() || only.iter().any(|name| name == row.name);
-    let mut names: Vec<&str> = ROWS.iter().filter(asked).map(|row| row.name).collect();
+    let mut names: Vec<&str> = all().filter(asked).map(|row| row.name).collect();
     // A row comes after the one that it is compared with.
-    for row in ROWS.iter().rev() {
-        names.extend(names.contains(&row.name).then_some(row.against));
+    for row in all().rev() {
+        names.extend(row.against.filter(|_| names.contains(&row.name)));
     }
     let can_run = |row: &&Row| {
         let missing = row.needs.filter(|program| !is_installed(program));
@@ -50,8 +58,7 @@ pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
             .inspect(|program| println!("SKIP {}: {program} is not installed", row.name))
             .is_none()
     };
-    let rows: Vec<&Row> =
-        ROWS.iter().filter(|row| names.contains(&row.name)).filter(can_run).collect();
+    let rows: Vec<&Row> = all().filter(|row| names.contains(&row.name)).filter(can_run).collect();
 
     let mut fixture = Fixture::new()?;
     let mut samples = vec![Vec::new(); rows.len()];
@@ -71,16 +78,14 @@ pub(crate) fn run(Args { only, runs, chart }: &Args) -> Result<()> {
         }
     }
 
-    let (table, over) = report(&rows, &mut samples)?;
-    print!("{table}");
+    let medians: Vec<_> = rows.into_iter().zip(samples.into_iter().map(median)).collect();
+    let (tables, missed) = report(&medians)?;
+    print!("{tables}");
     if *chart {
-        let medians = rows.iter().zip(&mut samples).map(|(row, samples)| (*row, median(samples)));
-        crate::workspace::write(
-            &crate::workspace::root().join("docs/start-up.svg"),
-            chart::draw(medians),
-        )?;
+        let file = crate::workspace::root().join("docs/start-up.svg");
+        crate::workspace::write(&file, chart::draw(&medians))?;
     }
-    conclude("the benchmark", &over)
+    conclude("the benchmark", &missed)
 }
 
 fn is_installed(name: &str) -> bool {
@@ -90,35 +95,38 @@ fn is_installed(name: &str) -> bool {
     Tools::install().and_then(find).is_ok()
 }
 
-/// The Markdown table, and the rows that are over their ceilings.
-fn report(rows: &[&Row], samples: &mut [Vec<f64>]) -> Result<(String, Vec<String>)> {
-    let medians: Vec<f64> = samples.iter_mut().map(|samples| median(samples)).collect();
-    let mut table = "| Row | What | Runs | Median | Ratio | Ceiling |\n".to_owned();
-    table += "|---|---|--:|--:|---|---|\n";
-    let mut over = Vec::new();
-    for (index, Row { name, what, unit, against, ceiling, .. }) in rows.iter().enumerate() {
-        let baseline = rows.iter().position(|row| row.name == *against);
-        let baseline = baseline.with_context(|| format!("row {against} was not measured"))?;
-        let (runs, median) = (samples[index].len(), medians[index]);
-        let ratio = median / medians[baseline];
-        let ceiling = match ceiling {
-            Some(ceiling) if (if baseline == index { median } else { ratio }) > *ceiling => {
-                over.push(format!(
-                    "{name} is {median:.2} {unit}, {ratio:.3} × {against}, over {ceiling:.2}"
-                ));
-                format!("{ceiling:.2}, **missed**")
-            }
-            Some(ceiling) => format!("{ceiling:.2}, met"),
-            None => String::new(),
-        };
-        table += &format!(
-            "| `{name}` | {what} | {runs} | {median:.2} {unit} | {ratio:.2} × `{against}` | {ceiling} |\n"
+/// A Markdown table for each group, and the rows that miss their targets.
+fn report(medians: &[(&Row, f64)]) -> Result<(String, Vec<String>)> {
+    let median_of = |name| medians.iter().find(|(row, _)| row.name == name).map(|it| it.1);
+    let (mut tables, mut missed) = (String::new(), Vec::new());
+    for (title, rows) in GROUPS {
+        let mut heading = format!(
+            "\n### {title}\n\n| Row | What | Median | Ratio | Target |\n|---|---|--:|---|---|\n"
         );
+        for Row { name, what, unit, against, target, .. } in *rows {
+            let Some(median) = median_of(*name) else { continue };
+            let (mut figure, mut ratio) = (median, String::new());
+            if let Some(other) = against {
+                figure /= median_of(*other).with_context(|| format!("{other} was not measured"))?;
+                ratio = format!("{figure:.2} × `{other}`");
+            }
+            let verdict = match target {
+                Some(target) if target.is_met_by(figure) => format!("{target}, met"),
+                Some(target) => {
+                    missed.push(format!("{name} is {figure:.3}, and should be {target}"));
+                    format!("{target}, **missed**")
+                }
+                None => String::new(),
+            };
+            tables += &std::mem::take(&mut heading);
+            tables +=
+                &format!("| `{name}` | {what} | {median:.2} {unit} | {ratio} | {verdict} |\n");
+        }
     }
-    Ok((table, over))
+    Ok((tables, missed))
 }
 
-fn median(samples: &mut [f64]) -> f64 {
+fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2])
 }
@@ -128,24 +136,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_median_over_its_ceiling_is_reported() {
-        let row = |name| ROWS.iter().find(|row| row.name == name).unwrap();
-        let rows = [row("bwrap"), row("cli")];
-        let (table, over) = report(&rows, &mut [vec![5., 3.], vec![90., 1., 2.]]).unwrap();
-        assert!(
-            table.contains("2.00 ms | 0.50 × `bwrap` | 0.70, met") && over.is_empty(),
-            "{table}"
-        );
-        let (table, over) = report(&rows, &mut [vec![4.], vec![5.]]).unwrap();
-        assert!(table.contains("missed") && over.len() == 1, "{table}");
+    fn a_median_on_the_wrong_side_of_its_target_is_reported() {
+        let report = |medians: [(&str, f64); 2]| {
+            let row = |name| all().find(|row| row.name == name).unwrap();
+            report(&medians.map(|(name, median)| (row(name), median))).unwrap()
+        };
+        let (table, missed) = report([("bwrap", 4.), ("cli", median(vec![90., 1., 2.]))]);
+        assert!(table.contains("2.00 ms | 0.50 × `bwrap` | ≤ 0.8, met"), "{table}");
+        assert!(missed.is_empty());
+        assert_eq!(report([("bwrap", 4.), ("cli", 5.)]).1.len(), 1);
+        assert_eq!(report([("bwrap-rate", 4.), ("cli-rate", 5.)]).1.len(), 0);
+        assert_eq!(report([("bwrap-rate", 4.), ("cli-rate", 4.)]).1.len(), 1);
     }
 
     #[test]
     fn every_row_is_compared_with_an_earlier_one_in_its_own_unit() {
-        for row in ROWS {
-            let position = |name| ROWS.iter().position(|other| other.name == name).unwrap();
-            assert!(position(row.against) <= position(row.name), "{}", row.name);
-            assert_eq!(ROWS[position(row.against)].unit, row.unit);
+        for (index, row) in all().enumerate() {
+            let Some(against) = row.against else { continue };
+            let other = all().take(index).find(|other| other.name == against);
+            assert_eq!(other.map(|other| other.unit), Some(row.unit), "{}", row.name);
         }
     }
 }

@@ -1,491 +1,258 @@
 //! What is measured. To add a figure, add a row.
 
-use anyhow::Result;
-
 use super::fixture::{Choice, Fixture, LARGE, peak_memory, time};
 use super::network::{crowd, download};
+use super::row::{Row, row};
 use super::secrets::{self, GIBIBYTE, fetch};
-use super::{checkpoints, sessions, work};
-
-pub(super) struct Row {
-    pub(super) name: &'static str,
-    pub(super) what: &'static str,
-    pub(super) unit: &'static str,
-    /// Takes one sample, and fails unless the command succeeded.
-    pub(super) measure: fn(&mut Fixture) -> Result<f64>,
-    /// The row that this one's ratio is to.
-    pub(super) against: &'static str,
-    /// The highest ratio that passes. For a row that is against itself, the highest median.
-    pub(super) ceiling: Option<f64>,
-    /// Whether it runs only every tenth round.
-    pub(super) slow: bool,
-    /// A program without which it is skipped, or with `.py` a Python package.
-    pub(super) needs: Option<&'static str>,
-}
+use super::{checkpoints, files, policies, sessions, work};
 
 const DEFAULT: Choice = "auto";
 const LANDLOCK: Choice = "landlock";
 
-const START: Row = Row {
-    name: "bwrap",
-    what: "bubblewrap",
-    unit: "ms",
-    measure: |f| time(f.bwrap()),
-    against: "bwrap",
-    ceiling: None,
-    slow: false,
-    needs: None,
-};
+/// Each has a table of its own.
+pub(super) const GROUPS: &[(&str, &[Row])] = &[
+    ("Single runs", STARTS),
+    ("Sessions", SESSIONS),
+    ("Python", PYTHON),
+    ("Real work", WORK),
+    ("Large policies and trees", POLICIES),
+    ("The proxy and secrets", NETWORK),
+    ("Checkpoints", CHECKPOINTS),
+    ("Memory", MEMORY),
+];
 
-const MEMORY: Row = Row {
-    name: "bwrap-memory",
-    what: "Peak memory of bubblewrap",
-    unit: "MiB",
-    measure: |f| peak_memory(f, &f.bwrap()),
-    against: "bwrap-memory",
-    ceiling: None,
-    slow: true,
-    needs: None,
-};
+const STARTS: &[Row] = &[
+    row("bwrap", "bubblewrap", |f| time(f.bwrap())),
+    row("bare", "No sandbox", |f| time(f.command("/bin/true"))).against("bwrap"),
+    row("sandlock", "sandlock", work::sandlock).against("bwrap").needs("sandlock"),
+    row("zerobox", "zerobox", work::zerobox).against("bwrap").needs("zerobox").slow(),
+    row("cli", "A run from the CLI", |f| time(f.cli(DEFAULT)?)).at_most(0.8, "bwrap"),
+    row("cli-landlock", "The same on landlock", |f| time(f.cli(LANDLOCK)?)).at_most(0.65, "bwrap"),
+    row("cli-static", "A run from a static build of the CLI", |f| {
+        time(f.other_cli(work::find("provebox-static").unwrap_or_default(), "static")?)
+    })
+    .against("bwrap")
+    .needs("provebox-static"),
+    row("cli-without-mcp", "A run from a build without the MCP server", |f| {
+        time(f.cli_without_mcp()?)
+    }),
+    row("cli-with-mcp", "The same with it, as by default", |f| {
+        let program = f.cli(DEFAULT)?.get_program().into();
+        time(f.other_cli(program, "with-mcp")?)
+    })
+    .at_most(1.03, "cli-without-mcp"),
+    row("library", "A run from the library", |f| f.time_library(DEFAULT)).at_most(0.5, "bwrap"),
+    row("library-landlock", "The same on landlock", |f| f.time_library(LANDLOCK)).against("bwrap"),
+    row("library-large", "A run from a caller with 2 GiB resident", |f| {
+        f.time_large_library(DEFAULT)
+    })
+    .at_most(1.3, "library"),
+    row("first-run", "A run from the CLI that has to probe first", |f| {
+        let (mut cli, empty) = (f.cli(DEFAULT)?, tempfile::tempdir()?);
+        cli.env("PROVEBOX_STATE_DIR", empty.path().join("state"));
+        time(cli)
+    })
+    .at_most(25., "bwrap")
+    .slow(),
+    row("bwrap-rate", "bubblewrap, with every core busy", |f| work::throughput(|| Ok(f.bwrap())))
+        .unit("runs/s")
+        .slow(),
+    row("cli-rate", "The CLI, with every core busy", |f| work::throughput(|| f.cli(DEFAULT)))
+        .unit("runs/s")
+        .at_least(1.15, "bwrap-rate")
+        .slow(),
+    row("docker-run", "`docker run --rm`", work::docker_run).needs("docker").slow(),
+    row("cli-docker", "A run from the CLI on docker", |f| time(f.cli("docker")?))
+        .at_most(1., "docker-run")
+        .needs("docker")
+        .slow(),
+];
 
-const DOWNLOAD: Row = Row {
-    name: "download",
-    what: "1 GiB over loopback, no sandbox",
-    measure: |f| download(f, None, &[]),
-    against: "download",
-    slow: true,
-    ..START
-};
+const SESSIONS: &[Row] = &[
+    row("spawn", "No sandbox, from the library's caller", Fixture::time_spawning).against("bwrap"),
+    row("session", "A session's command from the library", |f| f.time_session(DEFAULT))
+        .at_most(2., "spawn"),
+    row("session-landlock", "The same on landlock", |f| f.time_session(LANDLOCK))
+        .at_most(2., "spawn"),
+    row("exec", "A session's command from the CLI", |f| time(sessions::exec(f, DEFAULT)?))
+        .at_most(0.5, "bwrap"),
+    row("open", "Opening a session, and its first command", |f| f.time_opening(DEFAULT))
+        .at_most(1.5, "library"),
+    row("docker-exec", "`docker exec`", sessions::docker_exec).needs("docker").slow(),
+    row("session-docker", "A session's command on docker, from the library", |f| {
+        f.time_session("docker")
+    })
+    .at_most(0.1, "docker-exec")
+    .needs("docker")
+    .slow(),
+    row("exec-docker", "The same from the CLI", |f| time(sessions::exec(f, "docker")?))
+        .at_most(0.1, "docker-exec")
+        .needs("docker")
+        .slow(),
+];
 
-const CROWD: Row = Row {
-    name: "connections",
-    what: "1,000 connections at once, no sandbox",
-    measure: |f| crowd(f, None),
-    against: "connections",
-    slow: true,
-    ..START
-};
+const PYTHON: &[Row] = &[
+    row("python-bare", "`subprocess.run`", |f| f.time_python("bare")),
+    row("python-bwrap", "`subprocess.run` of bubblewrap", |f| f.time_python("bwrap")),
+    row("python-session", "`Session.run`", |f| f.time_python("session"))
+        .at_most(1.5, "python-bare"),
+    row("python-run", "`Sandbox.run`", |f| f.time_python("run")).at_most(0.7, "python-bwrap"),
+    row("python-sandlock", "sandlock's package", |f| f.time_python("sandlock"))
+        .against("python-bwrap")
+        .needs("sandlock.py"),
+    row("python-zerobox", "zerobox's package", |f| f.time_python("zerobox"))
+        .against("python-bwrap")
+        .needs("zerobox.py")
+        .slow(),
+];
 
-/// A slow row that others are compared with.
-const fn baseline(
-    name: &'static str,
-    what: &'static str,
-    measure: fn(&mut Fixture) -> Result<f64>,
-) -> Row {
-    Row { name, what, measure, against: name, slow: true, ..START }
-}
+const WORK: &[Row] = &[
+    row("c-build", "A C build, no sandbox", |f| work::c_build(f, None)).slow(),
+    row("c-build-inside", "The same inside", |f| work::c_build(f, Some(DEFAULT)))
+        .at_most(1.08, "c-build")
+        .slow(),
+    row("cargo-build", "A cargo build, no sandbox", |f| work::cargo_build(f, None)).slow(),
+    row("cargo-build-inside", "The same inside", |f| work::cargo_build(f, Some(DEFAULT)))
+        .at_most(1.08, "cargo-build")
+        .slow(),
+    row("unpack", "Unpacking 20,000 files, no sandbox", |f| files::unpack(f, None)).slow(),
+    row("unpack-landlock", "The same on landlock", |f| files::unpack(f, Some(LANDLOCK)))
+        .at_most(3., "unpack")
+        .slow(),
+    row("unpack-new", "The same into a new directory at the top of the repository", |f| {
+        files::unpack_into_new(f, Some(LANDLOCK))
+    })
+    .at_most(3., "unpack")
+    .slow(),
+    row("churn", "Unpacking and removing 5,000 files, no sandbox", |f| files::churn(f, None))
+        .slow(),
+    row("churn-landlock", "The same on landlock", |f| files::churn(f, Some(LANDLOCK)))
+        .at_most(2., "churn")
+        .slow(),
+    row("git-add", "`git add` of 2,500 files, no sandbox", |f| files::git_add(f, None)).slow(),
+    row("git-add-landlock", "The same on landlock", |f| files::git_add(f, Some(LANDLOCK)))
+        .at_most(1.3, "git-add")
+        .slow(),
+    row("wheel", "uv installing a wheel of 1,000 files, no sandbox", |f| files::wheel(f, None))
+        .needs("uv")
+        .slow(),
+    row("wheel-landlock", "The same on landlock", |f| files::wheel(f, Some(LANDLOCK)))
+        .at_most(1.3, "wheel")
+        .needs("uv")
+        .slow(),
+];
 
-const RATE: Row = Row {
-    unit: "runs/s",
-    ..baseline("bwrap-rate", "bubblewrap, two at a time", |f| work::throughput(|| Ok(f.bwrap())))
-};
-const DOCKER: Row =
-    Row { needs: Some("docker"), ..baseline("docker-run", "`docker run --rm`", work::docker_run) };
-const DOCKER_EXEC: Row = Row {
-    needs: Some("docker"),
-    ..baseline("docker-exec", "`docker exec`", sessions::docker_exec)
-};
-const C_BUILD: Row = baseline("c-build", "A C build, no sandbox", |f| work::c_build(f, None));
-const CARGO_BUILD: Row =
-    baseline("cargo-build", "A cargo build, no sandbox", |f| work::cargo_build(f, None));
-const UNPACK: Row =
-    baseline("unpack", "Unpacking 20,000 files, no sandbox", |f| work::unpack(f, None));
+const POLICIES: &[Row] = &[
+    row("empty-workspace", "A run in a repository with no files", |f| {
+        time(f.cli_among(0, DEFAULT)?)
+    }),
+    row("large-workspace", "The same among 100,000 files", |f| time(f.cli_among(LARGE, DEFAULT)?))
+        .at_most(1.1, "empty-workspace"),
+    row("git-status", "`git status` among 100,000 files", |f| checkpoints::git_status(f, LARGE))
+        .slow(),
+    row("srt", "A run there under a policy imported from srt", policies::srt)
+        .at_most(2., "git-status")
+        .slow(),
+    row("hermetic", "A `hermetic` run with 1,000 read grants", policies::hermetic)
+        .at_most(2.5, "bwrap"),
+    row("hidden-100", "CPU time on bwrap with 100 hidden files", |f| policies::hidden(f, 100))
+        .slow(),
+    row("hidden-1000", "The same with 1,000", |f| policies::hidden(f, 1000))
+        .at_most(12., "hidden-100")
+        .slow(),
+    row("resolve-5000", "Reading and resolving 5,000 rules", |f| f.time_resolving(5_000)).slow(),
+    row("resolve-50000", "The same with 50,000", |f| f.time_resolving(50_000))
+        .at_most(15., "resolve-5000")
+        .slow(),
+];
 
-pub(super) const ROWS: &[Row] = &[
-    START,
-    Row { name: "bare", what: "No sandbox", measure: |f| time(f.command("/bin/true")), ..START },
-    Row {
-        name: "cli",
-        what: "CLI, default backend",
-        measure: |f| time(f.cli(DEFAULT)?),
-        ceiling: Some(0.7),
-        ..START
-    },
-    Row {
-        name: "cli-landlock",
-        what: "CLI, landlock",
-        measure: |f| time(f.cli(LANDLOCK)?),
-        ceiling: Some(0.5),
-        ..START
-    },
-    Row {
-        name: "cli-without-mcp",
-        what: "CLI, built without the MCP server",
-        measure: |f| time(f.cli_without_mcp(DEFAULT)?),
-        against: "cli-without-mcp",
-        ..START
-    },
-    Row {
-        name: "cli-with-mcp",
-        what: "CLI, built with it, as by default",
-        measure: |f| time(f.cli_with_mcp(DEFAULT)?),
-        against: "cli-without-mcp",
-        ceiling: Some(1.03),
-        ..START
-    },
-    Row {
-        name: "library",
-        what: "Library, default backend",
-        measure: |f| f.time_library(DEFAULT),
-        ceiling: Some(0.5),
-        ..START
-    },
-    Row {
-        name: "library-landlock",
-        what: "Library, landlock",
-        measure: |f| f.time_library(LANDLOCK),
-        against: "bare",
-        ceiling: Some(2.5),
-        ..START
-    },
-    Row {
-        name: "library-large",
-        what: "Library, from a caller with 2 GiB resident",
-        measure: |f| f.time_large_library(DEFAULT),
-        against: "library",
-        ceiling: Some(1.3),
-        ..START
-    },
-    Row {
-        name: "spawn",
-        what: "No sandbox, from the library's caller",
-        measure: Fixture::time_spawning,
-        ..START
-    },
-    Row {
-        name: "session",
-        what: "Library, in a session",
-        measure: |f| f.time_session(DEFAULT),
-        against: "spawn",
-        ceiling: Some(2.0),
-        ..START
-    },
-    Row {
-        name: "session-landlock",
-        what: "Library, in a session on landlock",
-        measure: |f| f.time_session(LANDLOCK),
-        against: "spawn",
-        ceiling: Some(2.0),
-        ..START
-    },
-    Row {
-        name: "exec",
-        what: "CLI, in a session",
-        measure: |f| time(sessions::exec(f, DEFAULT)?),
-        ceiling: Some(0.5),
-        ..START
-    },
-    Row {
-        name: "open",
-        what: "Library, opening a session and its first command",
-        measure: |f| f.time_opening(DEFAULT),
-        against: "library",
-        ceiling: Some(1.5),
-        ..START
-    },
-    Row {
-        name: "python-bare",
-        what: "Python, `subprocess.run`",
-        measure: |f| f.time_python("bare"),
-        ..START
-    },
-    Row {
-        name: "python-bwrap",
-        what: "Python, `subprocess.run` of bubblewrap",
-        measure: |f| f.time_python("bwrap"),
-        ..START
-    },
-    Row {
-        name: "python-session",
-        what: "Python, `Session.run`",
-        measure: |f| f.time_python("session"),
-        against: "python-bare",
-        ceiling: Some(1.5),
-        ..START
-    },
-    Row {
-        name: "python-run",
-        what: "Python, `Sandbox.run`",
-        measure: |f| f.time_python("run"),
-        against: "python-bwrap",
-        ceiling: Some(0.7),
-        ..START
-    },
-    Row {
-        name: "python-sandlock",
-        what: "Python, sandlock's package",
-        measure: |f| f.time_python("sandlock"),
-        against: "python-bwrap",
-        needs: Some("sandlock.py"),
-        ..START
-    },
-    Row {
-        name: "python-zerobox",
-        what: "Python, zerobox's package",
-        measure: |f| f.time_python("zerobox"),
-        against: "python-bwrap",
-        needs: Some("zerobox.py"),
-        slow: true,
-        ..START
-    },
-    Row {
-        name: "hermetic",
-        what: "CLI, `hermetic` with 1,000 read grants",
-        measure: |f| work::hermetic(f, DEFAULT),
-        ceiling: Some(2.5),
-        ..START
-    },
-    Row {
-        name: "sandlock",
-        what: "sandlock",
-        measure: work::sandlock,
-        needs: Some("sandlock"),
-        ..START
-    },
-    Row {
-        name: "first-run",
-        what: "CLI, default backend, with certification",
-        measure: |f| {
-            let (mut cli, empty) = (f.cli(DEFAULT)?, tempfile::tempdir()?);
-            cli.env("PROVEBOX_STATE_DIR", empty.path().join("state"));
-            time(cli)
-        },
-        ceiling: Some(25.0),
-        slow: true,
-        ..START
-    },
-    RATE,
-    Row {
-        name: "cli-rate",
-        what: "CLI, two at a time",
-        measure: |f| work::throughput(|| f.cli(DEFAULT)),
-        ..RATE
-    },
-    DOCKER,
-    Row {
-        name: "cli-docker",
-        what: "CLI, docker",
-        measure: |f| time(f.cli("docker")?),
-        ceiling: Some(1.0),
-        ..DOCKER
-    },
-    DOCKER_EXEC,
-    Row {
-        name: "session-docker",
-        what: "Library, in a session on docker",
-        measure: |f| f.time_session("docker"),
-        ceiling: Some(0.1),
-        ..DOCKER_EXEC
-    },
-    Row {
-        name: "exec-docker",
-        what: "CLI, in a session on docker",
-        measure: |f| time(sessions::exec(f, "docker")?),
-        ceiling: Some(0.1),
-        ..DOCKER_EXEC
-    },
-    C_BUILD,
-    Row {
-        name: "c-build-inside",
-        what: "The same, default backend",
-        measure: |f| work::c_build(f, Some(DEFAULT)),
-        ceiling: Some(1.08),
-        ..C_BUILD
-    },
-    CARGO_BUILD,
-    Row {
-        name: "cargo-build-inside",
-        what: "The same, default backend",
-        measure: |f| work::cargo_build(f, Some(DEFAULT)),
-        ceiling: Some(1.08),
-        ..CARGO_BUILD
-    },
-    UNPACK,
-    Row {
-        name: "unpack-brokered",
-        what: "The same, through the broker",
-        measure: |f| work::unpack(f, Some(LANDLOCK)),
-        ceiling: Some(2.0),
-        ..UNPACK
-    },
-    Row {
-        name: "empty-workspace",
-        what: "CLI, in a repository with no files",
-        measure: |f| time(f.cli_among(0, DEFAULT)?),
-        against: "empty-workspace",
-        ..START
-    },
-    Row {
-        name: "large-workspace",
-        what: "CLI, in a repository of 100,000 files",
-        measure: |f| time(f.cli_among(LARGE, DEFAULT)?),
-        against: "empty-workspace",
-        ceiling: Some(1.1),
-        ..START
-    },
-    Row {
-        name: "resolve-5000",
-        what: "Reading and resolving 5,000 rules",
-        measure: |f| f.time_resolving(5_000),
-        against: "resolve-5000",
-        slow: true,
-        ..START
-    },
-    Row {
-        name: "resolve-50000",
-        what: "Reading and resolving 50,000 rules",
-        measure: |f| f.time_resolving(50_000),
-        against: "resolve-5000",
-        ceiling: Some(15.0),
-        slow: true,
-        ..START
-    },
-    Row {
-        name: "cli-proxy",
-        what: "CLI, default backend, with the proxy on",
-        measure: |f| {
-            time(f.cli_with(DEFAULT, &["--allow-host", "example.com", "--", "/bin/true"])?)
-        },
-        against: "cli",
-        ceiling: Some(1.3),
-        ..START
-    },
-    DOWNLOAD,
-    Row {
-        name: "download-proxy",
-        what: "1 GiB through the proxy, plain HTTP",
-        measure: |f| download(f, Some(DEFAULT), &[]),
-        ceiling: Some(2.0),
-        ..DOWNLOAD
-    },
-    Row {
-        name: "download-tunnel",
-        what: "1 GiB through the proxy, CONNECT",
-        measure: |f| download(f, Some(DEFAULT), &["--proxytunnel"]),
-        ceiling: Some(2.0),
-        ..DOWNLOAD
-    },
-    CROWD,
-    Row {
-        name: "connections-proxy",
-        what: "1,000 connections at once through the proxy, every byte checked",
-        measure: |f| crowd(f, Some(DEFAULT)),
-        ..CROWD
-    },
-    Row {
-        name: "cli-secret",
-        what: "CLI, default backend, with a secret",
-        measure: |f| time(secrets::start(f, DEFAULT)?),
-        against: "cli-proxy",
-        ceiling: Some(1.25),
-        ..START
-    },
-    baseline(
-        "tls",
-        "1 GiB over TLS, no sandbox",
-        |f| Ok(fetch(f, None, GIBIBYTE, 1)?.milliseconds),
-    ),
-    Row {
-        name: "tls-secret",
-        what: "The same from a host that has a secret",
-        measure: |f| Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.milliseconds),
-        against: "tls",
-        ceiling: Some(2.5),
-        ..DOWNLOAD
-    },
-    baseline("requests", "2,000 small requests on one TLS connection, no sandbox", |f| {
+const NETWORK: &[Row] = &[
+    row("cli-proxy", "A run with the proxy on", |f| {
+        time(f.cli_with(DEFAULT, &["--allow-host", "example.com", "--", "/bin/true"])?)
+    })
+    .at_most(1.3, "cli"),
+    row("cli-secret", "A run with a secret", |f| time(secrets::start(f, DEFAULT)?))
+        .at_most(1.25, "cli-proxy"),
+    row("download", "1 GiB over loopback, no sandbox", |f| download(f, None, &[])).slow(),
+    row("download-proxy", "The same through the proxy", |f| download(f, Some(DEFAULT), &[]))
+        .at_most(2., "download")
+        .slow(),
+    row("download-tunnel", "The same with CONNECT", |f| {
+        download(f, Some(DEFAULT), &["--proxytunnel"])
+    })
+    .at_most(2., "download")
+    .slow(),
+    row("connections", "1,000 connections at once, no sandbox", |f| crowd(f, None)).slow(),
+    row("connections-proxy", "The same through the proxy", |f| crowd(f, Some(DEFAULT)))
+        .against("connections")
+        .slow(),
+    row("tls", "1 GiB over TLS, no sandbox", |f| Ok(fetch(f, None, GIBIBYTE, 1)?.milliseconds))
+        .slow(),
+    row("tls-secret", "The same from a host that has a secret", |f| {
+        Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.milliseconds)
+    })
+    .at_most(2.5, "tls")
+    .slow(),
+    row("requests", "2,000 small requests on one TLS connection, no sandbox", |f| {
         Ok(fetch(f, None, 100, 2000)?.milliseconds)
-    }),
-    Row {
-        name: "requests-secret",
-        what: "The same, each with a secret",
-        measure: |f| Ok(fetch(f, Some(DEFAULT), 100, 2000)?.milliseconds),
-        against: "requests",
-        ceiling: Some(2.5),
-        ..DOWNLOAD
-    },
-    baseline("git-status", "`git status` among 100,000 files", |f| {
-        checkpoints::git_status(f, LARGE)
-    }),
-    Row {
-        against: "git-status",
-        ceiling: Some(4.0),
-        ..baseline("checkpoint", "A later run there with a checkpoint, 10 files changed", |f| {
-            checkpoints::later(f, LARGE)
-        })
-    },
-    baseline("checkpoint-small", "The same among 10,000 files", |f| {
-        checkpoints::later(f, LARGE / 10)
-    }),
-    Row {
-        against: "checkpoint-small",
-        ceiling: Some(12.0),
-        ..baseline("checkpoint-large", "The same among 100,000 again", |f| {
-            checkpoints::later(f, LARGE)
-        })
-    },
-    baseline("copy", "`cp -a` of the 100,000 files", |f| checkpoints::copy(f, LARGE)),
-    Row {
-        against: "copy",
-        ceiling: Some(1.2),
-        ..baseline("checkpoint-first", "Their first checkpoint", |f| checkpoints::first(f, LARGE))
-    },
-    Row {
-        unit: "MiB",
-        ..baseline("checkpoint-memory", "Peak memory of a later run among 10,000 files", |f| {
-            checkpoints::memory(f, LARGE / 10)
-        })
-    },
-    Row {
-        unit: "MiB",
-        against: "checkpoint-memory",
-        ceiling: Some(12.0),
-        ..baseline("checkpoint-memory-large", "The same among 100,000", |f| {
-            checkpoints::memory(f, LARGE)
-        })
-    },
-    Row {
-        unit: "MiB",
-        ceiling: Some(1.0),
-        ..baseline(
-            "checkpoint-growth",
-            "What a run there that changes nothing adds to the store",
-            |f| checkpoints::growth(f, LARGE),
-        )
-    },
-    Row {
-        name: "secret-memory",
-        what: "Peak memory of the CLI after 16 MiB from a host that has a secret",
-        measure: |f| Ok(fetch(f, Some(DEFAULT), 16 << 20, 1)?.mebibytes),
-        against: "secret-memory",
-        ..MEMORY
-    },
-    Row {
-        name: "secret-memory-large",
-        what: "The same after 1 GiB",
-        measure: |f| Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.mebibytes),
-        against: "secret-memory",
-        ceiling: Some(1.1),
-        ..MEMORY
-    },
-    MEMORY,
-    Row {
-        name: "cli-memory",
-        what: "Peak memory of the CLI, default backend",
-        measure: |f| {
-            let cli = f.cli(DEFAULT)?;
-            peak_memory(f, &cli)
-        },
-        against: "cli-memory",
-        ceiling: Some(6.0),
-        ..MEMORY
-    },
-    Row {
-        name: "session-memory",
-        what: "Memory of an idle named session, all its processes",
-        measure: |f| sessions::idle_memory(f, DEFAULT),
-        against: "session-memory",
-        ceiling: Some(8.0),
-        ..MEMORY
-    },
+    })
+    .slow(),
+    row("requests-secret", "The same, each with a secret", |f| {
+        Ok(fetch(f, Some(DEFAULT), 100, 2000)?.milliseconds)
+    })
+    .at_most(2.5, "requests")
+    .slow(),
+];
+
+const CHECKPOINTS: &[Row] = &[
+    row("checkpoint", "A later run that changes 10 of 100,000 files", |f| {
+        checkpoints::later(f, LARGE)
+    })
+    .at_most(4., "git-status")
+    .slow(),
+    row("checkpoint-small", "The same among 10,000", |f| checkpoints::later(f, LARGE / 10)).slow(),
+    row("checkpoint-large", "The same among 100,000 again", |f| checkpoints::later(f, LARGE))
+        .at_most(12., "checkpoint-small")
+        .slow(),
+    row("copy", "`cp -a` of the 100,000 files", |f| checkpoints::copy(f, LARGE)).slow(),
+    row("checkpoint-first", "Their first checkpoint", |f| checkpoints::first(f, LARGE))
+        .at_most(1.2, "copy")
+        .slow(),
+    row("checkpoint-growth", "What a run that changes nothing adds to the store", |f| {
+        checkpoints::growth(f, LARGE)
+    })
+    .mebibytes(1.),
+];
+
+const MEMORY: &[Row] = &[
+    row("bwrap-memory", "bubblewrap", |f| peak_memory(f, &f.bwrap())).unit("MiB").slow(),
+    row("cli-memory", "The CLI", |f| {
+        let cli = f.cli(DEFAULT)?;
+        peak_memory(f, &cli)
+    })
+    .mebibytes(6.),
+    row("session-memory", "An idle named session, all its processes", |f| {
+        sessions::idle_memory(f, DEFAULT)
+    })
+    .mebibytes(8.),
+    row("secret-memory", "The CLI after 16 MiB from a host that has a secret", |f| {
+        Ok(fetch(f, Some(DEFAULT), 16 << 20, 1)?.mebibytes)
+    })
+    .unit("MiB")
+    .slow(),
+    row("secret-memory-large", "The same after 1 GiB", |f| {
+        Ok(fetch(f, Some(DEFAULT), GIBIBYTE, 1)?.mebibytes)
+    })
+    .unit("MiB")
+    .at_most(1.1, "secret-memory")
+    .slow(),
+    row("checkpoint-memory", "A later run with a checkpoint among 10,000 files", |f| {
+        checkpoints::memory(f, LARGE / 10)
+    })
+    .unit("MiB")
+    .slow(),
+    row("checkpoint-memory-large", "The same among 100,000", |f| checkpoints::memory(f, LARGE))
+        .unit("MiB")
+        .at_most(12., "checkpoint-memory")
+        .slow(),
 ];

@@ -7,15 +7,17 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::fixture::{Choice, Fixture, file_name, time};
+use super::fixture::{Choice, Fixture, time};
 use crate::docker::{self, EmptyImage};
 use crate::process::Run;
 use crate::workspace;
 
-const UNPACKED: usize = 20_000;
-
 /// `words` in the repository, on `backend` or with no sandbox.
-fn command(fixture: &mut Fixture, backend: Option<Choice>, words: &[&str]) -> Result<Command> {
+pub(super) fn command(
+    fixture: &mut Fixture,
+    backend: Option<Choice>,
+    words: &[&str],
+) -> Result<Command> {
     match backend {
         Some(backend) => fixture.cli_with(backend, &[&["--"], words].concat()),
         None => {
@@ -24,13 +26,6 @@ fn command(fixture: &mut Fixture, backend: Option<Choice>, words: &[&str]) -> Re
             Ok(command)
         }
     }
-}
-
-pub(super) fn hermetic(fixture: &mut Fixture, backend: Choice) -> Result<f64> {
-    let mut cli = fixture.cli_with(backend, &["--profile", "hermetic"])?;
-    cli.args((0..1000).flat_map(|index| ["-r".to_owned(), file_name(index * 5)]));
-    cli.args(["--", "/bin/true"]).current_dir(fixture.repository_with(5000)?);
-    time(cli)
 }
 
 /// Twenty small files, compiled one by one and linked.
@@ -62,41 +57,18 @@ pub(super) fn cargo_build(fixture: &mut Fixture, backend: Option<Choice>) -> Res
     time(cargo)
 }
 
-/// Into the repository, whose guards make each call the broker's on `landlock`.
-pub(super) fn unpack(fixture: &mut Fixture, backend: Option<Choice>) -> Result<f64> {
-    let (archive, target) = (fixture.project.join("files.tar"), fixture.project.join("unpacked"));
-    if !archive.exists() {
-        let tree = tempfile::tempdir_in("/var/tmp")?;
-        (0..UNPACKED).try_for_each(|index| {
-            workspace::write(&tree.path().join(file_name(index)), [b'x'; 2000])
-        })?;
-        fixture
-            .command("tar")
-            .arg("-cf")
-            .arg(&archive)
-            .arg("-C")
-            .arg(tree.path())
-            .arg(".")
-            .run()?;
-        // Making files is many times slower on ext4 just after as many were removed.
-        fs::rename(tree.keep(), fixture.project.join("packed"))?;
-    }
-    fs::create_dir_all(&target)?;
-    let round = format!("unpacked/{}", fs::read_dir(&target)?.count());
-    fs::create_dir(fixture.project.join(&round))?;
-    time(command(fixture, backend, &["tar", "--no-same-owner", "-xf", "files.tar", "-C", &round])?)
-}
-
-/// Runs a second, while two threads each start one after another.
+/// Runs a second, while a thread for each core starts one after another.
 pub(super) fn throughput(mut make: impl FnMut() -> Result<Command>) -> Result<f64> {
-    const EACH: u32 = 50;
-    let (commands, start) = ([make()?, make()?], Instant::now());
+    const EACH: usize = 50;
+    let cores = std::thread::available_parallelism()?.get();
+    let commands: Vec<Command> = (0..cores).map(|_| make()).collect::<Result<_>>()?;
+    let start = Instant::now();
     std::thread::scope(|scope| {
-        let workers =
-            commands.map(|mut it| scope.spawn(move || (0..EACH).try_for_each(|_| it.run())));
+        let work = |mut it: Command| scope.spawn(move || (0..EACH).try_for_each(|_| it.run()));
+        let workers: Vec<_> = commands.into_iter().map(work).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("it does not panic"))
     })?;
-    Ok(f64::from(2 * EACH) / start.elapsed().as_secs_f64())
+    Ok((cores * EACH) as f64 / start.elapsed().as_secs_f64())
 }
 
 /// The container that the Docker backend makes, as nearly as flags can say it.
@@ -118,6 +90,12 @@ pub(super) fn sandlock(fixture: &mut Fixture) -> Result<f64> {
     sandlock.args(["run", "-r", "/", "-w", "/dev/null", "-w"]).arg(&fixture.project);
     sandlock.args(["--", "/bin/true"]);
     time(sandlock)
+}
+
+pub(super) fn zerobox(fixture: &mut Fixture) -> Result<f64> {
+    let mut zerobox = fixture.command(find("zerobox").unwrap_or_default());
+    zerobox.args(["--allow-write=.", "--", "/bin/true"]);
+    time(zerobox)
 }
 
 /// Where `program` is on our `PATH`.

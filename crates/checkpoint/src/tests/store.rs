@@ -112,6 +112,16 @@ fn damage_is_reported_destroys_nothing_and_is_not_built_on() {
     assert!(error.to_string().contains("later release"), "{error}");
 }
 
+#[test]
+fn an_object_that_a_crash_cut_short_is_stored_anew() {
+    let lab = Lab::new("echo whole > f");
+    drop(lab.run("rm f"));
+    fs::write(object(&lab, "whole\n"), "who").unwrap();
+    lab.sh("echo whole > g");
+    drop(lab.run("rm g"));
+    assert_eq!((lab.undone("").restored, lab.sh("cat g")), (1, "whole\n".into()));
+}
+
 /// The fixture is never made anew: it stands for what users have stored.
 #[test]
 fn a_store_of_version_1_opens_whole() {

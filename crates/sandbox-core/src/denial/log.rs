@@ -34,6 +34,7 @@ impl DenialLog {
     }
 
     /// What has been recorded so far, oldest first.
+    #[doc(hidden)]
     pub fn to_vec(&self) -> Vec<Denial> {
         self.lock().seen.clone()
     }

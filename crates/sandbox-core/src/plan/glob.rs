@@ -1,11 +1,11 @@
 //! Expanding a pattern, one name at a time, as a shell with `globstar` does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Candidate, GlobBuilder, GlobSet};
 
 use super::FileKind;
 use super::locate::{Locator, invalid};
@@ -23,63 +23,97 @@ enum Part<'a> {
     AnyDepth(GlobSet),
 }
 
-/// What `pattern` matches now. A directory that cannot be listed might hold a match, and so counts
-/// as one.
+/// One pattern, and what it has matched so far.
+struct Search<'a> {
+    parts: Vec<Part<'a>>,
+    found: BTreeSet<PathBuf>,
+    /// Such a directory might hold a match, and so counts as one.
+    unlisted: Vec<PathBuf>,
+}
+
+/// A search, and the index of the part that it has come to.
+type State = (usize, usize);
+/// The paths that are still to be looked at, parents first, and the searches that have come to each.
+type Pending = BTreeMap<PathBuf, BTreeSet<State>>;
+
+/// What each of `patterns` matches now. They share one walk, so no directory is listed twice.
 pub(super) fn expand(
-    flag: Flag,
-    pattern: &Place,
+    patterns: &[(Flag, &Place)],
     locator: &Locator<'_>,
     notes: &mut Vec<String>,
-) -> Result<Vec<Real>, Error> {
-    check_size(&pattern.path).map_err(|error| Error::invalid(format!("{flag}: {error}")))?;
-    let (base, rest) = locator.start(flag, pattern)?;
-    let mut parts = parts(rest).map_err(|error| invalid(flag, pattern, error))?;
-    // The first of two then stands for both, and skips nothing.
-    parts.dedup_by(|next, first| match (next, first) {
-        (Part::AnyDepth(_), Part::AnyDepth(skipped)) => {
-            *skipped = GlobSet::empty();
-            true
-        }
-        _ => false,
-    });
-    // A rule on a directory covers all that is beneath it.
-    parts.pop_if(|part| matches!(part, Part::AnyDepth(_)));
-
-    let mut note = |text: String| notes.push(invalid(flag, pattern, text).to_string());
-    let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
-    let mut pending = vec![(base, 0)];
-    let is_ambiguous = parts.iter().filter(|part| matches!(part, Part::AnyDepth(_))).count() > 1;
-    while let Some((path, index)) = pending.pop() {
-        if is_ambiguous && !seen.insert((path.clone(), index)) {
-            continue;
-        }
-        match parts.get(index) {
-            None => drop(found.insert(path)),
-            Some(Part::Name(name)) => pending.push((path.join(name), index + 1)),
-            Some(_) => match step(&path, &parts, index, &mut pending) {
-                Err(error)
-                    if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-                        && path.is_dir() =>
-                {
-                    note(format!("took all of {}, which cannot be listed", show(&path)));
-                    found.insert(path);
-                }
-                _ => {}
-            },
-        }
+) -> Result<Vec<Vec<Real>>, Error> {
+    let (mut searches, mut pending) = (Vec::new(), Pending::new());
+    for &(flag, pattern) in patterns {
+        check_size(&pattern.path).map_err(|error| Error::invalid(format!("{flag}: {error}")))?;
+        let (base, rest) = locator.start(flag, pattern)?;
+        let parts = parts(rest).map_err(|error| invalid(flag, pattern, error))?;
+        pending.entry(base).or_default().insert((searches.len(), 0));
+        searches.push(Search::new(parts));
     }
-    let reals = found.iter().map(|path| real_path(path));
-    let is_blocked = |real: &Real| {
-        real.obstacle.as_ref().is_some_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    while let Some((path, states)) = pending.pop_first() {
+        visit(&path, states, &mut searches, &mut pending);
+    }
+    let conclude = |(search, &(flag, pattern)): (Search<'_>, &(Flag, &Place))| {
+        search.conclude(|text| notes.push(invalid(flag, pattern, text).to_string()))
     };
-    // A match that is linked to the null device has been switched off.
-    let is_there =
-        |real: &Real| real.kind != FileKind::Absent && real.path != Path::new("/dev/null");
-    let reals: Vec<Real> = reals.filter(|real| is_there(real) || is_blocked(real)).collect();
-    if reals.is_empty() {
-        note("nothing matches".to_owned());
+    Ok(searches.into_iter().zip(patterns).map(conclude).collect())
+}
+
+impl<'a> Search<'a> {
+    fn new(mut parts: Vec<Part<'a>>) -> Self {
+        // The first of two then stands for both, and skips nothing.
+        parts.dedup_by(|next, first| match (next, first) {
+            (Part::AnyDepth(_), Part::AnyDepth(skipped)) => {
+                *skipped = GlobSet::empty();
+                true
+            }
+            _ => false,
+        });
+        // A rule on a directory covers all that is beneath it.
+        parts.pop_if(|part| matches!(part, Part::AnyDepth(_)));
+        Search { parts, found: BTreeSet::new(), unlisted: Vec::new() }
     }
-    Ok(reals)
+
+    fn conclude(mut self, mut note: impl FnMut(String)) -> Vec<Real> {
+        self.unlisted.dedup();
+        for dir in self.unlisted {
+            note(format!("took all of {}, which cannot be listed", show(&dir)));
+            self.found.insert(dir);
+        }
+        let is_blocked = |real: &Real| {
+            real.obstacle.as_ref().is_some_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        };
+        // A match that is linked to the null device has been switched off.
+        let is_there =
+            |real: &Real| real.kind != FileKind::Absent && real.path != Path::new("/dev/null");
+        let reals = self.found.iter().map(|path| real_path(path));
+        let reals: Vec<Real> = reals.filter(|real| is_there(real) || is_blocked(real)).collect();
+        if reals.is_empty() {
+            note("nothing matches".to_owned());
+        }
+        reals
+    }
+}
+
+/// Takes each search that has come to `path` one part further.
+fn visit(path: &Path, states: BTreeSet<State>, searches: &mut [Search<'_>], pending: &mut Pending) {
+    let mut listing = Vec::new();
+    for (search, index) in states {
+        match searches[search].parts.get(index) {
+            None => searches[search].found.extend([path.into()]),
+            Some(Part::Name(name)) => {
+                pending.entry(path.join(name)).or_default().insert((search, index + 1));
+            }
+            Some(_) => listing.push((search, index)),
+        }
+    }
+    if !listing.is_empty()
+        && let Err(error) = list(path, &listing, searches, pending)
+        && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        && path.is_dir()
+    {
+        listing.iter().for_each(|&(search, _)| searches[search].unlisted.push(path.into()));
+    }
 }
 
 /// Whether `pattern` is well formed.
@@ -148,36 +182,80 @@ fn parse(part: &Path) -> Result<Part<'_>, globset::Error> {
     })
 }
 
-/// Lists `dir` once, for the pattern or `**` at `index`.
-fn step(
+/// Lists `dir` for `states`, each of which is at a pattern or a `**`.
+fn list(
     dir: &Path,
-    parts: &[Part<'_>],
-    index: usize,
-    pending: &mut Vec<(PathBuf, usize)>,
+    states: &[State],
+    searches: &[Search<'_>],
+    pending: &mut Pending,
 ) -> std::io::Result<()> {
-    let skipped = if let Part::AnyDepth(skipped) = &parts[index] { Some(skipped) } else { None };
-    let next = index + usize::from(skipped.is_some());
-    if matches!(parts[next], Part::Name(name) if name == Path::new("..")) {
-        pending.push((dir.join(".."), next + 1));
+    let mut add = |path, state| pending.entry(path).or_default().insert(state);
+    let mut steps = Vec::new();
+    for &(search, index) in states {
+        let parts = &searches[search].parts;
+        let skipped =
+            if let Part::AnyDepth(skipped) = &parts[index] { Some(skipped) } else { None };
+        let next = index + usize::from(skipped.is_some());
+        if matches!(parts[next], Part::Name(name) if name == Path::new("..")) {
+            add(dir.join(".."), (search, next + 1));
+        }
+        steps.push((search, index, skipped, next, parts));
     }
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         let name = entry.file_name();
-        let matches = match &parts[next] {
-            Part::Name(wanted) => *wanted == name,
-            Part::Pattern(pattern) => pattern.is_match(&name),
-            Part::AnyDepth(_) => false,
-        };
-        if matches {
-            pending.push((entry.path(), next + 1));
-        }
-        if let Some(skipped) = skipped
-            && !(matches && next + 1 == parts.len())
-            && entry.file_type()?.is_dir()
-            && !skipped.is_match(&name)
-        {
-            pending.push((entry.path(), index));
+        let candidate = Candidate::new(&name);
+        for &(search, index, skipped, next, parts) in &steps {
+            let matches = match &parts[next] {
+                Part::Name(wanted) => wanted.as_os_str() == name,
+                Part::Pattern(pattern) => pattern.is_match_candidate(&candidate),
+                Part::AnyDepth(_) => false,
+            };
+            if matches {
+                add(entry.path(), (search, next + 1));
+            }
+            if let Some(skipped) = skipped
+                && !(matches && next + 1 == parts.len())
+                && entry.file_type()?.is_dir()
+                && !skipped.is_match_candidate(&candidate)
+            {
+                add(entry.path(), (search, index));
+            }
         }
     }
     Ok(())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_that_share_a_walk_each_get_their_own_matches() {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap();
+        for file in ["k", "a/k/k", "a/b/k", "a/b/c.x", "skip/k", "skip/d.x"].map(|it| root.join(it))
+        {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        let cases = [
+            ("**/k", "a/b/k a/k k skip/k"),
+            ("**!(skip)/k", "a/b/k a/k k"),
+            ("a/**/*.x", "a/b/c.x"),
+            ("*/*.x", "skip/d.x"),
+            ("**/b/**/k", "a/b/k"),
+            ("a/*/../k/*", "a/k/k"),
+            ("*/none", ""),
+        ];
+        let places = cases.map(|(pattern, _)| Place::given(root.join(pattern)));
+        let (host, mut notes) = (crate::Host::without_state(), Vec::new());
+        let patterns = places.each_ref().map(|place| (Flag::HideGlob, place));
+        let all = expand(&patterns, &Locator::new(&host, None), &mut notes).unwrap();
+        for ((pattern, wanted), found) in cases.iter().zip(all) {
+            let found = found.iter().map(|real| show(real.path.strip_prefix(&root).unwrap()));
+            assert_eq!(Vec::from_iter(BTreeSet::from_iter(found)).join(" "), *wanted, "{pattern}");
+        }
+        assert!(matches!(&notes[..], [note] if note.contains("none")), "{notes:?}");
+    }
 }

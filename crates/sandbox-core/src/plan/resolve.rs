@@ -54,7 +54,7 @@ pub(crate) fn resolve_unchecked(
 
     let mut draft = Draft { profile, ..Draft::default() };
     draft.add_profile(policy, host, real_workspace, home_path);
-    policy.paths.iter().try_for_each(|rule| draft.add_rule(rule, &locator))?;
+    draft.add_rules(&policy.paths, &locator)?;
     let scratch =
         policy.scratch.as_ref().map(|dir| draft.add_scratch(dir, &locator)).transpose()?;
     let mut caches = None;
@@ -233,11 +233,24 @@ impl Draft {
         add_all(Verb::Protect, Origin::State, own.collect());
     }
 
-    fn add_rule(&mut self, rule: &PathRule, locator: &Locator<'_>) -> Result<(), Error> {
+    fn add_rules(&mut self, rules: &[PathRule], locator: &Locator<'_>) -> Result<(), Error> {
+        let globs = rules.iter().filter(|rule| rule.form == Form::Glob);
+        let globs = Vec::from_iter(globs.map(|rule| (rule.verb.flag(rule.form), &rule.place)));
+        let mut matches = glob::expand(&globs, locator, &mut self.notes)?.into_iter();
+        rules.iter().try_for_each(|rule| self.add_rule(rule, &mut matches, locator))
+    }
+
+    /// `matches` are those of each pattern in turn.
+    fn add_rule(
+        &mut self,
+        rule: &PathRule,
+        matches: &mut impl Iterator<Item = Vec<Real>>,
+        locator: &Locator<'_>,
+    ) -> Result<(), Error> {
         let PathRule { verb, form, ref place, distance } = *rule;
         let flag = verb.flag(form);
         let reals = match form {
-            Form::Glob => glob::expand(flag, place, locator, &mut self.notes)?,
+            Form::Glob => matches.next().expect("each pattern was expanded"),
             Form::Made => vec![self.made(flag, place, locator)?],
             Form::Literal if verb.is_grant() && place.file.is_none() => {
                 vec![locator.existing(flag, place)?]

@@ -6,18 +6,23 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use provebox_core::text::word;
-use provebox_core::{FileKind, Plan, Rule, SpawnError};
+use provebox_core::{FileKind, Plan, SpawnError};
 use provebox_linux::broker::{self, Support};
 use provebox_linux::limits::TreeLimits;
 use provebox_linux::network::{self, Proxy};
 use provebox_linux::view::{Item, View};
-use provebox_linux::{Arrange, Isolate, Recipe};
+use provebox_linux::{Arrange, Isolate, Mount, Piece, Recipe, Source};
 
 /// bubblewrap's own limit, less a few for its command line.
 const MAX_WORDS: usize = 8990;
 /// More would risk the caller's limit on open files. The rest go by path, and are verified too.
 const MAX_DESCRIPTORS: usize = 64;
 const FIRST_DESCRIPTOR: usize = 10;
+/// bubblewrap reads the whole table of mounts again after each one. So in a view with more items
+/// than this, the init makes the mounts that it can.
+const MANY_ITEMS: usize = 64;
+/// What the init then puts over a hidden file, and over a hidden directory.
+const STAND_INS: [&str; 2] = ["/dev/.empty", "/dev/.closed"];
 
 /// What rendering needs to know of the host.
 #[derive(Clone, Copy, Debug)]
@@ -68,23 +73,21 @@ pub(crate) fn render(
         out.add("--unshare-net", &[]);
     }
     out.add("--cap-drop", &[&"ALL"]);
-    let is_held = |rule: &&Rule| rule.kind == FileKind::Link && facts.can_mount;
-    let links: Vec<_> = plan.rules().iter().filter(is_held).map(|rule| rule.path.clone()).collect();
-    // bubblewrap can mount neither on a link, nor a device read-only, and root owns the devices.
-    if facts.is_root || !links.is_empty() {
-        out.add("--cap-add", &[&"CAP_SYS_ADMIN"]);
-    }
     if !facts.is_root {
         // A setuid bubblewrap works without one.
         out.add("--unshare-user-try", &[]);
     }
-    out.add_view(&view, facts, plan.temp_size().filter(|_| facts.has_size))?;
+    let own_mounts = out.add_view(&view, facts, plan.temp_size().filter(|_| facts.has_size))?;
+    // bubblewrap cannot mount a device read-only either, and root owns the devices.
+    if facts.is_root || !own_mounts.is_empty() {
+        out.add("--cap-add", &[&"CAP_SYS_ADMIN"]);
+    }
     if out.options.iter().map(Vec::len).sum::<usize>() > MAX_WORDS {
         return Err(unsupported("take so many rules; grant directories instead of their files"));
     }
 
     let mut arrange = std::mem::take(&mut out.recipe.arrange);
-    arrange.extend((!links.is_empty()).then_some(Arrange::HoldLinks(links)));
+    arrange.extend((!own_mounts.is_empty()).then_some(Arrange::Amend(own_mounts)));
     arrange.push(Arrange::ReopenNull);
     let layers = view.layers(plan, facts.landlock_abi, facts.broker, proxy);
     out.recipe = layers.recipe(vec![Isolate::TakeOver, Isolate::CloseInherited], arrange, tree);
@@ -97,25 +100,39 @@ impl Rendering {
         self.options.push([option.into()].into_iter().chain(values).collect());
     }
 
+    /// Returns the mounts that are left to the init.
     fn add_view(
         &mut self,
         view: &View<'_>,
         facts: &Facts<'_>,
         temp_size: Option<u64>,
-    ) -> Result<(), SpawnError> {
+    ) -> Result<Vec<Piece>, SpawnError> {
         let dev = Path::new("/dev");
         if view.items.get(dev) != Some(&Item::Frame) {
             return Err(unsupported("apply a rule to /dev itself; name single devices"));
         }
         // These stay writable until all that is inside them has been mounted.
         let mut seal_last = Vec::new();
-        let mut above: Vec<(&Path, bool)> = Vec::new();
+        let mut above: Vec<(&Path, Item<'_>)> = Vec::new();
+        let (mut own_mounts, is_large) = (Vec::new(), view.items.len() > MANY_ITEMS);
+        let empty = facts.empty.unwrap_or("/dev/null".as_ref());
         let mut items = view.items.iter().peekable();
         while let Some((&path, &item)) = items.next() {
             while above.last().is_some_and(|(dir, _)| !path.starts_with(dir)) {
                 above.pop();
             }
-            let in_made_up = above.last().is_some_and(|&(_, made_up)| made_up);
+            let parent = above.last().map(|&(_, parent)| parent);
+            let in_made_up = matches!(parent, Some(Item::Frame | Item::Temp | Item::Mask { .. }));
+            let is_leaf = items.peek().is_none_or(|(next, _)| !next.starts_with(path));
+            let is_link = matches!(item, Item::Host { kind: FileKind::Link, .. });
+            if facts.can_mount
+                && (is_link || is_large && !in_made_up && !path.starts_with(dev))
+                && let Some(mount) = own_mount(path, item, parent, is_leaf)
+            {
+                own_mounts.push(Piece::Mount(mount));
+                above.push((path, item));
+                continue;
+            }
             match item {
                 // `--dev` makes these.
                 Item::Terminals => {}
@@ -130,7 +147,6 @@ impl Rendering {
                 Item::Link(text) => self.add("--symlink", &[&text, &path]),
                 Item::Host { kind, writable, .. } => self.bind(path, kind, writable, facts)?,
                 Item::Mask { kind: FileKind::Directory, .. } => {
-                    let is_leaf = items.peek().is_none_or(|(next, _)| !next.starts_with(path));
                     if facts.has_perms {
                         self.add("--perms", &[&if is_leaf { "0000" } else { "0111" }]);
                     }
@@ -138,9 +154,7 @@ impl Rendering {
                     seal_last.push(path);
                 }
                 // The bind forbids devices, so opening the null device there fails.
-                Item::Mask { .. } => {
-                    self.add("--ro-bind", &[&facts.empty.unwrap_or("/dev/null".as_ref()), &path])
-                }
+                Item::Mask { .. } => self.add("--ro-bind", &[&empty, &path]),
                 Item::Frame | Item::Proc => {
                     match item {
                         Item::Proc => self.add("--proc", &[&path]),
@@ -163,10 +177,18 @@ impl Rendering {
             if let Item::Mask { .. } = item {
                 self.recipe.arrange.push(Arrange::Verify { path: path.into(), identity: None });
             }
-            above.push((path, matches!(item, Item::Frame | Item::Temp | Item::Mask { .. })));
+            above.push((path, item));
+        }
+        if is_large && facts.can_mount {
+            let [file, directory] = STAND_INS;
+            self.add("--ro-bind", &[&empty, &file]);
+            if facts.has_perms {
+                self.add("--perms", &[&"0000"]);
+            }
+            self.add("--dir", &[&directory]);
         }
         seal_last.into_iter().for_each(|path| self.add("--remount-ro", &[&path]));
-        Ok(())
+        Ok(own_mounts)
     }
 
     fn bind(
@@ -195,6 +217,30 @@ impl Rendering {
         self.recipe.arrange.push(Arrange::Verify { path: path.into(), identity: Some((0, 0)) });
         Ok(())
     }
+}
+
+/// How the init can show `item`, after bubblewrap has made all else. It can only copy what is in the
+/// view already, with all that is mounted beneath it, and cannot make a copy writable.
+fn own_mount(
+    path: &Path,
+    item: Item<'_>,
+    parent: Option<Item<'_>>,
+    is_leaf: bool,
+) -> Option<Mount> {
+    let in_writable = matches!(parent, Some(Item::Host { writable: true, .. }));
+    let (source, writable, optional) = match item {
+        Item::Host { kind: FileKind::Link, .. } => (Source::HostLink, false, false),
+        Item::Host { writable: true, .. } if in_writable => (Source::Host, true, false),
+        Item::Host { writable: false, .. } if is_leaf && in_writable => {
+            (Source::Host, false, false)
+        }
+        Item::Mask { kind, optional } if is_leaf => {
+            let stand_in = STAND_INS[usize::from(kind == FileKind::Directory)];
+            (Source::Elsewhere(stand_in.into()), false, optional)
+        }
+        _ => return None,
+    };
+    Some(Mount { source, target: path.into(), writable, devices: false, optional })
 }
 
 fn unsupported(what: &str) -> SpawnError {

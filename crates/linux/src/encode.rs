@@ -131,7 +131,10 @@ impl<'a> Encoded<'a> {
                 To::Verify { path: &c(path), device, inode }.put(out);
             }
             Arrange::Seal(path) => To::Seal { path: &c(path) }.put(out),
-            Arrange::HoldLinks(links) => To::HoldLinks { links: &strings(links) }.put(out),
+            Arrange::Amend(pieces) => {
+                let pieces = self.list(pieces, Step::Piece, Encoded::piece);
+                To::Amend { pieces: Steps::new(&pieces) }.put(out);
+            }
             Arrange::ReopenNull => To::ReopenNull.put(out),
         }
     }

@@ -1,4 +1,4 @@
-//! A hermetic run with very many inputs.
+//! Runs with very many rules.
 
 use provebox_tests::{Lab, backends};
 
@@ -30,5 +30,32 @@ fn each_input_is_readable_and_nothing_beside_them() {
         assert_eq!(ended.stdout, format!("300\n{names}"), "{ended:?}");
         let files = ["ws/src/0/0.in", "ws/src/new", "ws/src/out/made"].map(|name| lab.text(name));
         assert_eq!(files, [Some("i".into()), None, Some("made\n".into())]);
+    }
+}
+
+/// On `bwrap`, the init makes the mounts for so many.
+#[test]
+fn each_guard_holds_and_what_is_beside_them_can_be_changed() {
+    let script = "for dir in src/*; do cat $dir/key $dir/vault/key
+            for name in key vault/key lock frozen/lock free; do echo x >>$dir/$name; done
+            rm -f $dir/key $dir/lock; mv $dir/frozen $dir/moved; mv $dir $dir.moved
+        done 2>/dev/null; true";
+    let names = ["key", "vault/key", "lock", "frozen/lock", "free"];
+    let prepare = || {
+        let lab = Lab::default();
+        (0..40).for_each(|n| drop(names.map(|name| lab.file(format!("ws/src/{n}/{name}"), "o"))));
+        lab
+    };
+    let lab = prepare();
+    assert_eq!(in_lab(&lab, "sh").args(["-c", script]).end().stdout, "oo".repeat(40));
+    assert_eq!(lab.text("ws/src/39.moved/moved/lock").as_deref(), Some("ox\n"));
+    for backend in backends().filter(|backend| matches!(&*backend.name, "unshare" | "bwrap")) {
+        let lab = prepare();
+        let rules = ["--hide-glob", "src/*/{key,vault}", "--protect-glob", "src/*/{lock,frozen}"];
+        assert_eq!(run(&lab, backend, &rules).args(["-c", script]).end().printed(), "");
+        for n in 0..40 {
+            let texts = names.map(|name| lab.text(format!("ws/src/{n}/{name}")).unwrap());
+            assert_eq!(texts, ["o", "o", "o", "o", "ox\n"], "{n} on {}", backend.name);
+        }
     }
 }

@@ -7,8 +7,8 @@
 use crate::control::{self, CONTROL};
 use crate::rt::{self, Errno, Result};
 use crate::sys::{
-    self, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWUSER, CLONE_NEWUTS, Cores, EINVAL, Fd, O_WRONLY,
-    Pid, STREAMS,
+    self, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWUSER, CLONE_NEWUTS, EINVAL, Fd, O_WRONLY, Pid,
+    STREAMS,
 };
 
 /// The network namespace that our parent is making, if it is making one and we have not joined it.
@@ -86,7 +86,5 @@ fn send_away(child: Pid) -> Result<()> {
     if sys::set_cores_of(child, &others).is_err() {
         return Ok(());
     }
-    // A process that never chose its cores also gets those that its cgroup gains later.
-    sys::set_cores_of(child, &Cores::default().map(|_| !0))?;
-    if sys::cores_of(child)? == allowed { Ok(()) } else { sys::set_cores_of(child, &allowed) }
+    sys::restore_cores_of(child, &allowed)
 }

@@ -112,7 +112,7 @@ fn arrange(steps: Steps<'static, Arrange<'static>>) {
         Arrange::Build { pieces } => View::build(pieces),
         Arrange::Verify { path, device, inode } => view::verify(path, device, inode),
         Arrange::Seal { path } => view::seal(path),
-        Arrange::HoldLinks { links } => view::hold_links(links),
+        Arrange::Amend { pieces } => View::amend(pieces),
         Arrange::ReopenNull => view::reopen_null(),
     });
 }

@@ -34,6 +34,16 @@ impl View {
         sys::change_root(&view.root.ok_or(EINVAL)?)
     }
 
+    /// Adds `pieces` to the view that another program has built. They cannot use the stage.
+    pub fn amend(pieces: Steps<'static, Piece<'static>>) -> Result<()> {
+        // The mounts that we were given may belong to a user namespace above ours.
+        sys::copy_mount_namespace()?;
+        let root = || sys::open(c"/", O_PATH);
+        let mut view = View { stage: root()?, root: Some(root()?) };
+        follow(pieces, |_, piece| view.add(piece));
+        Ok(())
+    }
+
     fn add(&mut self, piece: Piece<'_>) -> Result<()> {
         match piece {
             // An empty file takes memory too.
@@ -140,15 +150,6 @@ pub fn seal(path: &CStr) -> Result<()> {
         Err(ENOENT) => Ok(()),
         mount => sys::restrict_tree(&mount?, MOUNT_ATTR_RDONLY),
     }
-}
-
-pub fn hold_links(links: &[u8]) -> Result<()> {
-    // The mounts that we were given may belong to a user namespace above ours.
-    sys::copy_mount_namespace()?;
-    sys::strings(links).try_for_each(|path| {
-        let link = sys::open_exactly(path, O_PATH | O_NOFOLLOW)?;
-        sys::attach(&sys::copy_tree(&link)?, &link)
-    })
 }
 
 /// Swaps the host's null device on a standard stream for the view's, whose mount is read-only.

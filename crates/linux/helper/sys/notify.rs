@@ -47,19 +47,19 @@ fn send(listener: &Fd, response: [u64; 3]) -> Result<()> {
     unsafe { syscall(nr::IOCTL, [listener.0, SEND, input(&response)]) }.map(drop)
 }
 
-/// Ends the call with a new descriptor for `file`, which closes on exec if `flags` say so.
-pub fn respond_with(listener: &Fd, id: u64, file: &Fd, flags: usize) -> Result<()> {
+/// Gives the waiting thread a descriptor for `file`, which closes on exec if `flags` say so, and
+/// returns its number.
+pub fn add_descriptor(listener: &Fd, id: u64, file: &Fd, flags: usize) -> Result {
     const ADD_FD: usize = 0x4018_2103;
-    const AND_SEND: u64 = 2;
-    let request = [id, AND_SEND | (file.0 as u64) << 32, ((flags & O_CLOEXEC) as u64) << 32];
+    let request = [id, (file.0 as u64) << 32, ((flags & O_CLOEXEC) as u64) << 32];
     // SAFETY: `request` is a `struct seccomp_notif_addfd`.
-    unsafe { syscall(nr::IOCTL, [listener.0, ADD_FD, input(&request)]) }.map(drop)
+    unsafe { syscall(nr::IOCTL, [listener.0, ADD_FD, input(&request)]) }
 }
 
 /// Makes a round trip several times quicker, from Linux 6.6.
-pub fn wake_on_same_core(listener: &Fd) {
+pub fn wake_on_same_core(listener: &Fd) -> Result<()> {
     const SET_FLAGS: usize = 0x4008_2104;
-    let _ = plain(nr::IOCTL, [listener.0, SET_FLAGS, 1]);
+    plain(nr::IOCTL, [listener.0, SET_FLAGS, 1]).map(drop)
 }
 
 pub fn read_memory(thread: Pid, address: usize, buffer: &mut [u8]) -> Result {

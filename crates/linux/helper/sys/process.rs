@@ -165,6 +165,12 @@ pub fn pidfd_open(pid: Pid) -> Result<Fd> {
     plain(nr::PIDFD_OPEN, [pid.number()]).map(Fd)
 }
 
+/// Before Linux 6.9 it works only for the first thread of a process.
+pub fn pidfd_of_thread(thread: Pid) -> Result<Fd> {
+    const PIDFD_THREAD: usize = 0o200;
+    plain(nr::PIDFD_OPEN, [thread.number(), PIDFD_THREAD]).map(Fd).or_else(|_| pidfd_open(thread))
+}
+
 pub fn set_blocked_signals(mask: u64) -> Result {
     const SIG_SETMASK: usize = 2;
     // SAFETY: the mask is a signal set of the size given.
@@ -306,4 +312,11 @@ mod tests {
         assert_eq!([1, 2].map(|id| number(Target::Group(Pid(id)), 1)), [None, Some(-2)]);
         assert_eq!([1, 2].map(|own| number(Target::Namespace, own)), [Some(-1), None]);
     }
+}
+
+/// Gives `thread` back the cores that it was `allowed`. One that never chose its cores also gets
+/// those that its cgroup gains later, so all are tried first.
+pub fn restore_cores_of(thread: Pid, allowed: &Cores) -> Result<()> {
+    set_cores_of(thread, &Cores::default().map(|_| !0))?;
+    if cores_of(thread)? == *allowed { Ok(()) } else { set_cores_of(thread, allowed) }
 }

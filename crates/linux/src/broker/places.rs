@@ -17,7 +17,7 @@ use crate::landlock::{Grant, Rights, Ruleset, System};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Places {
     /// Parents first.
-    zones: Vec<(PathBuf, u8)>,
+    pub(super) zones: Vec<(PathBuf, u8)>,
     others: Vec<(u8, PathBuf)>,
 }
 
@@ -106,8 +106,8 @@ impl Places {
         let mut bytes = Vec::new();
         for (&kind, text) in all {
             bytes.push(kind);
+            bytes.extend((text.as_os_str().len() as u32).to_le_bytes());
             bytes.extend_from_slice(text.as_os_str().as_encoded_bytes());
-            bytes.push(0);
         }
         bytes
     }

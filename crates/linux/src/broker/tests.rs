@@ -64,8 +64,6 @@ fn every_grant_above_a_guard_is_withheld_even_the_private_tmp() {
     let sample = Sample::linux().write("/tmp/ws/").protect("/tmp/ws/a/new?").hide("/tmp/ws/key");
     let plan = sample.write("/tmp/ws/key2").plan();
     let broker = layers(&plan, System::Private, 9, Support::Full).broker().unwrap();
-    let bytes = broker.places.encode();
-    let zones: Vec<_> = bytes.split(|&byte| byte == 0).filter_map(<[u8]>::split_first).collect();
     let wanted = [
         (DEVICE, "/dev/null"),
         (GRANTED, "/home/u/ws"),
@@ -75,6 +73,6 @@ fn every_grant_above_a_guard_is_withheld_even_the_private_tmp() {
         (HIDDEN, "/tmp/ws/key"),
     ];
     for (zone, path) in wanted {
-        assert!(zones.contains(&(&zone, path.as_bytes())), "{path}");
+        assert!(broker.places.zones.contains(&(path.into(), zone)), "{path}");
     }
 }

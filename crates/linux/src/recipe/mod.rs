@@ -66,8 +66,8 @@ pub enum Arrange {
     },
     /// Make a mount that such a program made read-only, and leave its devices working.
     Seal(PathBuf),
-    /// Mount each of these symbolic links on itself, which such a program cannot do.
-    HoldLinks(Vec<PathBuf>),
+    /// Add mounts that such a program cannot make, or only slowly. Their sources are in its view.
+    Amend(Vec<Piece>),
     /// Swap the host's null device on stdio for the view's read-only one.
     ReopenNull,
 }

@@ -13,7 +13,7 @@ impl fmt::Display for Recipe {
         self.isolate.iter().try_for_each(|step| writeln!(f, "{step}"))?;
         for step in &self.arrange {
             writeln!(f, "{step}")?;
-            if let Arrange::Build(pieces) = step {
+            if let Arrange::Build(pieces) | Arrange::Amend(pieces) = step {
                 pieces.iter().try_for_each(|piece| writeln!(f, "  {piece}"))?;
             }
         }
@@ -61,7 +61,7 @@ impl fmt::Display for Arrange {
             Arrange::Build(_) => write!(f, "build and enter a view of the file system"),
             Arrange::Verify { path, .. } => write!(f, "confirm the mount at {}", word(path)),
             Arrange::Seal(path) => write!(f, "make {} read-only", word(path)),
-            Arrange::HoldLinks(links) => write!(f, "hold in place {}", words(links)),
+            Arrange::Amend(_) => write!(f, "add to the view"),
             Arrange::ReopenNull => write!(f, "reopen /dev/null on stdio"),
         }
     }

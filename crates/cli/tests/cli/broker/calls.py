@@ -30,6 +30,18 @@ def from_a_thread(act: Callable[[], object]) -> None:
     thread.join()
 
 
+def with_its_own_context() -> object:
+    """This thread's directory, umask and descriptors are not those of its process."""
+    clone_fs, clone_files = 0x200, 0x400
+    libc.unshare(clone_fs | clone_files)
+    os.umask(0o002)
+    os.mkdir("own")
+    os.chdir("own")
+    os.dup2(os.open("file", WRITE, 0o666), fd)
+    os.utime(fd, (8, 9))
+    return oct(os.stat("file").st_mode), os.stat("file").st_mtime
+
+
 def signalled(send: Callable[[int], object]) -> int:
     child = subprocess.Popen(["sleep", "20"], process_group=0)
     send(child.pid)
@@ -101,6 +113,8 @@ show("fifo", lambda: (os.mkfifo("p"), stat.S_ISFIFO(os.stat("p").st_mode)))
 show("no reader", lambda: opened("p", os.O_WRONLY | os.O_NONBLOCK))
 show("late reader", lambda: subprocess.getoutput("(sleep 0.1; touch t; cat p) & echo x > p; wait"))
 show("late writer", lambda: subprocess.getoutput("(sleep 0.1; touch u; echo y > p) & cat p; wait"))
+from_a_thread(with_its_own_context)
+show("context", lambda: (os.umask(0o077), opened("private", WRITE), os.listdir("own")))
 show("bad address", lambda: (libc.mkdir(8, 0), libc.chmod(8, 0), ctypes.get_errno()))
 show("undumpable", lambda: (libc.prctl(4, 0), opened("v", WRITE)))
 show("kill", lambda: signalled(lambda pid: os.kill(pid, signal.SIGTERM)))

@@ -35,6 +35,28 @@ fn each_call_has_the_result_that_it_has_unconfined() {
     }
 }
 
+/// Executing a file fails with ETXTBSY while anybody has it open for writing.
+#[test]
+fn a_program_can_be_executed_as_soon_as_it_is_written() {
+    let script = "import errno, os
+errors = set()
+for _ in range(1000):
+    os.close(os.open('made', os.O_WRONLY | os.O_CREAT, 0o700))
+    try: os.execv('made', ['made'])
+    except OSError as error: errors.add(errno.errorcode[error.errno])
+print(*errors)";
+    if !has("python3") {
+        return;
+    }
+    for on in brokered() {
+        assert_eq!(
+            on.python(&Lab::default(), &GUARD, script).end().printed(),
+            "ENOEXEC\n",
+            "{on:?}"
+        );
+    }
+}
+
 #[test]
 fn a_guard_holds_by_every_name_and_only_by_its_own() {
     let script = "exec 3<keep 4<.; ln -s keep link; ln -s . here

@@ -9,6 +9,8 @@
 //! forked worker.
 
 mod entries;
+mod handles;
+mod handover;
 mod internet;
 mod metadata;
 mod objects;
@@ -65,6 +67,8 @@ pub struct Broker {
     settings: Settings,
     /// The command's Landlock layer.
     confinement: Option<Ruleset>,
+    /// Whether a call and its answer stay on one core. No signal then interrupts a call that we hold.
+    shares_core: bool,
     umask: Cell<usize>,
     any_nested: Cell<bool>,
     /// Whether any such layer may have rules on ports.
@@ -148,8 +152,8 @@ impl Broker {
     /// Call it once the command has started, so that the command keeps its own limit on open files.
     pub fn start(settings: Settings, confinement: Option<Ruleset>) -> Self {
         sys::allow_many_files();
-        sys::wake_on_same_core(&settings.listener);
         Broker {
+            shares_core: sys::wake_on_same_core(&settings.listener).is_ok(),
             settings,
             confinement,
             umask: Cell::new(!0),
@@ -245,8 +249,10 @@ impl Call<'_> {
             Ok(Answer::Continue) => sys::let_continue(listener, self.id),
             Ok(Answer::Done) => sys::respond(listener, self.id, None),
             Ok(Answer::Number(number)) => sys::respond_with_number(listener, self.id, number),
-            Ok(Answer::File(file, flags)) => sys::respond_with(listener, self.id, &file, flags)
-                .or_else(|error| sys::respond(listener, self.id, Some(error))),
+            Ok(Answer::File(file, flags)) => {
+                return self
+                    .answer(self.hand_over(file, flags).map(|fd| Answer::Number(fd as u64)));
+            }
             Ok(Answer::Later) => Ok(()),
             Err(error) => sys::respond(listener, self.id, Some(error)),
         };
@@ -269,7 +275,7 @@ impl Call<'_> {
 
     /// The same, before we make a file.
     fn confirm_with_umask(&self) -> Result<()> {
-        let mask = self.thread.number(b"status", b"Umask:", 8)?;
+        let mask = self.thread.status(b"Umask:", 8)?;
         if self.broker.umask.replace(mask) != mask {
             sys::umask(mask);
         }

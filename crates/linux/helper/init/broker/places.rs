@@ -10,8 +10,13 @@ pub struct Places(pub &'static [u8]);
 
 impl Places {
     fn all(self) -> impl Iterator<Item = (u8, &'static [u8])> {
-        let strings = self.0.split(|&byte| byte == 0);
-        strings.filter_map(|string| string.split_first().map(|(&kind, rest)| (kind, rest)))
+        let mut rest = self.0;
+        core::iter::from_fn(move || {
+            let (&[kind, ref length @ ..], after) = rest.split_first_chunk::<5>()?;
+            let text;
+            (text, rest) = after.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            Some((kind, text))
+        })
     }
 
     fn zones(self) -> impl Iterator<Item = (u8, &'static [u8])> {

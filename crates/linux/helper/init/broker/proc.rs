@@ -2,6 +2,7 @@
 
 use core::ffi::CStr;
 
+use super::handles::Handles;
 use crate::rt::Result;
 use crate::sys::{
     self, EBADF, EFAULT, EINVAL, ENOENT, ENOSYS, EPERM, ESRCH, Fd, O_DIRECTORY, O_PATH, Pid,
@@ -14,6 +15,9 @@ pub struct Proc {
     /// A worker must not use it, since it stays the init's.
     pub own_fds: Fd,
     pub own_pid: Pid,
+    directories: Handles,
+    statuses: Handles,
+    pidfds: Handles,
 }
 
 /// One thread of the command.
@@ -31,7 +35,9 @@ impl Proc {
         if sys::number(own.bytes()).map(Pid::new) != Some(own_pid) {
             return Err(EINVAL);
         }
-        Ok(Proc { own_fds: sys::open_at(&root, c"self/fd", O_PATH, 0)?, root, own_pid })
+        let own_fds = sys::open_at(&root, c"self/fd", O_PATH, 0)?;
+        let (directories, statuses, pidfds) = Default::default();
+        Ok(Proc { root, own_fds, own_pid, directories, statuses, pidfds })
     }
 
     /// Appends the real path of `file` to `path`.
@@ -42,7 +48,7 @@ impl Proc {
     /// Whether `id` is a thread or process beneath the init, which adopts every orphan.
     pub fn is_ours(&self, mut id: Pid) -> bool {
         while id != self.own_pid {
-            match (Thread { proc: self, id }).number(b"status", b"PPid:", 10).map(Pid::new) {
+            match (Thread { proc: self, id }).status(b"PPid:", 10).map(Pid::new) {
                 Ok(parent) if parent == self.own_pid => return true,
                 Ok(parent) => id = parent,
                 Err(_) => break,
@@ -57,6 +63,16 @@ pub fn alias(file: &Fd) -> Result<Text<40>> {
     Text::of(&[b"/proc/self/fd/", decimal(file.raw().number()).bytes()])
 }
 
+/// The number after `label`, which starts a line of `file`.
+pub fn number_in(file: &Fd, label: &[u8], radix: u32) -> Result {
+    let mut start = [0; 4096];
+    let count = sys::read_at(file, &mut start, 0)?;
+    let mut lines = start[..count].split(|&byte| byte == b'\n');
+    let digits = lines.find_map(|line| line.strip_prefix(label)).ok_or(ESRCH)?.trim_ascii();
+    let digits = core::str::from_utf8(digits).map_err(|_| ESRCH)?;
+    usize::from_str_radix(digits, radix).map_err(|_| ESRCH)
+}
+
 impl Thread<'_> {
     pub fn open(self, entry: &[u8], flags: usize) -> Result<Fd> {
         let path = Text::<64>::of(&[decimal(self.id.number()).bytes(), b"/", entry])?;
@@ -66,10 +82,14 @@ impl Thread<'_> {
     /// The file behind one of its descriptors, or its working directory.
     pub fn file(self, fd: usize) -> Result<Fd> {
         let opened = match fd as i32 {
-            -100 => self.open(b"cwd", O_PATH),
-            fd @ 0.. => {
-                self.open(Text::<16>::of(&[b"fd/", decimal(fd as usize).bytes()])?.bytes(), O_PATH)
+            -100 => {
+                let cwd = |dir: &Fd| sys::open_at(dir, c"cwd", O_PATH, 0);
+                self.proc.directories.with(self.id, || self.open(b"", O_PATH), cwd)
             }
+            // Many containers deny the quicker way.
+            fd @ 0.. => self.take_own(fd as usize).or_else(|_| {
+                self.open(Text::<16>::of(&[b"fd/", decimal(fd as usize).bytes()])?.bytes(), O_PATH)
+            }),
             _ => Err(EBADF),
         };
         opened.map_err(|error| if error == ENOENT { EBADF } else { error })
@@ -81,8 +101,14 @@ impl Thread<'_> {
         sys::take_descriptor(&process, fd)
     }
 
+    /// The same, strictly from this thread's table, which need not be its process's.
+    fn take_own(self, fd: usize) -> Result<Fd> {
+        let take = |pidfd: &Fd| sys::take_descriptor(pidfd, fd);
+        self.proc.pidfds.with(self.id, || sys::pidfd_of_thread(self.id), take)
+    }
+
     pub fn process(self) -> Result<Pid> {
-        self.number(b"status", b"Tgid:", 10).map(Pid::new)
+        self.status(b"Tgid:", 10).map(Pid::new)
     }
 
     pub fn has_sibling(self, id: Pid) -> bool {
@@ -90,15 +116,11 @@ impl Thread<'_> {
         id == self.id || path.and_then(|path| self.open(path.bytes(), O_PATH)).is_ok()
     }
 
-    /// The number on a line of one of its files. The only text there that it chooses is its
-    /// name, in which the kernel escapes line ends.
-    pub fn number(self, entry: &[u8], label: &[u8], radix: u32) -> Result {
-        let mut start = [0; 4096];
-        let count = sys::read(self.open(entry, 0)?.raw(), &mut start)?;
-        let mut lines = start[..count].split(|&byte| byte == b'\n');
-        let digits = lines.find_map(|line| line.strip_prefix(label)).ok_or(ESRCH)?.trim_ascii();
-        let digits = core::str::from_utf8(digits).map_err(|_| ESRCH)?;
-        usize::from_str_radix(digits, radix).map_err(|_| ESRCH)
+    /// The number on a line of its status. The only text there that it chooses is its name, in
+    /// which the kernel escapes line ends.
+    pub fn status(self, label: &[u8], radix: u32) -> Result {
+        let read = |file: &Fd| number_in(file, label, radix);
+        self.proc.statuses.with(self.id, || self.open(b"status", 0), read)
     }
 
     /// Fills `buffer` from its memory.

@@ -57,7 +57,8 @@ impl Call<'_> {
 
     pub(super) fn kill_by_fd(&mut self, [fd, signal, address, ..]: Args) -> Result<Answer> {
         let entry = Text::<32>::of(&[b"fdinfo/", decimal(fd as u32 as usize).bytes()])?;
-        let pid = self.thread.number(entry.bytes(), b"Pid:", 10).map(Pid::new);
+        let info = self.thread.open(entry.bytes(), 0);
+        let pid = info.and_then(|info| super::proc::number_in(&info, b"Pid:", 10)).map(Pid::new);
         self.send_with(
             pid.map_err(|error| if error == ESRCH { error } else { EBADF })?,
             signal,

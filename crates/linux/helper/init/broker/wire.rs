@@ -69,8 +69,8 @@ pub(crate) const ARGS: usize = 7;
 /// numbers. `ARG + n` stands for the call's argument `n`, and any other number for itself.
 pub(crate) const ARG: i16 = 0x7000;
 
-/// The first byte of each string in the list of places. The rest is a path, unless noted. Zones
-/// come parents first, and the deepest decides.
+/// The kinds in the list of places. After each comes a length in four bytes, and then a path, unless
+/// noted. Zones come parents first, and the deepest decides.
 pub(crate) mod place {
     /// A zone that Landlock lets the command write.
     pub(crate) const GRANTED: u8 = b'G';

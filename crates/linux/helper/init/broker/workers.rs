@@ -10,7 +10,7 @@ const TICK: u64 = 20_000;
 const ERESTARTSYS: Errno = Errno(512);
 
 /// SIGALRM, which ends a worker only while it works. Were one ended as it hands a descriptor over,
-/// the call would return 0.
+/// the command would keep a descriptor that it never hears of.
 const DISMISSAL: usize = 14;
 
 /// In a worker: does `work`, unless it is dismissed meanwhile.
@@ -97,7 +97,7 @@ impl Workers {
 
 /// A signal for the whole process goes to its first thread, unless that blocks it.
 fn is_signalled(thread: Thread<'_>) -> Result<bool> {
-    let set = |label| thread.number(b"status", label, 16);
+    let set = |label| thread.status(label, 16);
     let shared = if thread.process()? == thread.id { set(b"ShdPnd:")? } else { 0 };
     Ok((set(b"SigPnd:")? | shared) & !set(b"SigBlk:")? != 0)
 }

@@ -53,8 +53,8 @@ wire! {
         Verify { path: &'a CStr, device: u64, inode: u64 },
         /// Make the mount at `path` read-only, if there is one.
         Seal { path: &'a CStr },
-        /// Mount each symbolic link of the list on itself.
-        HoldLinks { links: &'a [u8] },
+        /// Add mounts to the view that we are in.
+        Amend { pieces: Steps<'a, Piece<'a>> },
         ReopenNull,
     }
 }

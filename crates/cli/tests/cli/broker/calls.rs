@@ -57,6 +57,27 @@ print(*errors)";
     }
 }
 
+/// The broker keeps a thread on one core while it hands over a file.
+#[test]
+fn a_thread_has_the_cores_that_it_chose_after_each_open() {
+    let script = "import os
+cores = os.sched_getaffinity(0)
+for wanted in cores, {min(cores)}, {max(cores)}, cores:
+    os.sched_setaffinity(0, wanted)
+    for _ in range(200):
+        os.close(os.open('made', os.O_WRONLY | os.O_CREAT))
+        assert os.sched_getaffinity(0) == wanted
+print(len(cores))";
+    if !has("python3") {
+        return;
+    }
+    let bare = in_lab(&Lab::default(), "python3").args(["-c", script]).end();
+    for on in brokered() {
+        let ended = on.python(&Lab::default(), &GUARD, script).end();
+        assert_eq!(ended.printed(), bare.printed(), "{on:?}");
+    }
+}
+
 #[test]
 fn a_guard_holds_by_every_name_and_only_by_its_own() {
     let script = "exec 3<keep 4<.; ln -s keep link; ln -s . here

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use provebox_core::{
-    Access, Backend, Control, HeadStart, Inquiry, Launch, Plan, Rule, Running, Scratch, SpawnError,
-    Survey, Unavailable,
+    Access, Backend, Control, Inquiry, Launch, Plan, Rule, Running, Scratch, SpawnError, Survey,
+    Unavailable,
 };
 use provebox_linux::broker::{self, Support};
 use provebox_linux::cgroup::{self, Users};
@@ -72,10 +72,6 @@ impl Backend for Landlock {
         let tree = cgroup::limits(plan, Users::Shared)?;
         let recipe = render(plan, &Facts::current(scratch.path()), &tree, proxy.address());
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, Some(scratch)).await?))
-    }
-
-    fn head_start(&self, _: &Plan) -> Option<Box<dyn HeadStart>> {
-        provebox_linux::head_start(crate::render::ISOLATE.into())
     }
 }
 

@@ -9,10 +9,6 @@ use provebox_linux::limits::TreeLimits;
 use provebox_linux::network::Proxy;
 use provebox_linux::{Isolate, Recipe};
 
-/// The first phase, which is the same whatever the plan.
-pub(crate) const ISOLATE: [Isolate; 3] =
-    [Isolate::CloseInherited, Isolate::WatchCaller, Isolate::AdoptOrphans];
-
 /// What rendering needs to know of the host, and of one run.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
@@ -34,7 +30,8 @@ pub fn render(
     let Facts { abi, broker: support, temp } = *facts;
     let (system, private) = (System::Shared, &[(temp, Rights::Write)]);
     let layers = Layers { plan, abi, support, system, private, temp, host_proxy };
-    layers.recipe(ISOLATE.into(), Vec::new(), tree)
+    let isolate = vec![Isolate::CloseInherited, Isolate::WatchCaller, Isolate::AdoptOrphans];
+    layers.recipe(isolate, Vec::new(), tree)
 }
 
 #[cfg(test)]

@@ -1,15 +1,12 @@
 //! Surveying the host, and starting commands.
 
 use async_trait::async_trait;
-use provebox_core::{
-    Backend, HeadStart, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable,
-};
+use provebox_core::{Backend, Inquiry, Launch, Plan, Running, SpawnError, Survey, Unavailable};
 use provebox_linux::broker::has_own_network;
 use provebox_linux::cgroup::{self, Users};
 use provebox_linux::network::{HostProxy, Proxy};
 use provebox_linux::{Recipe, host, network, view};
 
-use crate::render::isolate;
 use crate::{Facts, render};
 
 /// The backend named `unshare`.
@@ -51,12 +48,6 @@ impl Backend for Unshare {
         let proxy = HostProxy::start(plan, &launch, !has_own_network(plan))?;
         let recipe = recipe(plan, proxy.address())?;
         Ok(proxy.around(provebox_linux::launch(plan, &recipe, launch, None).await?))
-    }
-
-    fn head_start(&self, plan: &Plan) -> Option<Box<dyn HeadStart>> {
-        // Where namespaces are likely to be blocked, a try at each run would be a waste, and be logged.
-        host::favours_namespaces()
-            .then(|| provebox_linux::head_start(isolate(plan, host::ids())))?
     }
 }
 

@@ -33,7 +33,7 @@ pub fn render(plan: &Plan, facts: &Facts, tree: &TreeLimits, proxy: Option<&Prox
 }
 
 /// The first phase, which is the same whatever the plan's paths.
-pub(crate) fn isolate(plan: &Plan, (uid, gid): (u32, u32)) -> Vec<Isolate> {
+fn isolate(plan: &Plan, (uid, gid): (u32, u32)) -> Vec<Isolate> {
     use Namespace::{Ipc, Mount, Network, Pid, Uts};
 
     let mut namespaces = vec![Mount, Pid, Ipc, Uts];

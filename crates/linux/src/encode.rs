@@ -22,34 +22,24 @@ pub struct Encoded<'a> {
 }
 
 impl<'a> Encoded<'a> {
-    /// All of `recipe`, for an init that was started with the command's streams.
+    /// `recipe`, and the command that it confines.
     pub fn new(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        Encoded::opening(&recipe.isolate, false).and_rest(recipe, program, args)
-    }
-
-    /// The first phase alone. If the init `awaits_streams`, those are to be sent next.
-    pub(crate) fn opening(isolate: &'a [Isolate], awaits_streams: bool) -> Self {
         let mut encoded = Encoded::default();
-        let isolate = encoded.list(isolate, Step::Isolate, Encoded::isolate);
-        encoded.message(&wire::Opening { isolate: Steps::new(&isolate), awaits_streams });
-        encoded
-    }
-
-    /// What follows the streams, for an init that has been sent the [`opening`](Encoded::opening).
-    #[cfg(target_os = "linux")]
-    pub(crate) fn rest(recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        let steps = recipe.isolate.iter().map(Step::Isolate).collect();
-        Encoded { bytes: Vec::new(), steps }.and_rest(recipe, program, args)
+        let isolate = encoded.list(&recipe.isolate, Step::Isolate, Encoded::isolate);
+        let arrange = encoded.list(&recipe.arrange, Step::Arrange, Encoded::arrange);
+        let prepare = encoded.list(&recipe.prepare, Step::Prepare, Encoded::prepare);
+        let confine = encoded.list(&recipe.confine, Step::Confine, Encoded::confine);
+        let args = strings([program].into_iter().chain(args.iter().map(OsString::as_os_str)));
+        encoded.finish([&isolate, &arrange, &prepare, &confine], &args)
     }
 
     /// All that is sent to an init that only puts the guard on `path` back.
     #[cfg(target_os = "linux")]
     pub(crate) fn guard_again(path: &std::path::Path) -> Self {
-        let (mut encoded, mut step) = (Encoded::default(), Vec::new());
+        let mut step = Vec::new();
         failed::FORK.put(&mut step);
         wire::Isolate::GuardAgain { path: &c(path) }.put(&mut step);
-        encoded.message(&wire::Opening { isolate: Steps::new(&step), awaits_streams: false });
-        encoded
+        Encoded::default().finish([&step, &[], &[], &[]], &[])
     }
 
     /// What `failure` means.
@@ -69,23 +59,18 @@ impl<'a> Encoded<'a> {
         }
     }
 
-    fn and_rest(mut self, recipe: &'a Recipe, program: &OsStr, args: &[OsString]) -> Self {
-        let arrange = self.list(&recipe.arrange, Step::Arrange, Encoded::arrange);
-        let prepare = self.list(&recipe.prepare, Step::Prepare, Encoded::prepare);
-        let confine = self.list(&recipe.confine, Step::Confine, Encoded::confine);
-        self.message(&wire::Rest {
-            arrange: Steps::new(&arrange),
-            prepare: Steps::new(&prepare),
-            confine: Steps::new(&confine),
-            args: &strings([program].into_iter().chain(args.iter().map(OsString::as_os_str))),
-        });
-        self
-    }
-
-    fn message<'w>(&mut self, message: &impl Wire<'w>) {
+    fn finish(mut self, [isolate, arrange, prepare, confine]: [&[u8]; 4], args: &[u8]) -> Self {
+        let recipe = wire::Recipe {
+            isolate: Steps::new(isolate),
+            arrange: Steps::new(arrange),
+            prepare: Steps::new(prepare),
+            confine: Steps::new(confine),
+            args,
+        };
         let mut bytes = Vec::new();
-        message.put(&mut bytes);
+        recipe.put(&mut bytes);
         bytes.as_slice().put(&mut self.bytes);
+        self
     }
 
     /// Gives each of `steps` an id, and has `put` write it after that.

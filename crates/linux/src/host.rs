@@ -91,17 +91,6 @@ pub fn namespace_settings() -> [Option<u64>; 3] {
     .map(setting)
 }
 
-/// Whether nothing that is quick to see stands in the way of a user namespace. It is only a hint, so
-/// it is looked at once.
-pub fn favours_namespaces() -> bool {
-    static SEEN: PerProcess<bool> = PerProcess::new();
-    *SEEN.get_or_init(|| {
-        let [most, unprivileged, restricted] = namespace_settings();
-        let spares_us = is_administrator() || unprivileged != Some(0) && restricted != Some(1);
-        most != Some(0) && spares_us && !crate::sys::is_filtered()
-    })
-}
-
 /// Why user namespaces are blocked here, given the `failure` that showed it, and the remedy.
 pub fn user_namespaces_blocked(failure: &str) -> Unavailable {
     let root = is_administrator();

@@ -30,7 +30,7 @@ mod wire;
 
 pub use encode::Encoded;
 #[cfg(target_os = "linux")]
-pub use launch::{Wrapper, head_start, launch};
+pub use launch::{Wrapper, launch};
 pub use recipe::{
     Arrange, Confine, Isolate, Mount, Namespace, Node, Parts, Piece, Prepare, Recipe, Source,
 };

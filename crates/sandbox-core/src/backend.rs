@@ -1,6 +1,5 @@
 //! What a way of confining commands must provide.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
@@ -37,26 +36,6 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Starts the command under `plan`, and returns once its program is executing.
     async fn spawn(&self, plan: &Plan, launch: Launch) -> Result<Box<dyn Running>, SpawnError>;
-
-    /// Begins the part of a start that runs nothing of the user's, such as making empty namespaces,
-    /// while the backend's certificate is looked up. If it is selected, `spawn` gets the result.
-    #[doc(hidden)]
-    fn head_start(&self, _plan: &Plan) -> Option<Box<dyn HeadStart>> {
-        None
-    }
-}
-
-/// What [`Backend::head_start`] has begun.
-#[async_trait]
-pub trait HeadStart: Any + Send + Sync {
-    /// Ends it, and returns when nothing of it is left.
-    async fn abandon(self: Box<Self>);
-}
-
-impl std::fmt::Debug for dyn HeadStart {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("HeadStart")
-    }
 }
 
 /// A command that has started. Dropping it must end the whole tree.
@@ -222,9 +201,6 @@ pub struct Launch {
     pub stdio: [File; 3],
     /// Where to report what the command is denied, if the backend can see that.
     pub denials: DenialLog,
-    /// What this backend has begun for this plan.
-    #[doc(hidden)]
-    pub head_start: Option<Box<dyn HeadStart>>,
 }
 
 impl Launch {
@@ -235,7 +211,7 @@ impl Launch {
         stdio: [File; 3],
     ) -> Self {
         let (program, args) = (program.into(), args.into_iter().map(Into::into).collect());
-        Launch { program, args, stdio, denials: DenialLog::default(), head_start: None }
+        Launch { program, args, stdio, denials: DenialLog::default() }
     }
 }
 

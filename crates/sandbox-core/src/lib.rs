@@ -29,8 +29,7 @@ pub mod text;
 pub mod units;
 
 pub use backend::{
-    Backend, Exit, HeadStart, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey,
-    Unavailable,
+    Backend, Exit, Inquiry, Launch, Order, Running, Signal, SpawnError, Survey, Unavailable,
 };
 pub use certify::{Certificate, Exam, Feature, Finding, Observation, State, Suite, Verdict};
 #[cfg(unix)]

@@ -11,7 +11,7 @@ pub struct SocketChannel(Fd);
 impl SocketChannel {
     /// Takes the channel, and sends the sockets that are to listen.
     pub fn open(listeners: u64) -> Result<Self> {
-        let [channel] = sys::receive_descriptors(CONTROL)?.map(SocketChannel);
+        let channel = SocketChannel(sys::receive_descriptor(CONTROL)?);
         (0..listeners).try_for_each(|_| channel.send_socket(channel::IPV4))?;
         Ok(channel)
     }

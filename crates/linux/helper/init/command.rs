@@ -4,11 +4,11 @@ use crate::control::{self, CONTROL, follow};
 use crate::exec::execute;
 use crate::rt::Result;
 use crate::sys::{self, EINVAL, strings};
-use crate::wire::{Confine, Rest, failed, report};
+use crate::wire::{Confine, Recipe, failed, report};
 use crate::{Prepared, terminal};
 
 /// Confines this process and executes the program, or reports why not and exits.
-pub fn become_command(recipe: &Rest<'static>, prepared: &Prepared) {
+pub fn become_command(recipe: &Recipe<'static>, prepared: &Prepared) {
     let (mut environment, mut ruleset): (&[u8], _) = (&[], prepared.ruleset.as_ref());
     follow(recipe.confine, |_, step| match step {
         Confine::EnterRuleset => ruleset.take().ok_or(EINVAL)?.enforce(),

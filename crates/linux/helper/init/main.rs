@@ -41,7 +41,7 @@ use landlock::Ruleset;
 use sample::{Amounts, Sampler};
 use sys::{EINVAL, Fd, Pid};
 use view::View;
-use wire::{Arrange, Isolate, Opening, Prepare, Rest, Steps, failed, report};
+use wire::{Arrange, Isolate, Prepare, Recipe, Steps, report};
 
 /// What the first phase leaves.
 #[derive(Default)]
@@ -70,15 +70,11 @@ fn run(_args: rt::Strings, _env: rt::Strings) -> u8 {
     // Otherwise our name would be the number of the descriptor that we were executed from.
     let _ = sys::set_name(c"sandbox-init");
 
-    let Ok(Opening { isolate: steps, awaits_streams }) = control::receive() else { return 125 };
-    let Isolated { caller, network } = isolate(steps);
-    if awaits_streams && let Err(error) = process::take_streams(caller.as_ref()) {
-        control::fail(failed::FORK, error);
-    }
-    let Ok(rest @ Rest { .. }) = control::receive() else { return 125 };
-    arrange(rest.arrange);
-    let prepared = prepare(rest.prepare, network);
-    supervise::run(&rest, prepared, caller)
+    let Ok(recipe @ Recipe { .. }) = control::receive() else { return 125 };
+    let Isolated { caller, network } = isolate(recipe.isolate);
+    arrange(recipe.arrange);
+    let prepared = prepare(recipe.prepare, network);
+    supervise::run(&recipe, prepared, caller)
 }
 
 fn isolate(steps: Steps<'static, Isolate<'static>>) -> Isolated {

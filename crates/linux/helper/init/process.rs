@@ -1,6 +1,5 @@
 //! Steps that change the init's own process, and so the command's.
 
-use crate::control::CONTROL;
 use crate::rt::Result;
 use crate::sys::{self, EINVAL, EPERM, Fd, O_DIRECTORY, Pid, RawFd, STREAMS};
 
@@ -46,18 +45,6 @@ pub fn lead_session() -> Result<()> {
     } else {
         sys::new_session().map(drop)
     }
-}
-
-/// Puts the command's streams in the place of the stand-ins that we were started with.
-pub fn take_streams(caller: Option<&Fd>) -> Result<()> {
-    if let [0, _] = sys::poll_readable([Some(CONTROL), caller.map(Fd::raw)], None)? {
-        return Err(sys::ESRCH);
-    }
-    let streams = sys::receive_descriptors::<3>(CONTROL)?;
-    STREAMS
-        .into_iter()
-        .zip(streams)
-        .try_for_each(|(fd, stream)| sys::replace(fd, stream.raw()).map(drop))
 }
 
 /// Takes over from a program that made the namespaces: see `Isolate::TakeOver`. Returns the caller's pidfd.

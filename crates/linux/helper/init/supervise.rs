@@ -7,11 +7,11 @@ use crate::rt::Result;
 use crate::sample::Sampler;
 use crate::sys::{self, CLONE_FILES, CLONE_VM, Fd, SIGKILL, STREAMS};
 use crate::tree::{Tree, signal_all};
-use crate::wire::{Confine, Rest, failed, order, report};
+use crate::wire::{Confine, Recipe, failed, order, report};
 use crate::{Prepared, command, process, view};
 
 /// Starts the command in a child, and returns the init's exit code once its whole tree is gone.
-pub fn run(recipe: &Rest<'static>, mut prepared: Prepared, caller: Option<Fd>) -> u8 {
+pub fn run(recipe: &Recipe<'static>, mut prepared: Prepared, caller: Option<Fd>) -> u8 {
     let exits = process::lead_session()
         .and_then(|()| sys::become_opaque())
         .and_then(|()| prepared.broker.as_mut().map_or(Ok(()), broker::Settings::enter))

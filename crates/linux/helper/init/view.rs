@@ -118,7 +118,7 @@ pub fn verify(path: &CStr, device: u64, inode: u64) -> Result<()> {
 /// Hands our mount namespace to another init, which still has the capabilities that we gave up. If
 /// that fails, the other sees its socket end.
 pub fn lend() -> Result<()> {
-    let [socket] = sys::receive_descriptors(CONTROL)?;
+    let socket = sys::receive_descriptor(CONTROL)?;
     let namespace = sys::open(c"/proc/self/ns/mnt", 0);
     let _ = namespace.and_then(|namespace| sys::send_descriptor(socket.raw(), &[0], &namespace));
     Ok(())
@@ -127,7 +127,7 @@ pub fn lend() -> Result<()> {
 /// In that other init: makes `path` read-only in the view. Joining the namespace puts us at its
 /// topmost root, which is the view's.
 pub fn guard_again(path: &CStr) -> Result<()> {
-    let [namespace] = sys::receive_descriptors(STDIN)?;
+    let namespace = sys::receive_descriptor(STDIN)?;
     // It fails if we are in that user namespace already, and then the next step decides.
     let _ = sys::owner_of(&namespace).and_then(|owner| sys::join_namespace(&owner, CLONE_NEWUSER));
     sys::join_namespace(&namespace, CLONE_NEWNS)?;

@@ -298,6 +298,13 @@ pub fn pipe() -> Result<[Fd; 2]> {
     Ok(ends.map(|end| Fd(end as usize)))
 }
 
+/// Gives `thread` back the cores that it was `allowed`. One that never chose its cores also gets
+/// those that its cgroup gains later, so all are tried first.
+pub fn restore_cores_of(thread: Pid, allowed: &Cores) -> Result<()> {
+    set_cores_of(thread, &Cores::default().map(|_| !0))?;
+    if cores_of(thread)? == *allowed { Ok(()) } else { set_cores_of(thread, allowed) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -312,11 +319,4 @@ mod tests {
         assert_eq!([1, 2].map(|id| number(Target::Group(Pid(id)), 1)), [None, Some(-2)]);
         assert_eq!([1, 2].map(|own| number(Target::Namespace, own)), [Some(-1), None]);
     }
-}
-
-/// Gives `thread` back the cores that it was `allowed`. One that never chose its cores also gets
-/// those that its cgroup gains later, so all are tried first.
-pub fn restore_cores_of(thread: Pid, allowed: &Cores) -> Result<()> {
-    set_cores_of(thread, &Cores::default().map(|_| !0))?;
-    if cores_of(thread)? == *allowed { Ok(()) } else { set_cores_of(thread, allowed) }
 }

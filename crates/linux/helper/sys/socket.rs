@@ -10,10 +10,8 @@ pub const AF_UNIX: u16 = 1;
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
 
-/// The start of a `struct cmsghdr` for `count` descriptors: its length, SOL_SOCKET and SCM_RIGHTS.
-const fn header(count: usize) -> [usize; 2] {
-    [16 + 4 * count, SOL_SOCKET | 1 << 32]
-}
+/// The start of a `struct cmsghdr` for one descriptor: its length, SOL_SOCKET and SCM_RIGHTS.
+const HEADER: [usize; 2] = [20, SOL_SOCKET | 1 << 32];
 
 pub fn stream_socket(family: u16) -> Result<Fd> {
     plain(nr::SOCKET, [family.into(), SOCK_STREAM | O_CLOEXEC]).map(Fd)
@@ -47,24 +45,24 @@ pub fn stop_sending(socket: &Fd) {
 }
 
 pub fn send_descriptor(socket: RawFd, bytes: &[u8], fd: &Fd) -> Result<()> {
-    let (vector, control) = ([input(bytes), bytes.len()], [header(1)[0], header(1)[1], fd.0]);
+    let (vector, control) = ([input(bytes), bytes.len()], [HEADER[0], HEADER[1], fd.0]);
     let message = [0, 0, input(&vector), 1, input(&control), size_of_val(&control), 0];
     // SAFETY: `message` is a `struct msghdr` whose vector and control data are readable.
     unsafe { syscall(nr::SENDMSG, [socket.0, input(&message)]) }.map(drop)
 }
 
-/// Reads one byte, and returns the descriptors, at most four, that came with it.
-pub fn receive_descriptors<const N: usize>(socket: RawFd) -> Result<[Fd; N]> {
+/// Reads one byte, and returns the descriptor that came with it.
+pub fn receive_descriptor(socket: RawFd) -> Result<Fd> {
     const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
     let (mut byte, mut control) = (0u8, [0usize; 4]);
     let vector = [output(&mut byte), 1];
     let mut message = [0, 0, input(&vector), 1, output(&mut control), size_of_val(&control), 0];
     // SAFETY: `message` is a writable `struct msghdr` whose byte and control data are writable.
     unsafe { syscall(nr::RECVMSG, [socket.0, output(&mut message), MSG_CMSG_CLOEXEC]) }?;
-    if control[..2] != header(N) {
+    if control[..2] != HEADER {
         return Err(EINVAL);
     }
-    Ok(core::array::from_fn(|at| Fd((control[2 + at / 2] >> (at % 2 * 32)) as u32 as usize)))
+    Ok(Fd(control[2] as u32 as usize))
 }
 
 pub fn bind(socket: &Fd, address: &[u8]) -> Result<()> {

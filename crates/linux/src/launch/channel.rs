@@ -40,7 +40,7 @@ pub(super) async fn serve(
         |error: io::Error| SpawnError::Failed(format!("cannot open the run's network: {error}"));
     let (socket, theirs) = socket_pair(SocketType::SEQPACKET).map_err(failed)?;
     let channel = Arc::new(SocketChannel { socket, turn: Mutex::new(()) });
-    init.send_with(&[theirs.as_fd()], &[]).await.map_err(failed)?;
+    init.send_descriptor(theirs.as_fd()).await.map_err(failed)?;
     drop(theirs);
 
     let mut listeners: Vec<(u16, Box<dyn Listener>)> = Vec::new();

@@ -24,7 +24,7 @@ pub(super) async fn again(init: &Init, path: &Path) -> io::Result<()> {
     drop((borrower, theirs));
     let report = async {
         init.write(&[order::LEND_VIEW, 0]).await?;
-        init.send_with(&[lender.as_fd()], &[]).await?;
+        init.send_descriptor(lender.as_fd()).await?;
         drop(lender);
         second.write(&Encoded::guard_again(path).bytes).await?;
         second.read().await

@@ -2,7 +2,6 @@
 
 mod channel;
 mod denials;
-mod early;
 mod guard;
 mod limited;
 mod process;
@@ -11,13 +10,13 @@ mod wrapped;
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use provebox_core::{DenialLog, Exit, Order, Plan, Running, Scratch, SpawnError};
+use provebox_core::{DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketFlags,
@@ -28,13 +27,29 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-pub use self::early::{head_start, launch};
 pub(crate) use self::limited::Idler;
 use self::process::Process;
 pub use self::wrapped::Wrapper;
 use crate::cgroup::Cgroup;
 use crate::report::{REPORT_BYTES, Report, order_bytes, pause_bytes};
 use crate::{Encoded, Recipe};
+
+/// Starts `command` under `recipe`, which enforces `plan`. `scratch` is removed once the tree is gone.
+pub async fn launch(
+    plan: &Plan,
+    recipe: &Recipe,
+    command: Launch,
+    scratch: Option<Scratch>,
+) -> Result<Box<dyn Running>, SpawnError> {
+    let Launch { program, args, stdio, denials, .. } = command;
+    let (control, theirs) = control_socket().map_err(failed)?;
+    let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
+    let mut process = process::spawn_init(&[stdin, stdout, stderr, theirs.as_fd()])?;
+    process.scratch = scratch;
+    drop((stdio, theirs));
+    let encoded = Encoded::new(recipe, &program, &args);
+    Init::new(control, process).start(plan, recipe, encoded, denials, failed).await
+}
 
 /// Our end, and the init's.
 fn control_socket() -> io::Result<(UnixStream, OwnedFd)> {
@@ -123,13 +138,7 @@ impl Init {
         }
     }
 
-    /// Has `scratch` removed once the init has ended, and gives back the one before.
-    fn own(&mut self, scratch: Option<Scratch>) -> Option<Scratch> {
-        let process = self.process.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut()?;
-        std::mem::replace(&mut process.scratch, scratch)
-    }
-
-    /// Waits for the command to start, once `encoded` has been sent. `silent` explains an init that
+    /// Sends `encoded`, and waits for the command to start. `silent` explains an init that
     /// never reported, and is called once its process has ended.
     async fn start(
         mut self,
@@ -139,6 +148,8 @@ impl Init {
         denials: DenialLog,
         silent: impl FnOnce(io::Error) -> SpawnError,
     ) -> Result<Box<dyn Running>, SpawnError> {
+        // If this fails the init has ended, and the missing report says so.
+        let _ = self.write(&encoded.bytes).await;
         let is_heard = plan.traces() || plan.git_settings().next().is_some();
         self.trace = is_heard.then(|| (plan.clone(), denials.clone()));
         let mut egress = None;
@@ -181,32 +192,28 @@ impl Init {
         })
     }
 
-    /// Sends `fds` with one byte, and then `bytes`. It is no error if the init has ended: its report,
+    /// Sends `fd` with one byte. It is no error if the init has ended: its report,
     /// or the lack of one, says why.
-    async fn send_with(&self, fds: &[BorrowedFd<'_>], bytes: &[u8]) -> io::Result<()> {
+    async fn send_descriptor(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        let fds = [fd];
         let send = || {
-            let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+            let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let mut ancillary = SendAncillaryBuffer::new(&mut room);
-            ancillary.push(SendAncillaryMessage::ScmRights(fds));
-            let parts = [&[0], bytes].map(IoSlice::new);
-            sendmsg(&self.control, &parts, &mut ancillary, SendFlags::NOSIGNAL)
+            ancillary.push(SendAncillaryMessage::ScmRights(&fds));
+            sendmsg(&self.control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)
         };
         let sent = match send() {
             Err(Errno::AGAIN) => self.control.async_io(Interest::WRITABLE, || Ok(send()?)).await,
             sent => sent.map_err(io::Error::from),
         };
-        let count = match sent.as_ref().map_err(Errno::from_io_error) {
-            Err(Some(Errno::PIPE | Errno::CONNRESET)) => return Ok(()),
-            Err(Some(Errno::TOOMANYREFS)) => {
-                return Err(io::Error::other(
-                    "this user's processes have too many descriptors waiting in sockets; raise \
-                     the limit on open files",
-                ));
-            }
-            _ => sent?,
-        };
-        let _ = self.write(&bytes[count - 1..]).await;
-        Ok(())
+        match sent.as_ref().map_err(Errno::from_io_error) {
+            Err(Some(Errno::PIPE | Errno::CONNRESET)) => Ok(()),
+            Err(Some(Errno::TOOMANYREFS)) => Err(io::Error::other(
+                "this user's processes have too many descriptors waiting in sockets; raise the \
+                 limit on open files",
+            )),
+            _ => sent.map(drop),
+        }
     }
 
     async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {

@@ -88,8 +88,6 @@ impl Wrapper<'_> {
             explain(Ok(String::from_utf8_lossy(&text[..count]).trim().to_owned()))
         };
         let (init, encoded) = (Init::new(control, process), Encoded::new(recipe, program, args));
-        // If this fails the init has ended, and the missing report says so.
-        let _ = init.write(&encoded.bytes).await;
         init.start(plan, recipe, encoded, denials.clone(), printed).await
     }
 }

@@ -17,8 +17,8 @@ use crate::certify::{self, Memory};
 use crate::plan::Needs;
 use crate::run::{Context, run_from};
 use crate::{
-    Backend, Certificate, Control, Error, Exam, Gap, HeadStart, Inquiry, Invocation, Outcome, Plan,
-    Request, Session, Suite, Unavailable,
+    Backend, Certificate, Control, Error, Exam, Gap, Inquiry, Invocation, Outcome, Plan, Request,
+    Session, Suite, Unavailable,
 };
 use crate::{checkpoint, text};
 
@@ -185,17 +185,10 @@ impl Registry {
     ) -> Outcome {
         let plan = &*invocation.noted_in(plan);
         crate::log::plan(plan, &invocation.program);
-        let favourite = self.candidates(plan).ok().and_then(|all| all.first().copied());
-        let favourite = favourite.map(|entry| &entry.backend).filter(|_| plan.image().is_none());
-        let mut head_start = favourite.and_then(|backend| backend.head_start(plan));
         let mut outcome = match self.select(plan, state_dir).await {
             Err(refusal) => Outcome::from(refusal),
             Ok((backend, selection)) => {
-                if let Some(anothers) = head_start.take_if(|_| !selection.passed_over.is_empty()) {
-                    anothers.abandon().await;
-                }
-                let watched =
-                    watched(backend, plan, selection.hold, &mut head_start, invocation, requests);
+                let watched = watched(backend, plan, selection.hold, invocation, requests);
                 let mut outcome = watched.await.unwrap_or_else(|early| *early);
                 if outcome.started {
                     (outcome.enforced, outcome.gaps) = (selection.enforced, selection.gaps);
@@ -203,9 +196,6 @@ impl Registry {
                 outcome
             }
         };
-        if let Some(unused) = head_start {
-            unused.abandon().await;
-        }
         outcome.waived = plan.waived();
         crate::log::outcome(&outcome);
         outcome
@@ -265,14 +255,13 @@ async fn watched(
     backend: &dyn Backend,
     plan: &Plan,
     hold: Hold,
-    head_start: &mut Option<Box<dyn HeadStart>>,
     invocation: Invocation,
     mut requests: UnboundedReceiver<Request>,
 ) -> Result<Outcome, Box<Outcome>> {
     let mut audit = Audit::begin(plan, hold).await.map_err(Outcome::from)?;
     let (recording, mut outcome) = match checkpoint::begin(plan, &invocation, &mut requests).await {
         Ok(recording) => {
-            let context = Context { head_start, audit: audit.as_mut(), is_new_sandbox: true };
+            let context = Context { audit: audit.as_mut(), is_new_sandbox: true };
             (recording, run_from(context, backend, plan, invocation, requests).await)
         }
         Err(early) => (None, *early),

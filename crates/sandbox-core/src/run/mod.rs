@@ -40,8 +40,8 @@ use crate::audit::Audit;
 use crate::policy::Profile;
 use crate::text::{show, word};
 use crate::{
-    Access, Backend, DenialLog, Exit, HeadStart, Launch, Order, Outcome, Plan, Running, Signal,
-    SpawnError, Status, denial,
+    Access, Backend, DenialLog, Exit, Launch, Order, Outcome, Plan, Running, Signal, SpawnError,
+    Status, denial,
 };
 use crate::{DenialSource, Error, Flag, Limit, Remedy};
 
@@ -111,14 +111,12 @@ pub async fn run(
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    let context = Context { head_start: &mut None, audit: None, is_new_sandbox: true };
+    let context = Context { audit: None, is_new_sandbox: true };
     run_from(context, backend, plan, invocation, requests).await
 }
 
 /// What stands around one command.
 pub(crate) struct Context<'a> {
-    /// It is taken if the run gets as far as the backend's `spawn`.
-    pub(crate) head_start: &'a mut Option<Box<dyn HeadStart>>,
     /// It may end the run.
     pub(crate) audit: Option<&'a mut Audit>,
     /// A session's command finds its sandbox prepared.
@@ -169,13 +167,8 @@ async fn attempt(
 
     let began = Instant::now();
     let denials = DenialLog::default();
-    let launch = Launch {
-        program: program.clone(),
-        args: args.clone(),
-        stdio,
-        denials: denials.clone(),
-        head_start: context.head_start.take(),
-    };
+    let launch =
+        Launch { program: program.clone(), args: args.clone(), stdio, denials: denials.clone() };
     let started = match context.is_new_sandbox {
         true => set_up(backend, plan, launch).await,
         false => start::spawn(backend, plan, launch).await,

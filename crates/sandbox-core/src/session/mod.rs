@@ -218,7 +218,7 @@ impl Shared {
             let reason = format!("nothing ran: {}; start a new one", self.ending().await.1);
             return Outcome { backend: Some(self.backend.clone()), ..Outcome::error(reason) };
         }
-        let context = Context { head_start: &mut None, audit: None, is_new_sandbox: false };
+        let context = Context { audit: None, is_new_sandbox: false };
         let mut outcome = run::run_from(context, &entrance, plan, invocation, requests).await;
         entrance.explain(&mut outcome);
         outcome.waived = plan.waived();

@@ -9,7 +9,7 @@ use provebox_linux::{Encoded, limits::TreeLimits};
 
 use super::places::Places;
 use super::wire::place::{CLOSED, GRANTED, HIDDEN, WITHHELD};
-use crate::wire::{Prepare, Rest, Wire};
+use crate::wire::{Prepare, Recipe, Wire};
 
 /// What the init reads of the recipe that `landlock` renders for `plan`.
 fn places(plan: &Plan) -> Places {
@@ -17,8 +17,8 @@ fn places(plan: &Plan) -> Places {
     let layers = Layers { plan, abi, support, system, private: &[], temp, host_proxy: None };
     let recipe = layers.recipe(Vec::new(), Vec::new(), &TreeLimits::default());
     let mut bytes: &[u8] = Encoded::new(&recipe, "true".as_ref(), &[]).bytes.leak();
-    let [_opening, mut rest] = [(); 2].map(|()| <&[u8]>::take(&mut bytes).unwrap());
-    let mut steps = Rest::take(&mut rest).unwrap().prepare.iter().map(Option::unwrap);
+    let mut message = <&[u8]>::take(&mut bytes).unwrap();
+    let mut steps = Recipe::take(&mut message).unwrap().prepare.iter().map(Option::unwrap);
     let places = steps.find_map(|(_, step)| match step {
         Prepare::Broker { places, .. } => Some(places),
         _ => None,

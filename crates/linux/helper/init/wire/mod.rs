@@ -1,7 +1,7 @@
 //! What the library and the init say to each other. Both compile this module.
 //!
-//! They share one stream socket. The library sends an [`Opening`], then the [`Rest`] of the recipe,
-//! each after its length, and later orders of two bytes each. The init answers with reports.
+//! They share one stream socket. The library sends a [`Recipe`] after its length, and later orders
+//! of two bytes each. The init answers with reports.
 #![allow(dead_code, reason = "each side uses its own half")]
 
 #[macro_use]

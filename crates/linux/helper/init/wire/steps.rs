@@ -7,17 +7,9 @@ use core::ffi::CStr;
 use super::{Steps, Wire};
 
 wire! {
-    /// The first message. It needs nothing of the plan's paths, so it can be sent early.
-    struct Opening<'a> {
+    /// The one message before the command starts.
+    struct Recipe<'a> {
         isolate: Steps<'a, Isolate<'a>>,
-        /// Whether the command's streams come next, with one byte. Otherwise the init has them.
-        awaits_streams: bool,
-    }
-}
-
-wire! {
-    /// The second message.
-    struct Rest<'a> {
         arrange: Steps<'a, Arrange<'a>>,
         prepare: Steps<'a, Prepare<'a>>,
         confine: Steps<'a, Confine<'a>>,

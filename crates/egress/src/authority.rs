@@ -42,7 +42,7 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         params.name_constraints = Some(constraints(inspection));
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = key().map_err(failed)?;
         let issuer = CertifiedIssuer::self_signed(params, key).map_err(failed)?;
         let roots = trust::read_files(&inspection.roots)?;
         trust::write(&inspection.directory, issuer.der(), &roots)?;
@@ -64,7 +64,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python refuses a certificate without it, since 3.13.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(other)?;
+        let key = key().map_err(other)?;
         let chain = vec![params.signed_by(&key, &self.issuer).map_err(other)?.into()];
         let config = ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()
@@ -101,6 +101,11 @@ impl Authority {
 )]
 pub fn cryptography() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
+}
+
+/// On P-256, since rcgen's own choice of curve takes as long as half of a start.
+fn key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(subject: &str) -> CertificateParams {

@@ -205,6 +205,11 @@ fn list(
         let entry = entry?;
         let name = entry.file_name();
         let candidate = Candidate::new(&name);
+        // Where a listing gives no types, asking fails for what has gone since. The rest still counts.
+        let is_dir = || match entry.file_type() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            kind => kind.map(|it| it.is_dir()),
+        };
         for &(search, index, skipped, next, parts) in &steps {
             let matches = match &parts[next] {
                 Part::Name(wanted) => wanted.as_os_str() == name,
@@ -216,7 +221,7 @@ fn list(
             }
             if let Some(skipped) = skipped
                 && !(matches && next + 1 == parts.len())
-                && entry.file_type()?.is_dir()
+                && is_dir()?
                 && !skipped.is_match_candidate(&candidate)
             {
                 add(entry.path(), (search, index));

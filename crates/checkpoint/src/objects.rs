@@ -64,6 +64,15 @@ pub(crate) struct Draft {
     path: Option<PathBuf>,
 }
 
+/// Closing its file would not release it while a forked copy of the caller has that too.
+pub(crate) struct Lock(pub(crate) File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Draft {
     pub(crate) fn place(&mut self, at: &Path) -> io::Result<()> {
         fs::rename(self.path.as_ref().ok_or(ErrorKind::NotFound)?, at).map(|()| self.path = None)
@@ -121,12 +130,12 @@ impl Store {
     }
 
     /// Takes the lock file `name`.
-    pub(crate) fn lock(&self, name: &str, alone: bool, patience: Duration) -> io::Result<File> {
+    pub(crate) fn lock(&self, name: &str, alone: bool, patience: Duration) -> io::Result<Lock> {
         let (file, began) =
             (Store::making(&self.dir.join(name), || self.file(name))?, Instant::now());
         loop {
             match if alone { file.try_lock() } else { file.try_lock_shared() } {
-                Ok(()) => return Ok(file),
+                Ok(()) => return Ok(Lock(file)),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(_) if began.elapsed() < patience => {
                     std::thread::sleep(Duration::from_millis(5))
@@ -141,7 +150,7 @@ impl Store {
     }
 
     /// Nothing is pruned while the result is held.
-    pub(crate) fn hold(&self) -> io::Result<File> {
+    pub(crate) fn hold(&self) -> io::Result<Lock> {
         self.lock("lock", false, PATIENCE)
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::objects::{PATIENCE, damaged};
+use crate::objects::{Lock, PATIENCE, damaged};
 use crate::tree::{Body, Listing, Node, Slot, Wanted};
 use crate::{Checkpoint, Store};
 
@@ -175,7 +175,7 @@ impl Store {
     }
 
     /// A number for a new record.
-    pub(crate) fn next_number(&self) -> io::Result<(u64, File)> {
+    pub(crate) fn next_number(&self) -> io::Result<(u64, Lock)> {
         let turn = self.lock("numbers.lock", true, PATIENCE)?;
         Ok((now().max(self.filed()?.first().map_or(0, |latest| latest.number + 1)), turn))
     }

@@ -17,6 +17,17 @@ fn object(lab: &Lab, content: &str) -> PathBuf {
 }
 
 #[test]
+fn a_descriptor_that_a_fork_has_kept_holds_no_lock() {
+    let lab = Lab::new("");
+    let lock = || lab.store.lock("numbers.lock", true, Duration::ZERO);
+    let held = lock().unwrap();
+    let _forks = held.0.try_clone().unwrap();
+    assert!(lock().is_err());
+    drop(held);
+    assert!(lock().is_ok());
+}
+
+#[test]
 fn a_small_change_in_a_large_directory_adds_little() {
     let lab = Lab::new("touch $(seq 5000); sleep 0.05");
     drop(lab.run(""));

@@ -51,11 +51,20 @@ pub fn status(file: &Fd) -> Result<Status> {
 
 /// The mode, the size, and the seconds and nanoseconds of the last change of content.
 pub fn describe(dir: &Fd, path: &CStr, flags: usize) -> Result<[u64; 4]> {
+    let words = statx(dir, path, flags)?;
+    Ok([words[3] >> 32 & 0xffff, words[5], words[14], words[15] & 0xffff_ffff])
+}
+
+pub fn link_count(dir: &Fd, path: &CStr) -> Result<u32> {
+    statx(dir, path, 0).map(|words| words[2] as u32)
+}
+
+fn statx(dir: &Fd, path: &CStr, flags: usize) -> Result<[u64; 32]> {
     const BASIC: usize = 0x7ff;
     let mut words = [0u64; 32];
     // SAFETY: the path is terminated, and `words` is a writable `struct statx`.
     unsafe { syscall(nr::STATX, [dir.0, input(path), flags, BASIC, output(&mut words)]) }?;
-    Ok([words[3] >> 32 & 0xffff, words[5], words[14], words[15] & 0xffff_ffff])
+    Ok(words)
 }
 
 /// The time that a file made now would have, at the earliest.

@@ -57,17 +57,23 @@ print(*errors)";
     }
 }
 
-/// The broker keeps a thread on one core while it hands over a file.
+/// The broker may keep a thread on one core while it hands over a file.
 #[test]
-fn a_thread_has_the_cores_that_it_chose_after_each_open() {
-    let script = "import os
+fn no_thread_sees_other_cores_than_those_that_were_chosen() {
+    let script = "import os, threading
 cores = os.sched_getaffinity(0)
 for wanted in cores, {min(cores)}, {max(cores)}, cores:
     os.sched_setaffinity(0, wanted)
     for _ in range(200):
         os.close(os.open('made', os.O_WRONLY | os.O_CREAT))
         assert os.sched_getaffinity(0) == wanted
-print(len(cores))";
+seen, is_over = {len(cores)}, False
+def look():
+    while not is_over: seen.add(len(os.sched_getaffinity(os.getpid())))
+threading.Thread(target=look).start()
+for _ in range(200): os.close(os.open('made', os.O_WRONLY))
+is_over = True
+print(seen)";
     if !has("python3") {
         return;
     }

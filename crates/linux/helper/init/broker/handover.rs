@@ -9,8 +9,10 @@ impl Call<'_> {
     /// the thread wrote a program and executed it at once, that would otherwise fail with ETXTBSY.
     pub(super) fn hand_over(&self, file: Fd, flags: usize) -> Result {
         // The thread must wake to take it, and then we must. The kernel would give each an idle
-        // core, and waking that takes longer than all the rest of the call.
-        let core = sys::own_core().ok().filter(|_| self.broker.shares_core);
+        // core, and waking that takes longer than all the rest of the call. A sibling could see that
+        // we narrow the thread's cores, and take that for its own.
+        let core =
+            sys::own_core().ok().filter(|_| self.broker.shares_core && self.thread.is_alone());
         let _kept = [Pid::SELF, self.thread.id].map(|thread| OnOneCore::keep(thread, core?));
         sys::add_descriptor(&self.broker.settings.listener, self.id, &file, flags)
     }

@@ -111,6 +111,12 @@ impl Thread<'_> {
         self.status(b"Tgid:", 10).map(Pid::new)
     }
 
+    /// Whether its process has no other thread. Each adds a link to `task`, which begins with two.
+    pub fn is_alone(self) -> bool {
+        let links = |dir: &Fd| sys::link_count(dir, c"task");
+        self.proc.directories.with(self.id, || self.open(b"", O_PATH), links) == Ok(3)
+    }
+
     pub fn has_sibling(self, id: Pid) -> bool {
         let path = Text::<32>::of(&[b"task/", decimal(id.number()).bytes()]);
         id == self.id || path.and_then(|path| self.open(path.bytes(), O_PATH)).is_ok()

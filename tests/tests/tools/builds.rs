@@ -74,9 +74,10 @@ fn cargo_builds_and_tests_this_project() {
     let Some(policy) = with_cargo(Policy::workspace(root)) else { return };
     // The unit tests keep their files there, since a plan hides /tmp.
     let policy = policy.write("/var/tmp").env("CARGO_TARGET_DIR", "target/sandboxed");
+    let policy = policy.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
     let script = "set -e; cargo clean -q --offline --locked -p provebox-unshare
-        cargo test -q --offline --locked --workspace --lib \
-            --exclude provebox-cli --exclude provebox-python >&2; echo passed";
+        cargo test -q --offline --locked --lib \
+            -p provebox-core -p provebox-linux -p provebox-unshare >&2; echo passed";
     for backend in backends() {
         prints(&backend.sh(policy.clone(), script), "passed");
     }

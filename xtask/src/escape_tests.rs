@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::as_user::Copies;
 use crate::diagnosis::Diagnosis;
 use crate::process::{Run, conclude};
-use crate::{matrix, workspace};
+use crate::{matrix, vm, workspace};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -18,6 +18,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOSTS", num_args = 0.., value_delimiter = ',')]
     #[arg(conflicts_with_all = ["expect", "uid"])]
     matrix: Option<Vec<matrix::Kind>>,
+    /// Who is tested on the matrix's older kernels [default: all]
+    #[arg(long, value_delimiter = ',', requires = "matrix")]
+    host: Vec<vm::Host>,
 }
 
 /// The options for a run on this machine.
@@ -31,9 +34,9 @@ pub(crate) struct Local {
     pub(crate) uid: Option<u32>,
 }
 
-pub(crate) fn run(Args { local, matrix }: &Args) -> Result<()> {
+pub(crate) fn run(Args { local, matrix, host }: &Args) -> Result<()> {
     let problems = match matrix {
-        Some(kinds) => matrix::run(kinds)?,
+        Some(kinds) => matrix::run(kinds, host)?,
         None => here(local)?,
     };
     conclude("the escape tests", &problems)

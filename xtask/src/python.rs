@@ -100,7 +100,7 @@ impl Tools {
 
     /// One of its programs, in the package's directory.
     pub(crate) fn command(&self, name: &str) -> Command {
-        let mut command = Command::new(self.program(name));
+        let mut command = workspace::builder(self.program(name));
         command.current_dir(root().join(PACKAGE)).env("VIRTUAL_ENV", &self.0);
         command
     }

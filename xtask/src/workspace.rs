@@ -15,9 +15,22 @@ pub(crate) fn root() -> &'static Path {
 }
 
 pub(crate) fn cargo(subcommand: &str) -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = builder(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(root()).arg(subcommand);
     cargo
+}
+
+/// `program`, without the variables that describe xtask's own package. Some build scripts watch those,
+/// so a build from here and one from a shell would each make the other start again.
+pub(crate) fn builder(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+        {
+            command.env_remove(name);
+        }
+    }
+    command
 }
 
 /// What Cargo knows of the workspace.

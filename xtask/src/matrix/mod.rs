@@ -44,7 +44,7 @@ struct Seen {
 }
 
 /// Where the hosts depart from the table.
-pub(crate) fn run(kinds: &[Kind]) -> Result<Vec<String>> {
+pub(crate) fn run(kinds: &[Kind], hosts: &[Host]) -> Result<Vec<String>> {
     let cli = workspace::build_cli("dev")?;
     let mut problems = Vec::new();
     for kind in if kinds.is_empty() { Kind::value_variants() } else { kinds } {
@@ -54,8 +54,8 @@ pub(crate) fn run(kinds: &[Kind]) -> Result<Vec<String>> {
                 ["unshare", "landlock"].iter().map(|outer| nested(&cli, outer)).collect()
             }
             Kind::Container => container::examine(&cli),
-            Kind::V6_1 => guest(Series::V6_1),
-            Kind::V6_12 => guest(Series::V6_12),
+            Kind::V6_1 => guest(Series::V6_1, hosts),
+            Kind::V6_12 => guest(Series::V6_12, hosts),
         };
         for Seen { host, report, works } in seen? {
             let diagnosis = Diagnosis::parse(&report).with_context(|| host.clone())?;
@@ -94,8 +94,8 @@ fn nested(cli: &Path, outer: &str) -> Result<Seen> {
     })
 }
 
-fn guest(series: Series) -> Result<Vec<Seen>> {
-    let hosts = Host::value_variants();
+fn guest(series: Series, hosts: &[Host]) -> Result<Vec<Seen>> {
+    let hosts = if hosts.is_empty() { Host::value_variants() } else { hosts };
     let guest = Guest::boot(series, hosts, SCRIPT)?;
     let read = |&host: &Host| {
         let results = guest.results(host);

@@ -58,7 +58,7 @@ mod tests {
     fn a_descriptor_that_a_fork_has_kept_blocks_no_later_edit() {
         let config = tempfile::NamedTempFile::new().unwrap();
         edit_file(config.as_file(), b"[user]\n\tname = a\n").unwrap();
-        edit(&config.path().canonicalize().unwrap(), b"[user]\n\tname = b\n").unwrap();
+        edit_file(&config.reopen().unwrap(), b"[user]\n\tname = b\n").unwrap();
         assert!(std::fs::read_to_string(&config).unwrap().contains('b'));
     }
 }

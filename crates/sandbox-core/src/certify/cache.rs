@@ -16,8 +16,9 @@ use crate::{Control, Unavailable, host};
 
 /// How often to try a lock that another process holds.
 const RETRY: Duration = Duration::from_millis(5);
-/// Each build, boot and container adds files; only the newest are kept.
-const KEPT_FILES: usize = 64;
+/// Each build, boot and container adds files; only the newest are kept. A backend's certificate has
+/// up to nine parts, each with its lock, and the CLI and every program on the library have their own.
+const KEPT_FILES: usize = 512;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The verdicts that the probes reached. Unverified controls are left out.
@@ -107,6 +108,23 @@ impl Drop for Turn {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn several_builds_keep_all_their_certificates_and_the_files_stay_bounded() {
+        let state = tempfile::tempdir().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let keep = |key: &str| {
+            let path = file_for(state.path(), key);
+            let _turn = runtime.block_on(take_turn(Some(&path), RETRY)).unwrap();
+            store(&path, key.into(), Ok(BTreeMap::new())).unwrap();
+        };
+        let (builds, backends, parts) = (4, 4, 4 + crate::Feature::ALL.len());
+        let mut in_use = (0..builds * backends * parts).map(|key| format!("in use {key}"));
+        in_use.clone().for_each(|key| keep(&key));
+        assert!(in_use.all(|key| load(&file_for(state.path(), &key), &key).is_some()));
+        (0..KEPT_FILES / 4).for_each(|key| keep(&key.to_string()));
+        assert_eq!(fs::read_dir(state.path().join("certificates")).unwrap().count(), KEPT_FILES);
+    }
 
     #[test]
     fn a_wait_for_a_lock_that_is_never_released_ends_and_keeps_no_thread() {

@@ -43,7 +43,7 @@ pub(crate) fn run(Args { local, matrix, host }: &Args) -> Result<()> {
 }
 
 fn here(local: &Local) -> Result<Vec<String>> {
-    let cli = workspace::build_cli("dev")?;
+    let cli = workspace::build_cli()?;
     let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
     let diagnosis = examine(&cli, copies.as_ref())?;
     print!("{diagnosis}");

@@ -38,7 +38,7 @@ pub(crate) fn run(Args { local, install, pytest }: &Args) -> Result<()> {
     if *install {
         return Ok(());
     }
-    let cli = workspace::build_cli("dev")?;
+    let cli = workspace::build_cli()?;
     tools.install_package("dev", &cli)?;
 
     let mut mypy = tools.command("mypy");

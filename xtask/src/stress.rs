@@ -30,9 +30,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { short, seed, backend, only, uid }: &Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "leaks are found through /proc, so this needs Linux");
-    // With the features that `cargo xtask test` builds, so that little is compiled again.
-    let build = |target| workspace::build("dev", &["--workspace", "--all-features", target]);
-    let (cli, worker) = (build("--bin=provebox")?, build("--example=stress")?);
+    let (cli, worker) = (workspace::build_cli()?, workspace::build_as_tested("--example=stress")?);
     let copies = uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
     let (cli, mut worker) = match &copies {
         Some(copies) => (copies.cli_path(), copies.copy_of(&worker)?),

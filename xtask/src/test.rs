@@ -22,7 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { local, without }: &Args) -> Result<()> {
-    let cli = workspace::build_cli("dev")?;
+    let cli = workspace::build_cli()?;
     let copies = local.uid.map(|uid| Copies::new(uid, &cli)).transpose()?;
 
     let mut tests = cargo("test");

@@ -79,8 +79,18 @@ pub(crate) fn build(profile: &str, selection: &[&str]) -> Result<PathBuf> {
         .with_context(|| format!("Cargo built no executable for {}", selection.join(" ")))
 }
 
-pub(crate) fn build_cli(profile: &str) -> Result<PathBuf> {
-    build(profile, &["--package=provebox-cli", "--bin=provebox"])
+/// Builds the CLI as users get it.
+pub(crate) fn build_release_cli() -> Result<PathBuf> {
+    build("release", &["--package=provebox-cli", "--bin=provebox"])
+}
+
+/// Builds `target` with the features that the tests have, so that both share their dependencies.
+pub(crate) fn build_as_tested(target: &str) -> Result<PathBuf> {
+    build("dev", &["--workspace", "--all-features", target])
+}
+
+pub(crate) fn build_cli() -> Result<PathBuf> {
+    build_as_tested("--bin=provebox")
 }
 
 /// Builds the CLI with its default features less `feature`. It has a target directory of its own, so

@@ -110,7 +110,7 @@ impl Fixture {
     }
 
     pub(super) fn provebox(&mut self, args: &[&str]) -> Result<Command> {
-        let program = self.cli.take().map_or_else(|| workspace::build_cli("release"), Ok)?;
+        let program = self.cli.take().map_or_else(workspace::build_release_cli, Ok)?;
         let mut cli = self.command(&program);
         self.cli = Some(program);
         cli.args(args);
@@ -198,7 +198,7 @@ impl Fixture {
 
     fn start_python(&self) -> Result<Child> {
         let (tools, bwrap) = (Tools::install()?, self.bwrap());
-        tools.install_package("release", &workspace::build_cli("release")?)?;
+        tools.install_package("release", &workspace::build_release_cli()?)?;
         let mut python = self.command(tools.program("python"));
         python
             .args(["-c", include_str!("python.py")])

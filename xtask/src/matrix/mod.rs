@@ -45,7 +45,7 @@ struct Seen {
 
 /// Where the hosts depart from the table.
 pub(crate) fn run(kinds: &[Kind], hosts: &[Host]) -> Result<Vec<String>> {
-    let cli = workspace::build_cli("dev")?;
+    let cli = workspace::build_cli()?;
     let mut problems = Vec::new();
     for kind in if kinds.is_empty() { Kind::value_variants() } else { kinds } {
         let seen = match kind {

@@ -85,7 +85,7 @@ impl Guest {
             "the guest runs this machine's programs, so it needs x86-64 Linux"
         );
         let kernel = kernel::fetch(series)?;
-        let cli = workspace::build_cli("dev")?;
+        let cli = workspace::build_cli()?;
         let dir = TempDir::with_prefix("provebox-vm-")?;
         let share = dir.path().join("share");
         workspace::copy(&cli, &share.join("provebox"))?;

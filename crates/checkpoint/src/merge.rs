@@ -112,7 +112,9 @@ impl<'a> Merge<'a> {
             self.remark(path, "it stays, for what is left in it".to_owned());
         }
         if !is_same(goal, present) {
-            let is_half_done = may_be_ours || self.is_resumed && present.is_none();
+            // Only to change its type does an undo free a name before it fills that again.
+            let frees_name = before.is_dir() != after.is_dir() || after.left().is_some();
+            let is_half_done = may_be_ours || self.is_resumed && present.is_none() && frees_name;
             let is_in_the_way =
                 has_strays && present.entries().iter().any(|(name, _)| after.child(name).is_none());
             if !is_same(present, after) && !is_half_done || is_in_the_way {

@@ -189,14 +189,14 @@ impl Store {
     fn put(&self, bytes: &[u8]) -> io::Result<(Id, bool)> {
         let id = self.hasher().update(bytes).finalize().into();
         let path = self.path_of(&id);
-        // Writing it in place saves a rename. What a crash or a full disk leaves of it is too short,
-        // so it is never taken for the object.
+        // Writing it in place saves a rename. What a crash or a full disk leaves of it has other
+        // bytes, so it is never taken for the object.
         let create = || File::options().write(true).create_new(true).mode(0o600).open(&path);
         match Store::making(&path, create) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             file => return file?.write_all(bytes).map(|()| (id, true)),
         }
-        if path.metadata().is_ok_and(|it| it.len() == bytes.len() as u64) {
+        if fs::read(&path).is_ok_and(|stored| stored == bytes) {
             return Ok((id, false));
         }
         let mut draft = self.draft()?;

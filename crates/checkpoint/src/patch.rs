@@ -32,6 +32,8 @@ struct Patch<'a> {
     deadline: Instant,
     /// The last file that became a directory, and that the patch cannot remove.
     obstacle: Option<PathBuf>,
+    /// The first stored copy that was damaged.
+    damage: Option<io::Error>,
 }
 
 impl Store {
@@ -46,26 +48,40 @@ impl Store {
                 "# The command's end was not recorded, so this is all that has changed since its start."
             )?;
         }
-        let mut patch =
-            Patch { store: self, out, deadline: Instant::now() + SEARCHING, obstacle: None };
+        let deadline = Instant::now() + SEARCHING;
+        let mut patch = Patch { store: self, out, deadline, obstacle: None, damage: None };
         let (mut result, mut in_git) = (Ok(()), BTreeMap::<PathBuf, [u64; 3]>::new());
         each_change([&before, &after], &wanted, &mut |it| match scope.git_directory(it.path) {
             Some(dir) => in_git.entry(scope.relative(dir)).or_default()[it.kind() as usize] += 1,
-            None if result.is_ok() => result = patch.one(&scope.relative(it.path), it),
+            None if result.is_ok() => result = patch.add(&scope.relative(it.path), it),
             None => {}
         });
         result?;
+        let damage = patch.damage;
         in_git.iter().try_for_each(|(dir, [added, modified, removed])| {
             writeln!(
                 out,
                 "# {}: {added} added, {modified} modified, {removed} removed",
                 quote("", dir)
             )
-        })
+        })?;
+        damage.map_or(Ok(()), Err)
     }
 }
 
 impl Patch<'_> {
+    /// A damaged copy hides no other file's changes.
+    fn add(&mut self, path: &Path, difference: &Difference<'_>) -> io::Result<()> {
+        match self.one(path, difference) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                writeln!(self.out, "# {error}")?;
+                self.damage.get_or_insert(error);
+                Ok(())
+            }
+            written => written,
+        }
+    }
+
     fn one(
         &mut self,
         path: &Path,
@@ -73,7 +89,7 @@ impl Patch<'_> {
     ) -> io::Result<()> {
         let failed = |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));
         let (old, new) = (self.side(before).map_err(failed)?, self.side(after).map_err(failed)?);
-        let is_patched = (old.is_some() || self.is_told(before).map_err(failed)?)
+        let is_patched = (old.is_some() || self.is_told(path, before).map_err(failed)?)
             && (new.is_some() || after.is_none() || after.is_dir())
             && !self.obstacle.as_ref().is_some_and(|file| path.starts_with(file))
             && !is_refused_by_git(path, [&old, &new]);
@@ -85,7 +101,7 @@ impl Patch<'_> {
             [Some(old), Some(new)] => old != new && ((old ^ new) & 0o7777 | 0o011) != 0o111,
             [_, mode] => {
                 new.as_ref().is_some_and(|it| it.mode != LINK)
-                    && mode.is_some_and(|it| it & 0o7002 != 0)
+                    && mode.is_some_and(|it| it & 0o7777 | 0o131 != 0o775)
             }
         };
         let is_blank = match (&old, &new) {
@@ -110,12 +126,17 @@ impl Patch<'_> {
         }
     }
 
-    /// Whether a patch can remove all that is at and beneath `node`.
-    fn is_told(&self, node: Option<&Node>) -> io::Result<bool> {
+    /// Whether a patch can remove all that is at and beneath `node`, which is at `path`. Git removes a
+    /// directory in there only along with its last file.
+    fn is_told(&self, path: &Path, node: Option<&Node>) -> io::Result<bool> {
         if node.is_some() && !node.is_dir() {
-            return Ok(self.side(node)?.is_some());
+            let side = self.side(node)?;
+            return Ok(side.is_some() && !is_refused_by_git(path, [&side, &None]));
         }
-        node.entries().iter().try_fold(true, |all, (_, it)| Ok(all && self.is_told(Some(it))?))
+        node.entries().iter().try_fold(true, |all, (name, it)| {
+            let is_empty = Some(it).is_dir() && Some(it).entries().is_empty();
+            Ok(all && !is_empty && self.is_told(&path.join(name), Some(it))?)
+        })
     }
 
     /// There is none unless `node` is a link, or a text of a size to show.

@@ -111,11 +111,17 @@ impl Store {
         for root in &scope.roots {
             let (path, guides) = (Path::new(root), guides.map(|top| top.child(root)));
             let zone = scan.zones.get(path).copied().unwrap_or(Zone::Covered);
-            let node = place::at(path, |place| {
-                let metadata =
-                    place.metadata()?.filter(Metadata::is_dir).ok_or(ErrorKind::NotADirectory)?;
+            let mut node = place::at(path, |place| {
+                let metadata = place.metadata()?.ok_or(ErrorKind::NotFound)?;
+                if !metadata.is_dir() {
+                    return Err(ErrorKind::NotADirectory.into());
+                }
                 scan.directory(place, &metadata, Way { path, zone, depth: 0, guides })
             });
+            // A worktree's own files can be restored after its repository has moved.
+            if occasion == Occasion::Undo && path != scope.workspace() {
+                node = place::if_present(node).map(Option::flatten);
+            }
             let failed =
                 |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));
             entries.extend(node.map_err(failed)?.map(|node| (root.clone(), node)));

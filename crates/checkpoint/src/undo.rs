@@ -3,6 +3,7 @@
 //! An undo is itself a checkpoint. It records the present before it changes anything, and its end only
 //! if all went well. So one that was cut short has lost nothing, and the next takes up its work.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -20,18 +21,34 @@ const LISTED: usize = 1000;
 
 impl Store {
     /// What an undo of `paths` takes back if it is given no id. That is the latest checkpoint, unless
-    /// that is an undo which was cut short, or which was of other paths.
+    /// that is an undo which was cut short, or which has left some of those paths as they were.
     pub fn to_undo(&self, workspace: &Path, paths: &[PathBuf]) -> io::Result<Record> {
         let mut record = self.find(workspace, None)?;
         while let Some(earlier) = record.undoes {
+            let earlier = self.find(workspace, Some(&format!("{earlier:x}")));
             if record.after.is_some()
-                && (paths.is_empty() || !self.changes(&record, paths)?.changes.is_empty())
+                && (paths.is_empty() || self.has_undone(&record, earlier.as_ref().ok(), paths)?)
             {
                 break;
             }
-            record = self.find(workspace, Some(&format!("{earlier:x}")))?;
+            record = earlier?;
         }
         Ok(record)
+    }
+
+    /// Whether `undo` took back something at `paths`, and left none of what `earlier` changed there.
+    fn has_undone(
+        &self,
+        undo: &Record,
+        earlier: Option<&Record>,
+        paths: &[PathBuf],
+    ) -> io::Result<bool> {
+        let changed = |record| -> io::Result<BTreeSet<PathBuf>> {
+            Ok(self.changes(record, paths)?.changes.into_iter().map(|it| it.path).collect())
+        };
+        let undone = changed(undo)?;
+        Ok(!undone.is_empty()
+            && earlier.map(changed).transpose()?.is_none_or(|all| all.is_subset(&undone)))
     }
 
     /// Takes back what changed during `record`, at or beneath `paths` if there are any. With `force`,
@@ -91,9 +108,9 @@ impl Store {
             for step in &steps {
                 let path = Path::new(step.name);
                 if !step.present.is_dir() {
-                    return Err(io::Error::other(format!(
-                        "{path:?} cannot be read; make it readable"
-                    )));
+                    let why = "it is gone, or cannot be read; put it back, or name other paths";
+                    restore.failures.push((path.into(), why.into()));
+                    continue;
                 }
                 place::at(path, |place| {
                     restore.take(place, path, step);

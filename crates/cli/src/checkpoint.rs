@@ -118,7 +118,7 @@ pub(crate) fn undo(Undo { choice, force }: Undo) -> u8 {
                     .to_owned()
             }
             _ if !undo.success() => format!(
-                "took back {count} change{plural}, and not the above; run it again to go on"
+                "took back {count} change{plural}, and not the above; if you can mend that, run it again to go on"
             ),
             Some(id) => format!(
                 "took back {count} change{plural}; `provebox undo --checkpoint {id}` reverses that"

@@ -124,13 +124,26 @@ fn damage_is_reported_destroys_nothing_and_is_not_built_on() {
 }
 
 #[test]
-fn an_object_that_a_crash_cut_short_is_stored_anew() {
-    let lab = Lab::new("echo whole > f");
-    drop(lab.run("rm f"));
-    fs::write(object(&lab, "whole\n"), "who").unwrap();
-    lab.sh("echo whole > g");
-    drop(lab.run("rm g"));
-    assert_eq!((lab.undone("").restored, lab.sh("cat g")), (1, "whole\n".into()));
+fn an_object_that_a_crash_has_damaged_is_stored_anew() {
+    for damaged in ["who", "\0\0\0\0\0\0"] {
+        let lab = Lab::new("echo whole > f");
+        drop(lab.run("rm f"));
+        fs::write(object(&lab, "whole\n"), damaged).unwrap();
+        lab.sh("echo whole > g");
+        drop(lab.run("rm g"));
+        assert_eq!((lab.undone("").restored, lab.sh("cat g")), (1, "whole\n".into()));
+    }
+}
+
+#[test]
+fn a_patch_goes_on_after_a_damaged_file_and_then_fails() {
+    let lab = Lab::new("echo first > a; echo old > z");
+    drop(lab.run("echo new | tee a z"));
+    fs::write(object(&lab, "first\n"), "").unwrap();
+    let mut patch = Vec::new();
+    let error = lab.store.patch(&lab.latest(), &[], &mut patch).unwrap_err();
+    assert!(error.to_string().contains("damaged"), "{error}");
+    assert!(patch.starts_with(b"# \"a\": ") && patch.ends_with(b"-old\n+new\n"));
 }
 
 /// The fixture is never made anew: it stands for what users have stored.

@@ -132,6 +132,18 @@ fn paths_are_undone_one_after_another() {
 }
 
 #[test]
+fn an_undo_of_more_paths_does_not_reverse_the_one_before() {
+    for more in ["src", ".", "src/a src/b"] {
+        let lab = Lab::new("mkdir src; echo old | tee src/a src/b");
+        drop(lab.run("echo new | tee src/a src/b"));
+        drop((lab.undone("src/a"), lab.undone(more)));
+        assert_eq!(lab.sh("cat src/*"), "old\nold\n", "{more}");
+        drop(lab.undone(""));
+        assert_eq!(lab.sh("cat src/*"), "old\nnew\n", "{more}");
+    }
+}
+
+#[test]
 fn a_command_with_no_recorded_end_is_undone_only_by_force() {
     let lab = Lab::new("echo old > f");
     let (before, _recording) = (lab.picture(), lab.begin().unwrap());
@@ -160,8 +172,8 @@ fn an_undo_that_was_cut_short_is_taken_up() {
 
 #[test]
 fn taking_up_an_undo_overwrites_no_later_edit() {
-    let lab = Lab::new("mkdir d; echo old | tee y d/f");
-    drop(lab.run("echo new | tee y d/f; chmod 0 y"));
+    let lab = Lab::new("mkdir d; echo old | tee y z d/f");
+    drop(lab.run("echo new | tee y z d/f; chmod 0 y"));
     let (record, unfinished) = (lab.latest(), lab.begin().unwrap());
     let _ = lab.store.file_anew(
         lab.scope.clone(),
@@ -169,8 +181,8 @@ fn taking_up_an_undo_overwrites_no_later_edit() {
         Some(record.number),
         unfinished.before.clone(),
     );
-    lab.sh("chmod 644 y; echo mine > y; chmod 750 d");
-    assert_eq!(lab.undo("", false).conflicts.len(), 1);
+    lab.sh("chmod 644 y; echo mine > y; chmod 750 d; rm z");
+    assert_eq!(lab.undo("", false).conflicts.len(), 2);
     drop(lab.undone("d"));
     assert_eq!(lab.picture()[Path::new("d")].0, 0o040_750);
 }
@@ -218,8 +230,10 @@ fn a_repository_stays_whole_after_later_work_in_it() {
 
 #[test]
 fn a_patch_leaves_out_what_git_would_refuse() {
-    let lab = Lab::new("mkdir d; printf '\\0' | tee f d/bin; echo old > text");
-    drop(lab.run("rm -r f d; mkdir f; echo x | tee f/x d git~1 text; ln -s a .gitmodules"));
+    let lab = Lab::new(
+        "mkdir -p d e/empty r/.git; printf '\\0' | tee f d/bin; echo old | tee text r/.git/HEAD",
+    );
+    drop(lab.run("rm -r f d e r; mkdir f; echo x | tee f/x d e r git~1 text; ln -s a .gitmodules"));
     fs::write(lab.dir.path().join("patch"), lab.patch(&lab.latest())).unwrap();
     drop(lab.undone(""));
     assert_eq!(lab.sh("git apply ../patch; cat text; grep -c '^diff' ../patch"), "x\n1\n");
@@ -237,4 +251,7 @@ fn what_a_patch_cannot_say_is_summarised() {
          # private: file of 0 bytes, mode 644 -> file of 0 bytes, mode 600\n\
          # .git: 2 added, 0 modified, 0 removed\n"
     );
+    drop(lab.run("umask 077; echo k > key"));
+    let patch = lab.patch(&lab.latest());
+    assert!(patch.starts_with(b"# key: nothing -> file of 2 bytes, mode 600\ndiff "));
 }

@@ -56,6 +56,12 @@ fn a_worktrees_git_directory_is_covered() {
         assert!(json["changes"].to_string().contains("../out/.git/refs/heads/ws"), "{json}");
         provebox(&lab, &["undo"]).end().printed();
         assert_eq!(on_host(&lab, "git status --short; git log --format=%s"), "first\n");
+
+        recorded(&lab, backend, &[], "echo new > a; git commit -qam third").printed();
+        on_host(&lab, "mv ../out ../moved");
+        let ended = provebox(&lab, &["undo", "--force"]).end();
+        assert!(ended.status == 1 && ended.stderr.contains("out/.git\": it is gone"), "{ended:?}");
+        assert_eq!(lab.text("ws/a").unwrap(), "old\n");
     }
 }
 

@@ -80,7 +80,13 @@ impl Checkpoints {
             let record = found.map_err(fault)?;
             let (workspace, git_dirs) =
                 record.scope.roots.split_first().expect("it has a workspace");
-            let policy = git_dirs.iter().fold(Policy::workspace(workspace), Policy::write);
+            if !Path::new(workspace).is_dir() {
+                return Err(Error::invalid(format!(
+                    "the workspace {workspace:?} is gone; make that directory, and undo again"
+                )));
+            }
+            let git_dirs = git_dirs.iter().filter(|dir| Path::new(dir).exists());
+            let policy = git_dirs.fold(Policy::workspace(workspace), Policy::write);
             Ok::<_, Error>((resolve(&policy, &host)?, record))
         };
         let (plan, record) = spawn_blocking(prepare).await.map_err(Error::failed)??;

@@ -37,9 +37,13 @@ pub(crate) fn read_files(roots: &Roots) -> Result<Certificates, String> {
         let failed = |error: &dyn std::fmt::Display| {
             format!("cannot read the certificates in {}: {error}; correct that file", word(file))
         };
-        let text = fs::read(file).map_err(|error| failed(&error))?;
-        for certificate in CertificateDer::pem_slice_iter(&text) {
+        let bytes = fs::read(file).map_err(|error| failed(&error))?;
+        let (text, earlier) = (encoding_rs::UTF_8.decode(&bytes).0, all.len());
+        for certificate in CertificateDer::pem_slice_iter(text.as_bytes()) {
             all.push(certificate.map_err(|_| failed(&"it is not PEM"))?);
+        }
+        if all.len() == earlier && !text.trim().is_empty() {
+            return Err(failed(&"it has no BEGIN CERTIFICATE line, as `openssl x509` writes one"));
         }
     }
     Ok(all)

@@ -145,12 +145,11 @@ impl Entry {
 
     fn put(&self, value: &Value, found: Found, header: &mut HeaderValue) -> Arc<Swap> {
         let Found { text, at, is_basic } = found;
-        let (before, after) = (&text[..at], &text[at + self.secret.placeholder.len()..]);
         let (stand_in, prefix) = stand_in(&self.secret, value);
         let value = value.expose().as_bytes();
-        let real = [before, value, after].concat();
+        let real = self.replace(&text, value);
         let (real, swap) = if is_basic {
-            let (real, fake) = (STANDARD.encode(real), [before, &stand_in, after].concat());
+            let (real, fake) = (STANDARD.encode(real), self.replace(&text, &stand_in));
             let swap =
                 Swap::new(real.as_bytes(), STANDARD.encode(fake).as_bytes(), digits(at + prefix));
             (format!("Basic {real}").into(), swap)
@@ -161,6 +160,17 @@ impl Entry {
         // HTTP/2 then keeps it out of its compression tables.
         header.set_sensitive(true);
         swap
+    }
+
+    /// `text` with `value` for the placeholder. Some logins have a token as both name and password.
+    fn replace(&self, text: &[u8], value: &[u8]) -> Vec<u8> {
+        let (placeholder, mut parts, mut done) = (&self.secret.placeholder, Vec::new(), 0);
+        for at in memmem::find_iter(text, placeholder).take(2) {
+            parts.push(&text[done..at]);
+            done = at + placeholder.len();
+        }
+        parts.push(&text[done..]);
+        parts.join(value)
     }
 }
 

@@ -129,7 +129,8 @@ impl Context {
         };
         let is_extended = answer.status() == StatusCode::SWITCHING_PROTOCOLS
             && answer.headers().contains_key(header::SEC_WEBSOCKET_EXTENSIONS);
-        if !filled.is_empty() && (is_extended || !codings.all(is_plain)) {
+        let is_compressed = !answer.body().is_end_stream() && !codings.all(is_plain);
+        if !filled.is_empty() && (is_extended || is_compressed) {
             return Err(self.deny(&name, "its answer is withheld", &Hint::Uncompress));
         }
         Ok(Some(Scrubber::following(self.vault.swaps(), filled)))

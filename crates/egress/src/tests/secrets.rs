@@ -56,6 +56,7 @@ impl Caller {
                 log.lock().unwrap().extend([&*connect, &request]);
                 let length = match request.starts_with("GET /unsized") {
                     true => String::new(),
+                    false if request.contains(" /packed ") => "Content-Encoding: gzip\r\n".into(),
                     false => format!("Content-Length: {}\r\n", request.len()),
                 };
                 // Like many servers, it then closes without a word in TLS.
@@ -147,9 +148,35 @@ fn a_value_comes_back_in_no_alignment_of_base64() {
         let answer = exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {fake}"));
         assert!(caller.heard().contains(&real) && answer.contains(&fake), "{answer}");
     }
+    let [real, fake] = [VALUE, placeholder].map(|it| STANDARD.encode(format!("{it}:{it}")));
+    let answer = exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {fake}"));
+    assert!(caller.heard().contains(&real) && answer.contains(&fake), "{answer}");
     let huge = STANDARD.encode(format!("{}:{placeholder}", "a".repeat(2000)));
     exchange(&mut tls, &format!("GET / HTTP/1.1\r\nAuthorization: Basic {huge}"));
     assert!(caller.heard().contains(&huge));
+}
+
+#[test]
+fn a_compressed_answer_is_withheld_only_if_it_has_a_body() {
+    let caller = Caller::new();
+    let routes =
+        routes_on(Policy::default().secret(Secret::new("T").host(HOST).value(VALUE)), &caller.host);
+    let (rig, placeholder) =
+        (Rig::with(&routes, |_| {}), &routes.inspection.secrets[0].placeholder);
+    for (method, status) in [("HEAD", " 200 "), ("GET", " 403 ")] {
+        let mut tls = StreamOwned::new(client(&routes, HOST), rig.tunnel("api.example.com:443"));
+        let request = format!("{method} /packed HTTP/1.1\r\nAuthorization: Bearer {placeholder}");
+        let answer = exchange(&mut tls, &request);
+        assert!(answer.contains(status) && !answer.contains(VALUE), "{answer}");
+    }
+}
+
+#[test]
+fn a_header_that_the_proxy_replaces_cannot_carry_a_secret() {
+    for header in ["Proxy-Authorization", "Accept-Encoding"] {
+        let error = Secret::new("T").host(HOST).header(header).check().unwrap_err();
+        assert!(error.to_string().contains("no header that can carry it"), "{error}");
+    }
 }
 
 #[test]

@@ -81,3 +81,17 @@ fn the_callers_roots_cannot_be_changed_and_only_their_certificates_are_shown() {
         command.env("SSL_CERT_FILE", "absent").end().refused(&["$SSL_CERT_FILE", "absent"]);
     }
 }
+
+#[test]
+fn a_file_of_roots_is_read_as_people_save_it_or_else_refused_by_name() {
+    let Some(site) = Site::start("true") else { return };
+    let authority = site.lab.text("out/ca.pem").unwrap();
+    let marked = site.lab.file("out/marked.pem", format!("\u{feff}{authority}"));
+    let other = site.lab.file("out/other.pem", authority.replace(" CERT", " TRUSTED CERT"));
+    for backend in backends().take(1) {
+        let secret = format!("--secret=TOKEN@{}", site.hosts[0]);
+        let mut command = site.run(backend, &[&secret], &format!("{CURL} $URL/page"));
+        assert_eq!(command.env("SSL_CERT_FILE", &marked).end().printed(), "served");
+        command.env("SSL_CERT_FILE", &other).end().refused(&["other.pem", "openssl x509"]);
+    }
+}

@@ -1,7 +1,9 @@
 //! The settings of Claude Code: sandbox-runtime's under `sandbox`, and the rules on files and hosts
 //! among its `permissions`.
 
+use provebox_core::text::show;
 use provebox_core::{Error, Host, PolicyText, Source};
+use serde_json::Value;
 
 use super::files::Target;
 use super::srt::{self, Implied};
@@ -16,6 +18,8 @@ const IDLE: &[&str] = &[
     "excludedCommands",
     "failIfUnavailable",
 ];
+/// The lists among the permissions. The other keys there say when it asks.
+const LISTS: &[&str] = &["additionalDirectories", "allow", "ask", "deny"];
 /// A command that could write these could loosen its next sandbox.
 const SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 
@@ -35,6 +39,8 @@ pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
         return Err(rule.inexpressible("to read only what is granted, use the profile `hermetic`"));
     }
 
+    permissions.only_among(Value::is_array, &[LISTS])?;
+
     // In the user's own settings, a path from the project's top starts at their directory instead.
     let own = host.home.as_ref().map(|home| provebox_core::follow(&home.join(".claude")));
     let file = provebox_core::follow(&host.cwd.clone().unwrap_or_default().join(&source.name));
@@ -50,12 +56,14 @@ pub(crate) fn import(source: &Source, host: &Host) -> Result<PolicyText, Error> 
     let mut others = 0;
     for (list, is_denial) in [("allow", false), ("deny", true)] {
         for rule in permissions.get(list).items()? {
-            let (tool, subject) = rule
-                .text()?
-                .trim()
-                .strip_suffix(')')
-                .and_then(|it| it.split_once('('))
-                .unwrap_or_default();
+            let text = rule.text()?.trim();
+            let parts = text.strip_suffix(')').and_then(|it| it.split_once('('));
+            let is_ours =
+                ["Edit", "Read", "WebFetch", "Write"].iter().any(|it| text.starts_with(it));
+            if is_denial && is_ours && parts.is_none() && text.contains(['(', ')']) {
+                return Err(rule.error(format_args!("`{}` lacks a bracket; add it", show(text))));
+            }
+            let (tool, subject) = parts.unwrap_or_default();
             let domain = subject.strip_prefix("domain:").filter(|_| tool == "WebFetch");
             match (tool, domain, is_denial) {
                 (_, Some(host), false) => implied.allowed.push((host.into(), rule.clone())),

@@ -67,6 +67,8 @@ impl Output {
     /// Says that the permission `what` is not carried over.
     fn leave_out(&mut self, what: &Node<'_>, why: &str) {
         let value = what.value.as_str().map(|text| format!(" {}", show(text))).unwrap_or_default();
-        self.0.comment(&format!("Left out: {}{value}: {why}.", what.key));
+        // What no key asks for is the tool's own grant on the project.
+        let key = if what.key.is_empty() { "the project" } else { &what.key };
+        self.0.comment(&format!("Left out: {key}{value}: {why}."));
     }
 }

@@ -74,8 +74,21 @@ impl<'a> Node<'a> {
 
     /// Refuses any other key: it might be a restriction.
     pub(crate) fn only(&self, known: &[&[&str]]) -> Result<(), Error> {
+        self.only_among(|_| true, known)
+    }
+
+    /// The same, for the keys whose value `matters`.
+    pub(crate) fn only_among(
+        &self,
+        matters: fn(&Value) -> bool,
+        known: &[&[&str]],
+    ) -> Result<(), Error> {
         let known = known.concat();
-        match self.entries()?.into_iter().find(|(name, _)| !known.contains(name)) {
+        match self
+            .entries()?
+            .into_iter()
+            .find(|(name, it)| matters(it.value) && !known.contains(name))
+        {
             None => Ok(()),
             Some((name, node)) => Err(node.error(format_args!(
                 "{} (it might restrict something, so it is not skipped)",

@@ -228,6 +228,8 @@ fn claude_code_writes_the_project_less_what_its_rules_deny() {
         (r#"{"sandbox": {"netwrok": {}}}"#, "sandbox.netwrok: "),
         (r#"{"permissions": {"deny": "Read(x)"}}"#, "permissions.deny: this must be a list"),
         (r#"{"permissions": {"deny": ["Read()"]}}"#, "names no path"),
+        (r#"{"permissions": {"deny": ["Read(.env"]}}"#, "`Read(.env` lacks a bracket"),
+        (r#"{"permissions": {"denny": ["Read(.env)"]}}"#, "permissions.denny: "),
         ("[]", "must be a table"),
     ] {
         let error = home.import(claude::import, text).unwrap_err().to_string();

@@ -20,7 +20,7 @@ pub(crate) struct Report {
     complaints: Vec<String>,
     /// The last line for a user at a terminal.
     closing: Option<String>,
-    status: u8,
+    pub(crate) status: u8,
 }
 
 /// Who is to hear of a command's end.

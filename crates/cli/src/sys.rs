@@ -23,12 +23,12 @@ pub(crate) fn fork() -> io::Result<bool> {
     Ok(matches!(unsafe { unistd::fork() }?, ForkResult::Child))
 }
 
-/// Leaves the caller's terminal, its streams and every other descriptor but `kept`. Nothing else in
-/// this process may own one.
+/// Leaves the caller's terminal, and every descriptor but stderr and `kept`. Nothing else in this
+/// process may own one.
 pub(crate) fn detach(kept: &[BorrowedFd<'_>]) -> io::Result<()> {
     unistd::setsid()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null))?;
+    unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null))?;
     drop(null);
     let listing = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
     let names = fs::read_dir(listing)?.map(|entry| Ok(entry?.file_name()));

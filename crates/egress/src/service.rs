@@ -183,7 +183,7 @@ impl Running for Served {
         self.running.forget_denials().await;
     }
 
-    async fn guard_again(&self, path: &std::path::Path) -> bool {
-        self.running.guard_again(path).await
+    async fn guard_again(&self, path: &std::path::Path, access: provebox_core::Access) -> bool {
+        self.running.guard_again(path, access).await
     }
 }

@@ -88,8 +88,10 @@ impl Edit {
         let mut result = [present, &edit.addition].concat();
         edit.removals.iter().for_each(|place| result[place.clone()].fill(b' '));
         let spans_lines = edit.removals.iter().any(|place| present[place.clone()].contains(&b'\n'));
-        if result.len() > LARGEST_PROPOSAL || spans_lines || by_key(&result) != new {
-            return Err("the file is too large, or too unusual, to be changed in place".to_owned());
+        if result.len() > LARGEST_PROPOSAL {
+            return Err("the file would be too large, so its blank lines must go".to_owned());
+        } else if spans_lines || by_key(&result) != new {
+            return Err("the file is too unusual to be changed in place".to_owned());
         }
         Ok(edit)
     }

@@ -35,10 +35,10 @@ impl<'a> Encoded<'a> {
 
     /// All that is sent to an init that only puts the guard on `path` back.
     #[cfg(target_os = "linux")]
-    pub(crate) fn guard_again(path: &std::path::Path) -> Self {
+    pub(crate) fn guard_again(path: &std::path::Path, hides: bool) -> Self {
         let mut step = Vec::new();
         failed::FORK.put(&mut step);
-        wire::Isolate::GuardAgain { path: &c(path) }.put(&mut step);
+        wire::Isolate::GuardAgain { path: &c(path), hides }.put(&mut step);
         Encoded::default().finish([&step, &[], &[], &[]], &[])
     }
 

@@ -152,6 +152,12 @@ impl Session {
         self.entrance.get()?.ended().await
     }
 
+    /// Fails if it has ended, or must since the host has replaced a file that it is bound to.
+    #[doc(hidden)]
+    pub async fn verify(&self) -> Result<(), Error> {
+        runtime::run(self.entrance.get()?.verify()).await
+    }
+
     async fn perform<T, F>(&self, job: impl FnOnce(&provebox_core::Session) -> F) -> io::Result<T>
     where
         T: Send + 'static,

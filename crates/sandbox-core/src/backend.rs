@@ -64,10 +64,10 @@ pub trait Running: Send + Sync {
     #[doc(hidden)]
     async fn forget_denials(&self) {}
 
-    /// Makes the guarded `path` read-only again, after the host has replaced the file that was there.
-    /// If this returns `false`, the run is ended.
+    /// Limits the guarded `path` to `access` again, after the host has replaced the file that was
+    /// there. If this returns `false`, the run is ended.
     #[doc(hidden)]
-    async fn guard_again(&self, _path: &Path) -> bool {
+    async fn guard_again(&self, _path: &Path, _access: crate::Access) -> bool {
         false
     }
 }

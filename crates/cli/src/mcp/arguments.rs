@@ -43,14 +43,19 @@ impl Arguments {
 
     /// The path `name`, which is `.` if it was left out.
     pub(super) fn path(&self, name: &str) -> Result<&Path, String> {
-        match self.text(name) {
-            "" => Ok(Path::new(".")),
-            // Writing there would make a directory called `~`, which is dangerous to remove.
-            path if Path::new(path).starts_with("~") => {
-                Err(format!("`~` is not expanded in `{name}`; give an absolute or a relative path"))
-            }
-            path => Ok(Path::new(path)),
+        let path = self.text(name);
+        let first = path.split('/').next().unwrap_or_default();
+        let is_variable = first.strip_prefix('$').is_some_and(|rest| {
+            !rest.is_empty() && rest.chars().all(|it| matches!(it, 'A'..='Z' | '_' | '{' | '}'))
+        });
+        // Writing there would make a directory called `~` or `$HOME`, which is dangerous to remove.
+        if first == "~" || is_variable {
+            return Err(format!(
+                "`{0}` is not expanded in `{name}`; give the path that `run` prints for `echo {0}`",
+                text::shown(first)
+            ));
         }
+        Ok(Path::new(if path.is_empty() { "." } else { path }))
     }
 
     pub(super) fn number(&self, name: &str) -> Option<f64> {

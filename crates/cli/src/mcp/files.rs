@@ -1,8 +1,10 @@
 //! The tools for files. The session performs each step, so they can do only what a command can.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use provebox::backend::Origin;
 use provebox::{
     Access, Denial, DenialKind, DenialSource, Entry, FileType, Flag, Plan, Remedy, Session,
 };
@@ -26,7 +28,14 @@ enum Act {
 pub(super) async fn read(session: &Session, arguments: &Arguments) -> Reply {
     let path = arguments.path("path")?;
     let failed = |error| failure(session.plan(), Act::Read, path, &error);
-    page_of_file(&session.read(path).await.map_err(failed)?, arguments.offset())
+    let bytes = session.read(path).await.map_err(failed)?;
+    // Where there are mounts, a hidden file reads as an empty one.
+    if bytes.is_empty()
+        && real(session.plan(), path).is_some_and(|it| is_hidden(session.plan(), &it))
+    {
+        return Err(failed(ErrorKind::PermissionDenied.into()));
+    }
+    page_of_file(&bytes, arguments.offset())
 }
 
 pub(super) async fn write(session: &Session, arguments: &Arguments) -> Reply {
@@ -45,7 +54,23 @@ pub(super) async fn write(session: &Session, arguments: &Arguments) -> Reply {
 pub(super) async fn list(session: &Session, arguments: &Arguments) -> Reply {
     let path = arguments.path("path")?;
     let failed = |error| failure(session.plan(), Act::List, path, &error);
-    page_of_directory(&session.list(path).await.map_err(failed)?, arguments.offset())
+    let (entries, dir) = (session.list(path).await.map_err(failed)?, real(session.plan(), path));
+    let hides =
+        |name: &OsStr| dir.as_ref().is_some_and(|dir| is_hidden(session.plan(), &dir.join(name)));
+    page_of_directory(&entries, arguments.offset(), hides)
+}
+
+/// Where `path` leads on the host.
+fn real(plan: &Plan, path: &Path) -> Option<PathBuf> {
+    plan.cwd().join(path).canonicalize().ok()
+}
+
+/// Whether a rule hides the very file at the real `path`. The session has a `/tmp` of its own.
+fn is_hidden(plan: &Plan, path: &Path) -> bool {
+    let rule = plan.rule_for(path);
+    rule.path == path
+        && rule.access == Access::None
+        && !matches!(rule.origin, Origin::Default | Origin::System)
 }
 
 async fn make_parents(session: &Session, path: &Path) -> io::Result<()> {
@@ -102,7 +127,7 @@ fn page_length(rest: &[u8]) -> usize {
     line_end.or(character_end).unwrap_or(PAGE_BYTES)
 }
 
-fn page_of_directory(entries: &[Entry], offset: usize) -> Reply {
+fn page_of_directory(entries: &[Entry], offset: usize, hides: impl Fn(&OsStr) -> bool) -> Reply {
     let count = entries.len();
     if count == 0 {
         return Ok("[provebox: the directory is empty]".to_owned());
@@ -111,8 +136,9 @@ fn page_of_directory(entries: &[Entry], offset: usize) -> Reply {
     }
     let (mut text, mut end) = (String::new(), offset);
     for Entry { name, metadata, .. } in entries[offset..].iter().take(PAGE_ENTRIES) {
-        let name = shown(name);
+        let (is_hidden, name) = (hides(name), shown(name));
         let line = match metadata.kind {
+            _ if is_hidden => format!("{name} (hidden)\n"),
             FileType::Directory => format!("{name}/\n"),
             FileType::File => format!("{name} ({} bytes)\n", metadata.size),
             FileType::Symlink => format!("{name} (link)\n"),
@@ -154,6 +180,10 @@ fn failure(plan: &Plan, act: Act, path: &Path, error: &io::Error) -> String {
         (ErrorKind::IsADirectory, Act::Write) => "name a file in it",
         (ErrorKind::NotADirectory, Act::List) => "for a file, use read_file",
         (ErrorKind::FileTooLarge, Act::Read) => "use `run` with `head`, `tail` or `grep`",
+        (
+            ErrorKind::FileTooLarge | ErrorKind::StorageFull | ErrorKind::QuotaExceeded,
+            Act::Write,
+        ) => "the file may now hold only the start of the new text",
         _ => return cause,
     };
     format!("{cause}; {advice}")
@@ -166,7 +196,7 @@ fn denial(plan: &Plan, act: Act, path: &Path) -> Option<Denial> {
         return Some(denial);
     }
     // The library words only a denied write. A read has the same hint, unless that is to add a grant.
-    let real = plan.cwd().join(path).canonicalize().ok()?;
+    let real = real(plan, path)?;
     denial.kind = DenialKind::Read;
     if let Some(remedy) = &mut denial.remedy {
         *remedy = Remedy::new(Flag::Read, &real);

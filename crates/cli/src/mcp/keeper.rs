@@ -28,7 +28,7 @@ impl Keeper {
     pub(super) async fn session(&self) -> Result<Arc<Session>, String> {
         let State { session, loss } = &mut *self.state.lock().await;
         let session = session.as_mut().ok_or("nothing was done, since the server is ending")?;
-        if let Some(why) = fault(session).await {
+        if let Err(why) = session.verify().await {
             let next = self.sandbox.session().await.map_err(|error| {
                 format!(
                     "nothing was done: {why}, and no new one could be opened: {error}\n\

@@ -89,6 +89,8 @@ async fn serve(
         std::env::set_current_dir("/")?;
         let listener = lock.listen()?;
         listener.set_nonblocking(true)?;
+        // Until now it took what `--verbose` says.
+        nix::unistd::dup2_stderr(io::stdout())?;
         io::Result::Ok((UnixListener::from_std(listener)?, Signals::catch()?))
     };
     let (listener, mut signals) = match prepare() {
@@ -171,7 +173,11 @@ impl Daemon {
         let answer = match (receive(&mut reader).await, files.try_into()) {
             (Ok(Ask::Stop), _) => return self.mourners.send(client).map_err(io::Error::other),
             (Ok(Ask::Describe), _) => Answer::Summary(self.summary()),
-            (Ok(Ask::Compare(options)), _) if version == VERSION => self.compare(&options),
+            (Ok(Ask::Compare(options)), _) if version == VERSION => {
+                // If it cannot go on, the client starts another.
+                self.session.verify().await.map_err(io::Error::other)?;
+                self.compare(&options)
+            }
             (Ok(Ask::Vet(path)), _) if version == VERSION => self.vet(path.as_ref()),
             (Ok(Ask::Exec(exec)), Ok(streams)) if version == VERSION => {
                 self.commands.send_modify(|count| *count += 1);
@@ -205,8 +211,8 @@ impl Daemon {
             return Answer::Yes;
         }
         Answer::No(format!(
-            "the session `{}` is running, and was started with other options or in another \
-             directory; stop it first, or choose another name",
+            "the session `{}` is running, and was started with other options, another value of a \
+             secret, or in another directory; stop it first, or choose another name",
             self.lock.name
         ))
     }

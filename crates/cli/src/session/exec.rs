@@ -90,7 +90,10 @@ struct Errand {
 pub(crate) fn main(args: Args) -> u8 {
     let mut audience = Audience { json: args.reporting.json, file: None };
     match exec(args, &mut audience) {
-        Ok(report) => audience.deliver(&report),
+        Ok(report) => {
+            tracing::debug!(exit_status = report.status, "ended");
+            audience.deliver(&report)
+        }
         Err(error) => audience.tell(&error.into()),
     }
 }
@@ -137,6 +140,7 @@ fn exec(args: Args, audience: &mut Audience) -> Result<Report, Error> {
         true => command.stdout(Stdio::null()).stderr(Stdio::null()),
         false => command.stdout(stream(io::stdout())?).stderr(stream(io::stderr())?),
     };
+    tracing::debug!(session = %name, "found");
     let ours = run(|| command.spawn_through(courier), captures).map_err(Error::failed)?;
     if let Some(why) = refusal.get() {
         return Err(Error::broken(why));

@@ -102,6 +102,13 @@ pub(super) struct Connection {
 impl Connection {
     /// Returns the one answer, once the session has hung up. A `No` is an error.
     pub(super) fn ask(self, ask: &Ask) -> Result<Answer, Error> {
+        let ended = Error::broken(silence(&self.name, hang_up()));
+        self.ask_unless_ending(ask)?.ok_or(ended)
+    }
+
+    /// The same, or `None` if the session is ending and hangs up with no answer.
+    pub(super) fn ask_unless_ending(self, ask: &Ask) -> Result<Option<Answer>, Error> {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         let patience = if matches!(ask, Ask::Stop) { store::PATIENCE } else { PATIENCE };
         let answer = self.send(ask, &[]).and_then(|()| {
             self.socket.set_read_timeout(Some(patience))?;
@@ -110,9 +117,13 @@ impl Connection {
             let _ = reader.fill_buf();
             parse(&line)
         });
-        match answer.map_err(|error| Error::broken(silence(&self.name, error)))? {
-            Answer::No(why) => Err(Error::invalid(why)),
-            answer => Ok(answer),
+        match answer {
+            Ok(Answer::No(why)) => Err(Error::invalid(why)),
+            Ok(answer) => Ok(Some(answer)),
+            Err(it) if [BrokenPipe, ConnectionReset, UnexpectedEof].contains(&it.kind()) => {
+                Ok(None)
+            }
+            Err(error) => Err(Error::broken(silence(&self.name, error))),
         }
     }
 
@@ -190,7 +201,11 @@ fn line(message: &impl Serialize) -> Vec<u8> {
 
 fn parse<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
     if !line.ends_with(b"\n") {
-        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its process hung up"));
+        return Err(hang_up());
     }
     Ok(serde_json::from_slice(line)?)
+}
+
+fn hang_up() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "its process hung up")
 }

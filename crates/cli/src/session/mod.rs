@@ -15,6 +15,9 @@ use self::store::{Claim, Found, Name, Store};
 use crate::policy::PolicyArgs;
 use crate::print;
 
+/// How often `start` may find a session that is just ending.
+const TRIES: usize = 100;
+
 const AFTER_HELP: &str = "\
 A session is one sandbox for many commands. They share temp files, loopback and background
 processes, and each starts much faster than a single run.
@@ -80,17 +83,29 @@ fn parse_idle(text: &str) -> Result<Duration, String> {
 
 fn start(store: &Store, Start { name, idle, policy }: Start) -> Result<u8, Error> {
     let policy = policy.into_policy()?;
-    let options = format!("{:?} {idle:?} {policy:?}", std::env::current_dir().ok());
-    match store.claim(&name)? {
-        Claim::Ours(lock) => daemon::start(lock, policy, idle, options)?,
-        Claim::Taken(connection) => drop(connection.ask(&Ask::Compare(options))?),
+    let options = format!("{:?} {idle:?} {}", std::env::current_dir().ok(), policy.digest());
+    for _ in 0..TRIES {
+        match store.claim(&name)? {
+            Claim::Ours(lock) => return daemon::start(lock, policy, idle, options).map(|()| 0),
+            Claim::Taken(it) => match it.ask_unless_ending(&Ask::Compare(options.clone()))? {
+                Some(_) => return Ok(0),
+                None => std::thread::sleep(Duration::from_millis(5)),
+            },
+        }
     }
-    Ok(0)
+    Found::InFlux.connection(&name).map(|_| 0)
 }
 
 fn stop(store: &Store, name: &Name) -> Result<u8, Error> {
     match store.find(name, store::PATIENCE)? {
-        Found::Running(connection) => drop(connection.ask(&Ask::Stop)?),
+        Found::Running(connection) => {
+            // Another client's request may have come first.
+            if connection.ask_unless_ending(&Ask::Stop)?.is_none()
+                && let late @ Found::InFlux = store.find(name, store::PATIENCE)?
+            {
+                return late.connection(name).map(|_| 0);
+            }
+        }
         Found::Ended(why) => print::complain(why),
         other => return other.connection(name).map(|_| 0),
     }
@@ -101,7 +116,7 @@ fn list(store: &Store, json: bool) -> Result<u8, Error> {
     let (mut sessions, mut status) = (Vec::new(), 0);
     for name in store.names()? {
         let answer = store.find(&name, Duration::ZERO).and_then(|found| match found {
-            Found::Running(connection) => connection.ask(&Ask::Describe).map(Some),
+            Found::Running(connection) => connection.ask_unless_ending(&Ask::Describe),
             Found::Ended(why) => {
                 print::complain(why);
                 Ok(None)

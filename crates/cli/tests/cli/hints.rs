@@ -1,9 +1,9 @@
 //! Hints: following one works, and opens nothing that the user runs.
 
-use provebox_tests::{Backend, Lab, backends};
+use provebox_tests::{Backend, Lab, Screen, backends, backends_and_sessions};
 use serde_json::Value;
 
-use crate::{End, run};
+use crate::{End, on_host, provebox, run, sessions};
 
 /// The outcome of `script`, for a caller that has `~/.local/bin` on its `PATH`.
 fn outcome(lab: &Lab, backend: &Backend, options: &[&str], script: &str) -> Value {
@@ -20,6 +20,8 @@ fn the_narrowest_grant_is_offered_and_works() {
             ("mkdir -p ~/.tool", "--create", ".tool"),
             ("echo x > ~/data/new", "--write", "data"),
             ("echo x > ~/.toolrc", "--write", ".toolrc"),
+            ("rm ~/data/x", "--write", "data"),
+            ("mv ~/data/x .", "--write", "data"),
         ] {
             let lab = Lab::default();
             for name in ["home/.local/bin/x", "home/data/x", "home/.toolrc"] {
@@ -43,14 +45,20 @@ fn the_narrowest_grant_is_offered_and_works() {
 fn nothing_is_offered_that_the_user_runs_or_the_host_shares() {
     for backend in backends().filter(|it| !it.is_container()) {
         let lab = Lab::default();
-        for name in ["home/.local/bin/x", "home/.bashrc"] {
-            lab.file(name, "");
+        let names = ".local/bin/x .bashrc .ssh/id .codex/auth.json .kaggle/kaggle.json .kaggle/old .cargo/bin/x";
+        for name in names.split(' ') {
+            lab.file(format!("home/{name}"), "");
         }
         for (path, expected) in [
             ("~/.local/bin/new", "what you run"),
             ("~/.local/bin/x", "what you run"),
             ("~/.bashrc", "what you run"),
             ("~/.zshrc", "what you run"),
+            ("~/.cargo/bin/new", "what you run"),
+            ("~/.ssh/authorized_keys", "what you run"),
+            ("~/.codex/config.toml", "what you run"),
+            ("~/.ssh/known_hosts", "make the file outside"),
+            ("~/.kaggle/new", "make the file outside"),
             ("~/.newrc", "make the file outside"),
             ("~/.local/new", "make the file outside"),
             ("/var/tmp/provebox-test-denied-$$", "$TMPDIR"),
@@ -62,6 +70,68 @@ fn nothing_is_offered_that_the_user_runs_or_the_host_shares() {
                 "{json}"
             );
         }
+        for (options, script) in [
+            (&["--unset-env", "PATH"][..], "touch ~/.local/bin/new"),
+            (&[], "mkdir -p ~/.config/provebox/profiles"),
+            (&[], "mkdir ~/.aws"),
+            (&[], "rm ~/.kaggle/old"),
+        ] {
+            let json = outcome(&lab, backend, options, script);
+            let denial = &json["denials"][0];
+            assert!(denial.is_object() && denial["remedy"].is_null(), "{script}: {json}");
+        }
+    }
+}
+
+#[test]
+fn a_redirection_to_a_hidden_file_is_not_taken_for_a_read() {
+    for backend in backends().filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        lab.file("home/.npmrc", "token\n");
+        let json = outcome(&lab, backend, &[], "bash -c 'echo x >> ~/.npmrc; exit 1'");
+        assert_eq!(json["denials"][0]["remedy"]["option"], "--write", "{json}");
+        lab.file("home/.ssh/id", "");
+        let json = outcome(&lab, backend, &[], "bash -c 'cat < ~/.ssh/id > copy'");
+        assert_eq!(json["denials"][0]["remedy"]["option"], "--read", "{json}");
+    }
+}
+
+#[test]
+fn on_a_terminal_a_failed_run_ends_with_its_hint() {
+    for backend in backends_and_sessions().filter(|it| !it.is_container()) {
+        let (lab, mut screen) = (Lab::default(), Screen::default());
+        let script = "seq 9000; echo x > ../out/note";
+        let mut child = screen.start(&mut run(&lab, backend, &["-c", script]));
+        screen.until(&format!("could not write {0}/note (--write {0})", lab.out.display()));
+        assert_eq!(child.wait().unwrap().code(), Some(2));
+    }
+}
+
+#[test]
+fn a_config_write_is_reported_also_where_git_gives_no_cause() {
+    for backend in backends().filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        on_host(&lab, "git init -q; git -c user.name=a -c user.email=a commit -qm a --allow-empty");
+        let json = outcome(&lab, backend, &[], "git branch -m other");
+        assert_eq!(json["denials"][0]["target"], lab.ws.join(".git/config").to_str().unwrap());
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_the_host_has_replaced_is_read_or_else_explained() {
+    for backend in backends().filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        lab.file("home/.ssh/id", "");
+        lab.file("home/.toolrc", "old");
+        let name = sessions::start(&lab, backend, &["--read", lab.home.to_str().unwrap()]);
+        let read =
+            || provebox(&lab, &["exec", &name, "--json", "-c", "cat ~/.toolrc"]).end().json();
+        assert_eq!(read()["stdout"], "old");
+        on_host(&lab, "sed -i s/old/new/ ~/.toolrc");
+        let json = read();
+        let is_explained = json["reason"].to_string().contains("after the sandbox started");
+        assert!(json["stdout"] == "new" || is_explained, "{json}");
     }
 }
 

@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use provebox_tests::{Backend, Lab, PATIENCE, backends, eventually};
+use provebox::Control;
+use provebox_tests::{Backend, Lab, PATIENCE, backends, backends_with, eventually};
 use serde_json::{Value, json};
 
 use crate::{End, provebox};
@@ -154,6 +155,39 @@ fn the_file_tools_do_not_reach_a_hidden_file_even_through_a_link() {
 }
 
 #[test]
+fn a_hidden_file_is_not_called_empty() {
+    for backend in backends_with(&[Control::HideInWrite]).take(1) {
+        let lab = Lab::default();
+        lab.file("ws/.env", "marker");
+        lab.file("ws/$id.tsx", "");
+        let mut client = Client::start(&lab, backend, &["--hide", ".env"]);
+        let reply = client.call("read_file", json!({"path": ".env"})).unwrap_err();
+        says(&reply, &["denied: reading"]);
+        says(&client.call("read_file", json!({"path": "$id.tsx"})).unwrap(), &["is empty"]);
+        let listing = client.call("list_files", json!({})).unwrap();
+        assert_eq!(listing, "$id.tsx (0 bytes)\n.env (hidden)\n");
+    }
+}
+
+#[test]
+fn writes_to_one_file_do_not_mix_and_one_that_fails_says_what_is_left() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let mut client = Client::start(&lab, backend, &["--file-size", "1M"]);
+        let texts = ["a".repeat(300_000), "b".repeat(1000)];
+        for _ in 0..20 {
+            let write = |text| client.begin("write_file", json!({"path": "f", "content": text}));
+            for id in texts.each_ref().map(write) {
+                client.text(id).unwrap();
+            }
+            assert!(texts.contains(&lab.text("ws/f").unwrap()));
+        }
+        let reply = client.call("write_file", json!({"path": "f", "content": "c".repeat(2 << 20)}));
+        says(&reply.unwrap_err(), &["only the start"]);
+    }
+}
+
+#[test]
 fn a_command_has_its_own_streams_and_long_output_loses_its_middle() {
     for backend in backends() {
         let lab = Lab::default();
@@ -213,6 +247,10 @@ fn bad_arguments_are_named_and_nothing_is_done() {
             ("run", json!({"command": ": >ran\0"}), "NUL"),
             ("write_file", json!({"path": "ran", "content": null}), "`content` is missing"),
             ("write_file", json!({"path": "~/ran", "content": ""}), "`~` is not expanded"),
+            ("write_file", json!({"path": "$TMPDIR/ran", "content": ""}), "is not expanded"),
+            ("read_file", json!({"path": "${HOME}/ran"}), "`${HOME}` is not expanded"),
+            #[cfg(target_os = "linux")]
+            ("run", json!({"command": format!(": >ran {}", "x".repeat(3 << 20))}), "in a file"),
             ("write_file", json!({"path": "ran\0", "content": ""}), "NUL"),
             ("read_file", json!({"path": "absent"}), "a relative path starts at"),
             ("read_file", json!({"path": "."}), "use list_files"),
@@ -264,7 +302,6 @@ mod endings {
     use std::os::unix::process::ExitStatusExt;
     use std::process::ExitStatus;
 
-    use provebox::Control;
     use provebox_tests::{Tree, backends_with};
     use rustix::process::{Pid, Signal, kill_process};
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -197,6 +197,104 @@ fn starting_a_name_twice_makes_one_session_and_cannot_change_it() {
         exec(&lab, &name, &["--write", "../out", "--", "true"]).end().refused(&["--write"]);
         assert_ne!(exec(&lab, &name, &["--", "touch", "../out/x"]).end().status, 0);
         assert_eq!((pid(&name), lab.text("out/x")), (first, None));
+    }
+}
+
+#[test]
+fn options_may_come_in_any_order_and_a_new_token_is_not_dropped_in_silence() {
+    for backend in backends_with(&[Control::Secrets]).take(1) {
+        let lab = Lab::default();
+        let options = ["-r/usr", "-r/etc", "--allow-host=a.test", "--allow-host=b.test"];
+        let with = |token, mut command: Command| {
+            command.arg("--secret=TOKEN@a.test").env("TOKEN", token);
+            command
+        };
+        let name = start_with(&lab, backend, &options, |command| with("old-token", command));
+        let reversed = Vec::from_iter(options.into_iter().rev());
+        with("old-token", starting(&lab, backend, &name, &reversed)).end().printed();
+        with("new-token", starting(&lab, backend, &name, &options)).end().refused(&["secret"]);
+    }
+}
+
+#[test]
+fn stops_that_race_give_no_advice_to_start_again() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let name = start(&lab, backend, &[]);
+        // It stands for a session that exits with this client still in its queue.
+        kill_process(pid(&name), Signal::TERM).unwrap();
+        eventually("it has ended", || !file_of(&name, "lock").exists());
+        let lock = File::create(file_of(&name, "lock")).unwrap();
+        lock.lock().unwrap();
+        let short = lab.root.join("sessions");
+        std::os::unix::fs::symlink(state_dir().join("sessions"), &short).unwrap();
+        let listener = UnixListener::bind(short.join(format!("{name}.sock"))).unwrap();
+        let stop = provebox(&lab, &["session", "stop", &name]).stderr(Stdio::piped()).spawn();
+        let client = listener.accept().unwrap();
+        ["sock", "lock"].into_iter().for_each(|it| fs::remove_file(file_of(&name, it)).unwrap());
+        drop((client, listener, lock));
+        let ended = stop.unwrap().wait_with_output().unwrap();
+        assert!(ended.status.success(), "{ended:?}");
+    }
+}
+
+#[test]
+fn a_guard_whose_file_the_host_replaces_holds_for_the_next_command() {
+    for backend in backends_with(&[Control::HideInWrite]) {
+        let lab = Lab::default();
+        on_host(&lab, "echo secret0 | tee .env lock .mcp.json open");
+        let name = start(&lab, backend, &["--profile=agent", "--hide=.env", "--protect=lock"]);
+        for round in 1..3 {
+            on_host(&lab, &format!("sed -i s/[0-9]/{round}/ .env lock .mcp.json open"));
+            let script = "cat .env; for f in lock .mcp.json open; do echo x >> $f; done";
+            let ended = exec(&lab, &name, &["-c", script]).end();
+            assert_eq!(on_host(&lab, "cat lock .mcp.json"), format!("secret{round}\n").repeat(2));
+            if backend.is_container() {
+                ended.refused(&[".env was replaced"]);
+                break;
+            }
+            assert_eq!((ended.status, &*ended.stdout), (0, ""));
+            assert!(lab.text("ws/open").unwrap().ends_with("x\n"));
+        }
+    }
+}
+
+#[test]
+fn a_guard_whose_file_the_host_removes_is_never_left_open() {
+    for backend in backends_with(&[Control::Protect]).filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        on_host(&lab, "touch .mcp.json");
+        let name = start(&lab, backend, &["--profile=agent"]);
+        on_host(&lab, "rm .mcp.json");
+        let ended = exec(&lab, &name, &["--", "touch", ".mcp.json"]).end();
+        assert!(ended.status != 0 && lab.text("ws/.mcp.json").is_none(), "{ended:?}");
+    }
+}
+
+#[test]
+fn a_session_does_not_outlive_its_workspace() {
+    for backend in backends().filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        let name = start(&lab, backend, &[]);
+        on_host(&lab, "cd ..; mv ws old; mkdir ws");
+        exec(&lab, &name, &["-c", "echo a > f"]).end().refused(&["ws was replaced"]);
+        assert_eq!((lab.text("old/f"), lab.text("ws/f")), (None, None));
+        for _ in 0..2 {
+            starting(&lab, backend, &name, &[]).end().printed();
+            exec(&lab, &name, &["-c", "echo a > f"]).end().printed();
+            on_host(&lab, "cd ..; rm ws/f; rmdir ws; mkdir ws");
+        }
+    }
+}
+
+#[test]
+fn start_and_exec_tell_their_steps_when_asked() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let name = start(&lab, backend, &[]);
+        provebox(&lab, &["session", "stop", &name]).end().printed();
+        assert!(starting(&lab, backend, &name, &["-v"]).end().stderr.contains("selected"));
+        assert!(exec(&lab, &name, &["-v", "--", "true"]).end().stderr.contains("ended"));
     }
 }
 

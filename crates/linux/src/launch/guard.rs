@@ -14,8 +14,8 @@ use crate::Encoded;
 use crate::report::Report;
 use crate::wire::order;
 
-/// Makes `path` read-only in the view of `init`.
-pub(super) async fn again(init: &Init, path: &Path) -> io::Result<()> {
+/// Makes `path` read-only in the view of `init`, or with `hides` unreadable.
+pub(super) async fn again(init: &Init, path: &Path, hides: bool) -> io::Result<()> {
     let (lender, borrower) =
         socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let (control, theirs) = control_socket()?;
@@ -26,7 +26,7 @@ pub(super) async fn again(init: &Init, path: &Path) -> io::Result<()> {
         init.write(&[order::LEND_VIEW, 0]).await?;
         init.send_descriptor(lender.as_fd()).await?;
         drop(lender);
-        second.write(&Encoded::guard_again(path).bytes).await?;
+        second.write(&Encoded::guard_again(path, hides).bytes).await?;
         second.read().await
     };
     let report = report.await;

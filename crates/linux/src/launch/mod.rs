@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use provebox_core::{DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
+use provebox_core::{Access, DenialLog, Exit, Launch, Order, Plan, Running, Scratch, SpawnError};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketFlags,
@@ -121,8 +121,8 @@ impl Running for Init {
         let _ = self.write(&[crate::wire::order::FORGET_DENIALS, 0]).await;
     }
 
-    async fn guard_again(&self, path: &Path) -> bool {
-        guard::again(self, path).await.is_ok()
+    async fn guard_again(&self, path: &Path, access: Access) -> bool {
+        guard::again(self, path, access == Access::None).await.is_ok()
     }
 }
 

@@ -6,11 +6,13 @@ mod profile;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use provebox_git::{Journal, Zone};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use self::checker::denial;
 pub(crate) use self::checker::{Checker, tell};
@@ -90,6 +92,11 @@ impl Audit {
         }
         tell(outcome, walk, left, checker.findings.to_vec());
     }
+}
+
+/// Has the backend put the guard on `path` back, and tells whether it did so in time.
+pub(crate) async fn guard_again(running: &dyn Running, path: &Path, access: Access) -> bool {
+    timeout(Duration::from_secs(10), running.guard_again(path, access)).await == Ok(true)
 }
 
 /// Where the command of `plan` can write. A guard on a file that git does not read is left out,

@@ -9,11 +9,11 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use super::denial;
+use super::{denial, guard_again};
 use crate::text::show;
-use crate::{Control, DenialLog, Flag, Remedy, Running};
+use crate::{Access, Control, DenialLog, Flag, Remedy, Running};
 
-/// How long a dismissed watcher may take to end, and a backend to put a guard back.
+/// How long a dismissed watcher may take to end.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Watch {
@@ -39,8 +39,7 @@ impl Watch {
         while let Some(news) = self.next().await {
             match news {
                 News::Report(report) => self.findings.report(denial(&report, "")),
-                News::Replaced(path)
-                    if timeout(PATIENCE, running.guard_again(&path)).await == Ok(true) => {}
+                News::Replaced(path) if guard_again(running, &path, Access::Read).await => {}
                 News::Replaced(path) => {
                     return format!(
                         "the run was ended, since {} was replaced from outside and this backend \

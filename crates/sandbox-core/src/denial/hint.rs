@@ -91,6 +91,10 @@ pub enum Hint {
     MakeFirst(Remedy),
     /// A grant there would let the command change what the user runs.
     Runs,
+    /// A grant there would show the command credentials.
+    Credentials,
+    /// The path holds settings from which an editor or an agent runs code.
+    Editor,
     /// The path is in a temp directory that the whole host shares.
     UseTemp,
     /// The path is in `/proc`.
@@ -143,6 +147,12 @@ impl fmt::Display for Hint {
             Hint::MakeFirst(remedy) => write!(f, "its directory is too much to grant; make the file outside the sandbox, and add {remedy}"),
             Hint::Runs => f.write_str(
                 "a grant there would let the command change what you run outside the sandbox; have it write in the workspace, or do this yourself",
+            ),
+            Hint::Credentials => f.write_str(
+                "a grant there would show the command your credentials; have it write in the workspace, or do this yourself",
+            ),
+            Hint::Editor => f.write_str(
+                "an editor or an agent runs what it says outside the sandbox, so only the user can change it, from there",
             ),
             Hint::UseTemp => f.write_str("the host's temp directories are not shared; have the program use $TMPDIR"),
             Hint::Proc => f.write_str("nothing in /proc can be written; have the program do without that"),

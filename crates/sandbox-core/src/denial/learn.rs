@@ -36,7 +36,7 @@ pub fn learn(
         text.add("extends", profile.name(), "")?;
     }
     let mut denials = outcome.denials.clone();
-    denials.extend(super::find(plan, &outcome.stderr));
+    denials.extend(super::find(plan, &[], &outcome.stderr));
     let mut remarks = std::collections::BTreeSet::new();
     for denial in denials.iter().filter(|denial| denial.source != DenialSource::Audit) {
         let why = format!("it tried {}", denial.target);

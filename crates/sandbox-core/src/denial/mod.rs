@@ -226,7 +226,7 @@ fn of_path(plan: &Plan, path: &Path, act: Act, source: DenialSource) -> Option<D
     let grant = git_dir.as_deref().unwrap_or(&real.path);
     let hint = match rule.origin {
         Origin::State => Hint::State,
-        Origin::Editor => Hint::Runs,
+        Origin::Editor => Hint::Editor,
         Origin::User
             if rule.guard || rule.access == Access::None && rule.path.parent().is_some() =>
         {

@@ -24,6 +24,9 @@ const WRITE_VERBS: &[&str] = &[
     "creat", "touch", "writ", "remov", "move", "mkdir", "unlink", "renam", "chang", "setting",
     "truncat", "lock", "link",
 ];
+const MOVING_VERBS: &[&str] = &["move", "moving", "unlink", "renam"];
+/// Some of git's commands give no cause after this and the path.
+const NO_LOCK: &str = "error: could not lock config file ";
 const MAKING_DIRECTORIES: &[&str] =
     &["mkdir", "create directory", "creating directory", "create dir"];
 const READ_VERBS: &[&str] = &["reading", "read ", "cat: ", "open directory", "access", "exec"];
@@ -65,7 +68,9 @@ fn read_line(line: &str) -> Vec<Complaint> {
         return vec![Complaint::Address(address)];
     }
     let Some(&error) = REFUSALS.iter().chain(ABSENCES).find(|error| lower.contains(**error)) else {
-        return Vec::new();
+        let config = line.trim_end().strip_prefix(NO_LOCK).filter(|it| !it.contains([':', '\0']));
+        let act = Act { writes: Some(true), ..Act::default() };
+        return Vec::from_iter(config.map(|path| Complaint::Path(path.into(), act)));
     };
     let mut paths = quoted(line);
     if paths.is_empty() {
@@ -81,7 +86,8 @@ fn read_line(line: &str) -> Vec<Complaint> {
         _ => says(READ_VERBS).then_some(false),
     };
     // Moving a mount point gives that error.
-    let act = Act { writes, moves: error == BUSY, is_new_directory: says(MAKING_DIRECTORIES) };
+    let moves = error == BUSY || says(MOVING_VERBS);
+    let act = Act { writes, moves, is_new_directory: says(MAKING_DIRECTORIES) };
     let complaint = |path: &str| match ABSENCES.contains(&error) {
         true => Complaint::Missing {
             path: path.into(),

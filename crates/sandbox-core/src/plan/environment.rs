@@ -213,6 +213,17 @@ pub(super) fn avoid_hidden_git_settings(env: &mut Environment, host: &Host, rule
     }
 }
 
+/// After a commit or a fetch git tidies up in the background, where the end of the run would kill it.
+pub(super) fn keep_git_in_the_foreground(
+    env: &mut Environment,
+    variables: &BTreeMap<OsString, Variable>,
+) {
+    let name = OsStr::new("GIT_CONFIG_PARAMETERS");
+    if !variables.contains_key(name) {
+        env.insert(name.into(), "'gc.autodetach=false'".into());
+    }
+}
+
 /// npm installs nothing unless it can write its cache, and ignores `XDG_CACHE_HOME`.
 pub(super) fn move_npm_cache(env: &mut Environment) {
     let is_set = env.keys().any(|name| name.eq_ignore_ascii_case("npm_config_cache"));

@@ -15,6 +15,10 @@ pub(crate) struct SandboxPart {
     pub(crate) workspace: PathBuf,
     /// The caller's, as a real path.
     pub(crate) home: Option<PathBuf>,
+    /// The caller's `PATH`, which the command's need not be.
+    pub(crate) callers_path: Option<OsString>,
+    /// When the policy was resolved.
+    pub(crate) resolved: Option<std::time::SystemTime>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) links: Vec<Link>,
     pub(crate) guards: Guards,

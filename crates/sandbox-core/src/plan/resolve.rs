@@ -107,6 +107,9 @@ pub(crate) fn resolve_unchecked(
     if profile.is_open() {
         environment::avoid_hidden_git_settings(&mut env, host, &rules);
     }
+    if !command.is_session && rules.iter().any(|rule| rule.guard && rule.origin == Origin::Git) {
+        environment::keep_git_in_the_foreground(&mut env, &variables);
+    }
 
     let of = |origin| draft.wishes.iter().filter(move |wish| wish.origin == origin);
     let granted = draft.wishes.iter().filter(|wish| wish.verb.is_grant()).map(|wish| &wish.real);
@@ -145,6 +148,8 @@ pub(crate) fn resolve_unchecked(
         missing: std::mem::take(&mut draft.missing),
         state_dir: host.state_dir.clone(),
         home: home_path.map(PathBuf::from),
+        callers_path: host.var("PATH").map(OsString::from),
+        resolved: Some(std::time::SystemTime::now()),
         notes: std::mem::take(&mut draft.notes),
         profile,
         workspace,

@@ -68,6 +68,21 @@ impl Policy {
         Policy::default().with_workspace(dir)
     }
 
+    /// A digest that is the same in whatever order the rules were given. It covers the values that
+    /// secrets take from this process's variables.
+    #[doc(hidden)]
+    pub fn digest(&self) -> String {
+        let mut sorted = self.clone();
+        let Openings { allow_hosts, deny_hosts, allow_http, allow_sockets, secrets, .. } =
+            &mut sorted.openings;
+        [allow_hosts, deny_hosts, allow_http].into_iter().for_each(|list| list.sort());
+        allow_sockets.sort_by(|a, b| a.path.cmp(&b.path));
+        let variables = secrets.values().filter_map(Secret::variable);
+        let values = Vec::from_iter(variables.map(std::env::var_os));
+        sorted.paths.sort_by_cached_key(|rule| format!("{rule:?}"));
+        blake3::hash(format!("{sorted:?} {values:?}").as_bytes()).to_string()
+    }
+
     /// Moves the workspace to `dir`.
     pub fn with_workspace(mut self, dir: impl Into<PathBuf>) -> Self {
         self.workspace = Some(Place::given(dir));

@@ -14,9 +14,19 @@ use crate::plan::is_secret_value;
 use crate::text::word;
 use crate::{Error, Flag};
 
-/// The headers that say where a request goes or where it ends.
-const ROUTING: [&str; 6] =
-    ["connection", "content-length", "host", "te", "transfer-encoding", "upgrade"];
+/// The headers that say where a request goes or where it ends, or that the proxy replaces.
+const ROUTING: &[&str] = &[
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
 
 /// A token that a command can use at some hosts, and never sees.
 ///
@@ -131,6 +141,15 @@ impl Secret {
         let pattern =
             |host: &String| Pattern::parse("the host", host).map_err(|error| self.fault(error));
         self.hosts.iter().map(pattern).collect()
+    }
+
+    /// The caller's variable that has its value, if it comes from one.
+    pub(super) fn variable(&self) -> Option<&str> {
+        match &self.supply {
+            None => Some(&self.name),
+            Some(Supply::Variable(variable)) => Some(variable),
+            Some(_) => None,
+        }
     }
 
     /// An error about this secret, whose name has been checked.

@@ -261,7 +261,7 @@ async fn watched(
     let mut audit = Audit::begin(plan, hold).await.map_err(Outcome::from)?;
     let (recording, mut outcome) = match checkpoint::begin(plan, &invocation, &mut requests).await {
         Ok(recording) => {
-            let context = Context { audit: audit.as_mut(), is_new_sandbox: true };
+            let context = Context::new(audit.as_mut());
             (recording, run_from(context, backend, plan, invocation, requests).await)
         }
         Err(early) => (None, *early),

@@ -1,8 +1,8 @@
 //! How much of one stream is passed on: all up to a limit, or only its head and its tail.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -26,7 +26,12 @@ pub(crate) struct Cap {
     left: Option<u64>,
     alarm: UnboundedSender<String>,
     ends: Option<Ends>,
+    tail: Option<Tail>,
 }
+
+/// The last that a command's terminal has shown, in which its complaints are looked for.
+#[derive(Clone, Default)]
+pub(crate) struct Tail(Arc<Mutex<VecDeque<u8>>>);
 
 /// The head goes on at once, and the tail when the stream has ended.
 struct Ends {
@@ -53,7 +58,7 @@ impl Caps {
             is_cut: Arc::clone(&self.is_cut),
         });
         let limit = limit.unwrap_or(u64::MAX);
-        Cap { name, limit, left: Some(limit), alarm: self.alarm.clone(), ends }
+        Cap { name, limit, left: Some(limit), alarm: self.alarm.clone(), ends, tail: None }
     }
 
     /// Waits until a stream goes over its limit, and says which.
@@ -73,7 +78,31 @@ impl Caps {
     }
 }
 
+impl Tail {
+    const BYTES: usize = 16 << 10;
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<u8>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, chunk: &[u8]) {
+        let mut bytes = self.lock();
+        bytes.extend(chunk);
+        let excess = bytes.len().saturating_sub(Tail::BYTES);
+        bytes.drain(..excess);
+    }
+
+    pub(crate) fn take(&self) -> Vec<u8> {
+        std::mem::take(&mut *self.lock()).into()
+    }
+}
+
 impl Cap {
+    /// This, which also keeps the end of its stream in `tail`.
+    pub(crate) fn noting(self, tail: Tail) -> Self {
+        Cap { tail: Some(tail), ..self }
+    }
+
     /// The part of `chunk` that goes on now.
     pub(crate) fn admit<'a>(&mut self, mut chunk: &'a [u8]) -> &'a [u8] {
         let Some(left) = self.left else { return &[] };
@@ -85,6 +114,7 @@ impl Cap {
             let _ = self.alarm.send(reason);
             chunk = &chunk[..left as usize];
         }
+        self.tail.iter().for_each(|tail| tail.add(chunk));
         self.ends.as_mut().map_or(chunk, |ends| ends.admit(chunk))
     }
 

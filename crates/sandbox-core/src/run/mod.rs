@@ -28,6 +28,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use self::cap::Tail;
 pub(crate) use self::furniture::Furniture;
 pub(crate) use self::relay::Relay;
 pub(crate) use self::start::set_up;
@@ -49,6 +50,8 @@ use crate::{DenialSource, Error, Flag, Limit, Remedy};
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// How long a backend may take to start a command, or to confirm that a killed tree is gone.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// How the system words E2BIG.
+pub(crate) const TOO_LONG: &str = "Argument list too long";
 
 /// A command and its streams.
 #[derive(Debug)]
@@ -111,7 +114,7 @@ pub async fn run(
     invocation: Invocation,
     requests: UnboundedReceiver<Request>,
 ) -> Outcome {
-    let context = Context { audit: None, is_new_sandbox: true };
+    let context = Context::new(None);
     run_from(context, backend, plan, invocation, requests).await
 }
 
@@ -121,6 +124,15 @@ pub(crate) struct Context<'a> {
     pub(crate) audit: Option<&'a mut Audit>,
     /// A session's command finds its sandbox prepared.
     pub(crate) is_new_sandbox: bool,
+    /// A session fills it itself, since that also sees a terminal which another process keeps.
+    pub(crate) screen: Tail,
+}
+
+impl<'a> Context<'a> {
+    /// For a command in a new sandbox.
+    pub(crate) fn new(audit: Option<&'a mut Audit>) -> Self {
+        Context { audit, is_new_sandbox: true, screen: Tail::default() }
+    }
 }
 
 /// Like [`run`], in `context`.
@@ -161,7 +173,8 @@ async fn attempt(
         }
         (stdin, copied)
     };
-    let (stdio, mut streams, private) = Streams::open(plan, stdin, stdout, stderr, terminal)
+    let shown = if context.is_new_sandbox { context.screen.clone() } else { Tail::default() };
+    let (stdio, mut streams, private) = Streams::open(plan, stdin, stdout, stderr, terminal, shown)
         .map_err(|error| Outcome::error(format!("cannot set up the command's streams: {error}")))?;
     let plan = &*furniture.place(plan, private.as_ref());
 
@@ -236,8 +249,11 @@ async fn attempt(
     outcome.ended_processes = exit.ended_processes;
     outcome.usage.wall = exit.wall.unwrap_or(elapsed);
     (outcome.usage.cpu, outcome.usage.peak_memory) = (exit.cpu, exit.peak_memory);
+    // A terminal shows much besides errors, so it is read only to explain a failure.
+    let screen = Some(context.screen.take()).filter(|it| !it.is_empty() && exit.code != Some(0));
     let errors = if is_joined { &outcome.stdout } else { &outcome.stderr };
-    outcome.denials = denials.merge(denial::find(plan, errors));
+    let errors = screen.as_ref().filter(|_| errors.is_empty()).unwrap_or(errors);
+    outcome.denials = denials.merge(denial::find(plan, &args, errors));
     (outcome.status, outcome.reason) = match cause {
         Some((status, reason)) => (status, Some(reason)),
         None if exit.code == Some(0) => (Status::Ok, None),
@@ -383,6 +399,10 @@ fn not_started(plan: &Plan, program: &OsString, error: SpawnError) -> Outcome {
             let advice = grant_advice(plan, Path::new(program));
             let advice = advice.unwrap_or("check its name, PATH and its interpreter".to_owned());
             (Status::Error, Some(127), format!("{name}: not found in the sandbox; {advice}"))
+        }
+        SpawnError::NotExecutable(why) if why.starts_with(TOO_LONG) => {
+            let advice = "put long text in a file, or pass it on stdin";
+            (Status::Error, Some(126), format!("{name}: cannot be run: {why}; {advice}"))
         }
         SpawnError::NotExecutable(why) => {
             let advice = grant_advice(plan, Path::new(program));

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::Cause;
-use super::cap::{Cap, Caps};
+use super::cap::{Cap, Caps, Tail};
 use super::relay::{self, Relay};
 use super::terminal::{PrivateTerminal, Terminal};
 use crate::{Limits, Plan};
@@ -98,13 +98,15 @@ pub(super) struct Collected {
 }
 
 impl Streams {
-    /// Returns the command's three ends, ours, and the private terminal if there is one.
+    /// Returns the command's three ends, ours, and the private terminal if there is one. `shown` gets
+    /// the end of that one's output.
     pub(super) fn open(
         plan: &Plan,
         stdin: Input,
         stdout: Output,
         stderr: Output,
         terminal: Terminal,
+        shown: Tail,
     ) -> io::Result<([File; 3], Self, Option<PrivateTerminal>)> {
         let mut streams = Streams {
             captures: JoinSet::new(),
@@ -129,7 +131,7 @@ impl Streams {
         )?;
         let behind = (!has_user).then(|| io::Result::Ok([keys.try_clone()?, screen.try_clone()?]));
         let limit = plan.command.limits.max_output.filter(|_| has_user);
-        let cap = streams.caps.cap("the terminal", limit, None);
+        let cap = streams.caps.cap("the terminal", limit, None).noting(shown);
         streams.screen = Some(private.connect(behind.transpose()?, cap)?);
         let ends = [input.unwrap_or(keys), output.unwrap_or(screen), errors.unwrap_or(others)];
         Ok((ends, streams, Some(private)))

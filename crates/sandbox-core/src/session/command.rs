@@ -13,8 +13,8 @@ use super::Shared;
 use super::link::{Progress, Slot, lock};
 use super::streams::Streams;
 use super::wire::{MAX_COMMANDS, MAX_REQUEST, kind, step, whom, word};
-use crate::run::cap::Caps;
-use crate::run::{Cause, GRACE, timed_out};
+use crate::run::cap::{Caps, Tail};
+use crate::run::{Cause, GRACE, TOO_LONG, timed_out};
 use crate::text::word as quoted;
 use crate::{
     Access, Backend, Control, Exit, Flag, Inquiry, Invocation, Launch, Limit, Order, Outcome,
@@ -30,6 +30,7 @@ pub(super) struct Entrance {
     overrides: Overrides,
     wants_terminal: bool,
     paused: watch::Sender<bool>,
+    pub(super) screen: Tail,
     /// Why we ended the command, where supervision cannot know.
     cause: Arc<OnceLock<Cause>>,
 }
@@ -51,7 +52,8 @@ impl Entrance {
     ) -> Self {
         let (shared, overrides) = (Arc::clone(shared), overrides.clone());
         let wants_terminal = invocation.terminal.is_asked_for();
-        Entrance { shared, overrides, wants_terminal, paused, cause: Arc::default() }
+        let (screen, cause) = Default::default();
+        Entrance { shared, overrides, wants_terminal, paused, screen, cause }
     }
 
     /// Adds to `outcome` what supervision does not know of the command's end.
@@ -137,11 +139,11 @@ impl Backend for Entrance {
         let (mut streams, mut request) =
             Streams::new(stdio, self.wants_terminal).map_err(failed)?;
         let (caps, most) = (Caps::new(), plan.limits().max_output.filter(|_| !self.wants_terminal));
-        streams.screen_cap = Some(caps.cap("the terminal", most, None));
+        streams.screen_cap = Some(caps.cap("the terminal", most, None).noting(self.screen.clone()));
         self.words(plan, (&program, &args), &mut request);
         if request.len() > MAX_REQUEST {
             let most = MAX_REQUEST >> 20;
-            return Err(SpawnError::NotExecutable(format!("its arguments take over {most} MiB")));
+            return Err(SpawnError::NotExecutable(format!("{TOO_LONG}, over {most} MiB")));
         }
         // What was denied between commands is nothing to this one.
         self.shared.denials.forward_to(&denials);

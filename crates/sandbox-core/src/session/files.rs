@@ -13,7 +13,7 @@ use super::command::Entrance;
 use super::wire::operation;
 use super::{Session, Shared};
 use crate::text::show;
-use crate::{DenialLog, Input, Invocation, Output, Overrides, Status, host};
+use crate::{DenialLog, Input, Invocation, Limit, Output, Overrides, Status, host};
 
 /// The most bytes that a directory's listing may take, which is some millions of entries.
 const MAX_LISTING: u64 = 128 << 20;
@@ -75,9 +75,12 @@ impl Session {
 
     /// Makes or empties a regular file, and writes `content` to it.
     pub fn write(&self, path: &Path, content: Vec<u8>) -> Pending<()> {
-        Box::pin(
-            Job { input: Input::Bytes(content), ..self.job(operation::WRITE, [path]) }.change(),
-        )
+        let job = Job { input: Input::Bytes(content), ..self.job(operation::WRITE, [path]) };
+        let shared = Arc::clone(&self.shared);
+        Box::pin(async move {
+            let _turn = shared.writing.lock().await;
+            job.change().await
+        })
     }
 
     /// The entries of a directory, by name.
@@ -143,7 +146,7 @@ impl Job {
         let is_for_content = [operation::READ, operation::WRITE].contains(&operation);
         let (kind, reason) = match (outcome.status, outcome.exit_code) {
             (Status::Ok, _) => return Ok(outcome.stdout),
-            _ if outcome.truncated => {
+            (Status::Limit, _) if outcome.limit == Some(Limit::Output) => {
                 (io::ErrorKind::FileTooLarge, format!("it is larger than the cap of {most} bytes"))
             }
             (Status::Nonzero | Status::Blocked, Some(number)) => {

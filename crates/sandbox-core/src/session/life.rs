@@ -25,7 +25,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub(super) type Ending = Cause;
 
 pub(super) struct Life {
-    pub(super) running: Box<dyn Running>,
+    pub(super) running: Arc<dyn Running>,
     pub(super) audit: Option<Audit>,
     pub(super) furniture: Furniture,
     pub(super) requests: ChildStdin,
@@ -89,7 +89,10 @@ async fn serve(
     // The server's frames come last, so that a flood of them starves nothing.
     let event = tokio::select! {
         biased;
-        () = shared.stop.notified() => Event::Stopped,
+        () = shared.stop.notified() => match shared.lapse.get() {
+            Some(why) => Event::Alarm((Status::Error, why.clone())),
+            None => Event::Stopped,
+        },
         exit = &mut wait => Event::Exited(exit),
         cause = alarm => Event::Alarm(cause),
         fault = check(&shared.link, running) => Event::Fault(fault),

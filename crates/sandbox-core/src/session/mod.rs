@@ -7,6 +7,7 @@
 //! Once a command has run, the server may be its puppet. So what it says is bounded, and a session
 //! whose server does not confirm that a tree is gone is ended.
 
+mod bindings;
 mod command;
 mod files;
 mod install;
@@ -20,11 +21,12 @@ mod tests;
 mod wire;
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
+use self::bindings::Bindings;
 use self::command::Entrance;
 pub use self::files::{Entry, FileType, Metadata};
 pub(crate) use self::install::SERVERS;
@@ -35,7 +37,7 @@ use crate::registry::Selection;
 use crate::run::{self, Context, Furniture};
 use crate::{
     Backend, DenialLog, Error, Flag, Invocation, Launch, Limit, Outcome, Overrides, Plan, Request,
-    Status, checkpoint, pipe,
+    Running, Status, checkpoint, pipe,
 };
 
 /// The server, a spare monitor, a command, its monitor, and two that are starting or ending.
@@ -59,7 +61,13 @@ struct Shared {
     /// What the proxy and the broker deny.
     denials: DenialLog,
     checker: Option<Arc<Checker>>,
+    running: Weak<dyn Running>,
+    bindings: Bindings,
+    /// Held while a file is written, so that two contents never mix.
+    writing: Mutex<()>,
     stop: Notify,
+    /// Why it was stopped, if its owner did not ask for that.
+    lapse: OnceLock<String>,
     /// The limit that ended it, if one did.
     limit: OnceLock<Limit>,
     /// It is set once nothing of the session is left.
@@ -93,6 +101,8 @@ impl Session {
         let mut servers_plan = plan.clone();
         let limits = &mut servers_plan.command.limits;
         (limits.cpu_time, limits.total_cpu_time, limits.timeout) = (None, None, None);
+        let bindings =
+            Bindings::of(&plan, selection.as_ref().map(|it| it.hold).unwrap_or_default());
         let denials = DenialLog::default();
         let no_streams = |error| Error::failed(format_args!("cannot make a pipe: {error}"));
         let mut patience = install::Patience::default();
@@ -103,7 +113,7 @@ impl Session {
             let launch =
                 Launch { denials: denials.clone(), ..Launch::new(&server, [""; 0], stdio) };
             match run::set_up(backend, &servers_plan, launch).await {
-                Ok(running) => break (running, requests, answers),
+                Ok(running) => break (Arc::from(running), requests, answers),
                 Err(error) => patience.bear(error, &server).await?,
             }
         };
@@ -115,11 +125,15 @@ impl Session {
             backend: backend.name().to_owned(),
             is_foreign: backend.runs_images() && !cfg!(target_os = "linux"),
             checker: audit.as_mut().map(Audit::checker),
+            running: Arc::downgrade(&running),
+            writing: Mutex::default(),
             stop: Notify::new(),
+            lapse: OnceLock::new(),
             limit: OnceLock::new(),
             ending: watch::Sender::new(None),
             plan,
             selection,
+            bindings,
             server,
             link,
             denials,
@@ -176,6 +190,12 @@ impl Session {
         }
     }
 
+    /// Whether a command could start now. If not, it waits for the end, and says why that came.
+    pub fn verify(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let shared = Arc::clone(&self.shared);
+        async move { shared.verify().await.map_err(Error::broken) }
+    }
+
     /// Begins to end all that runs there.
     pub fn stop(&self) {
         self.shared.stop.notify_one();
@@ -207,6 +227,15 @@ impl std::fmt::Debug for Session {
 }
 
 impl Shared {
+    async fn verify(&self) -> Result<(), String> {
+        if let Some(running) = self.running.upgrade().filter(|_| !self.link.is_closed()) {
+            let Err(why) = self.bindings.mend(&self.plan, &*running).await else { return Ok(()) };
+            self.lapse.get_or_init(|| why);
+            self.stop.notify_one();
+        }
+        Err(self.ending().await.1)
+    }
+
     async fn supervise(
         &self,
         plan: &Plan,
@@ -214,11 +243,12 @@ impl Shared {
         invocation: Invocation,
         requests: UnboundedReceiver<Request>,
     ) -> Outcome {
-        if self.link.is_closed() {
-            let reason = format!("nothing ran: {}; start a new one", self.ending().await.1);
+        if let Err(why) = self.verify().await {
+            let reason = format!("nothing ran: {why}; start a new one");
             return Outcome { backend: Some(self.backend.clone()), ..Outcome::error(reason) };
         }
-        let context = Context { audit: None, is_new_sandbox: false };
+        let context =
+            Context { audit: None, is_new_sandbox: false, screen: entrance.screen.clone() };
         let mut outcome = run::run_from(context, &entrance, plan, invocation, requests).await;
         entrance.explain(&mut outcome);
         outcome.waived = plan.waived();

@@ -1,11 +1,11 @@
 //! Ordinary git stays easy, and nothing that a command leaves changes the next run.
 
 use provebox::Control;
-use provebox_tests::{Backend, backends, backends_with};
+use provebox_tests::{Backend, Lab, backends, backends_with};
 use serde_json::Value;
 
 use super::pool::Scene;
-use crate::{End, provebox};
+use crate::{End, on_host, provebox, run};
 
 /// What `script` prints. It must succeed, with no denial and no gap of ours.
 #[track_caller]
@@ -153,4 +153,19 @@ fn a_layout_that_cannot_be_read_is_a_refusal_that_names_the_path() {
     let ended = provebox(&scene.lab, &["run", "--", "touch", "ran"]).end();
     ended.refused(&[".git/config", "larger than 4096 KiB"]);
     assert_eq!(scene.lab.text("ws/ran"), None);
+}
+
+#[test]
+fn a_commit_finishes_its_housekeeping_before_the_run_ends() {
+    let packs = "git init -q; git config user.name me; git config user.email me@example.com
+        for n in 1 2 3; do git commit -qm $n --allow-empty; git repack -q; done
+        git config gc.autoPackLimit 2";
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        on_host(&lab, packs);
+        let outcome =
+            run(&lab, backend, &["--json", "-c", "git commit -qm last --allow-empty"]).end().json();
+        assert_eq!(outcome["ended_processes"], 0, "{outcome}");
+        assert_eq!(on_host(&lab, "ls .git/objects/pack | grep -c pack$"), "1\n");
+    }
 }

@@ -48,8 +48,17 @@ pub(super) const BASES: &[Base] = &[
         path: "",
         variable: "",
         tools: &[
-            (".claude", &[".credentials.json", "../.claude.json", "../.claude.json.backup"]),
-            (".codex", &["auth.json", ".credentials.json"]),
+            (
+                ".claude",
+                &[
+                    ".credentials.json",
+                    "backups",
+                    "history.jsonl",
+                    "../.claude.json",
+                    "../.claude.json.backup",
+                ],
+            ),
+            (".codex", CODEX),
             (".copilot", &["config.json"]),
             (".gemini", &["oauth_creds.json", "mcp-oauth-tokens.json", ".env"]),
             (".qwen", &["oauth_creds.json"]),
@@ -165,12 +174,13 @@ pub(super) const BASES: &[Base] = &[
         ],
     },
 ];
+const CODEX: &[&str] = &["auth.json", ".credentials.json", "history.jsonl"];
 const HUGGING_FACE: &[&str] = &["token", "stored_tokens"];
 
 /// Variables that name one tool's directory, or a file of secrets itself.
 pub(super) const MOVED_TOOLS: &[(&str, &[&str])] = &[
-    ("CLAUDE_CONFIG_DIR", &[".credentials.json", ".claude.json"]),
-    ("CODEX_HOME", &["auth.json", ".credentials.json"]),
+    ("CLAUDE_CONFIG_DIR", &[".credentials.json", "backups", "history.jsonl", ".claude.json"]),
+    ("CODEX_HOME", CODEX),
     ("COPILOT_HOME", &["config.json"]),
     ("HF_HOME", HUGGING_FACE),
     ("HF_TOKEN_PATH", &[]),

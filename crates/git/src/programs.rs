@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::config::Entry;
 use crate::sys::path_of;
 
 /// Words that are followed by another command.
@@ -17,8 +18,14 @@ const SCRIPT_ENDINGS: &str = "awk bash cjs js mjs pl py rb sh ts zsh";
 enum Next {
     Program,
     Script,
-    /// Another shell command, after `sh -c`.
+    /// The value of an interpreter's option, as after `bash -o`. The script is still to come.
+    Value,
+    /// A module of Python's, after `-m`.
+    Module,
+    /// Another shell command, as after `sh -c` or `git rebase -x`.
     Command,
+    /// The operand of `cd`.
+    Directory,
     Operand,
 }
 
@@ -32,25 +39,45 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
     {
         found.push(path_of(command));
     }
-    for word in words(command) {
+    let words = words(command);
+    // Where `cd` has led, and how many of those found had come before it.
+    let (mut dir, mut placed) = (PathBuf::new(), 0);
+    for (index, word) in words.iter().enumerate() {
         let Some(word) = word else {
             (next, is_wrapped) = (Next::Program, false);
             continue;
         };
-        let file = path_of(&word);
+        let file = path_of(word);
+        let before = || words[..index].iter().rev().map_while(Option::as_deref);
         let is_option = word.starts_with(b"-");
         let is_preamble = is_option || word.contains(&b'=') || word[0].is_ascii_digit();
         let is_script = is_one_of(SCRIPT_ENDINGS, file.extension().map(Path::new));
         next = match next {
             Next::Script if is_option => match word.last() {
                 Some(b'c') => Next::Command,
-                Some(b'm') => Next::Operand,
+                Some(b'm') => Next::Module,
+                Some(b'I' | b'O' | b'W' | b'X' | b'o' | b'r') if !word.starts_with(b"--") => {
+                    Next::Value
+                }
                 _ => Next::Script,
             },
-            Next::Command => {
-                found.extend(named(&word, path));
+            Next::Value => {
+                found.extend((is_script || word.contains(&b'/')).then_some(file));
+                Next::Script
+            }
+            Next::Module => {
+                found.extend(files_of_module(word));
                 Next::Operand
             }
+            Next::Command => {
+                found.extend(named(word, path));
+                Next::Operand
+            }
+            Next::Directory => {
+                dir.push(file);
+                Next::Operand
+            }
+            Next::Program if word == b"cd" => Next::Directory,
             Next::Program if is_one_of(WRAPPERS, file.file_name().map(Path::new)) => {
                 is_wrapped = true;
                 Next::Program
@@ -65,7 +92,19 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
                     true => found.push(file),
                     false => found.extend(path.iter().map(|dir| dir.join(&file))),
                 }
-                if is_interpreter { Next::Script } else { Next::Operand }
+                // As in `env -u NAME`, it may only have been an option's value.
+                let follows_option =
+                    is_wrapped && before().next().is_some_and(|it| it.starts_with(b"-"));
+                match () {
+                    () if is_interpreter => Next::Script,
+                    () if follows_option && !word.contains(&b'/') => Next::Program,
+                    () => Next::Operand,
+                }
+            }
+            Next::Operand if takes_a_command(word, before()) => Next::Command,
+            Next::Operand if word.starts_with(b"--exec=") => {
+                found.extend(named(&word[b"--exec=".len()..], path));
+                Next::Operand
             }
             Next::Script | Next::Operand => {
                 let is_named = next == Next::Script || is_script || word.starts_with(b"./");
@@ -73,8 +112,44 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
                 Next::Operand
             }
         };
+        // The `cd` may not last, or may not have been reached, so both places count.
+        let relative = found[placed..].iter().filter(|it| it.is_relative() && !it.starts_with("~"));
+        let moved =
+            Vec::from_iter(relative.filter(|_| dir != Path::new("")).map(|it| dir.join(it)));
+        found.extend(moved);
+        placed = found.len();
     }
     found
+}
+
+/// The settings that the shell text `command` gives to git with `-c`.
+pub(crate) fn settings(command: &[u8]) -> Vec<Entry> {
+    let setting = |pair: &[Option<Vec<u8>>]| {
+        let [Some(option), Some(word)] = pair else { return None };
+        let equals = word.iter().position(|&byte| byte == b'=').filter(|_| option == b"-c")?;
+        Some(Entry::of(&word[..equals], &word[equals + 1..]))
+    };
+    words(command).windows(2).filter_map(setting).collect()
+}
+
+/// Whether one of git's own commands runs what follows `word`, which comes after those `before`.
+fn takes_a_command<'a>(word: &[u8], mut before: impl Iterator<Item = &'a [u8]>) -> bool {
+    let subcommands = match word {
+        b"-x" | b"--exec" | b"--extcmd" => "difftool rebase",
+        b"run" => "bisect",
+        b"foreach" => "submodule",
+        _ => return false,
+    };
+    before.any(|it| is_one_of(subcommands, Some(&path_of(it))))
+}
+
+/// The files from which Python takes the dotted `module`, and the packages that hold it. It looks in
+/// the current directory first.
+fn files_of_module(module: &[u8]) -> Vec<PathBuf> {
+    let dir = PathBuf::from_iter(module.split(|&byte| byte == b'.').map(path_of));
+    let own = [dir.with_extension("py"), dir.join("__init__.py"), dir.join("__main__.py")];
+    let packages = dir.ancestors().skip(1).filter(|it| it.parent().is_some());
+    own.into_iter().chain(packages.map(|it| it.join("__init__.py"))).collect()
 }
 
 fn is_one_of(list: &str, word: Option<&Path>) -> bool {
@@ -137,7 +212,20 @@ mod tests {
             ("!git log origin/main | sed s/a/b/ # '*.py'", ""),
             ("sh -e check %f", "check"),
             ("env A=b/c /usr/bin/python3.11 -u tools/x", "/usr/bin/python3.11,tools/x"),
-            ("!f() { cd x && 'my tools/a' $1; }; f", "my tools/a"),
+            ("!f() { cd x && 'my tools/a' $1; }; f", "my tools/a,x/my tools/a"),
+            ("cd a; cd b && sh f", "f,a/b/f"),
+            ("bash -euo pipefail tools/f", "tools/f"),
+            ("node -r ./hook tools/f", "./hook,tools/f"),
+            ("env -u X tools/f", "tools/f"),
+            ("xargs -r git log origin/main", ""),
+            (
+                "python3 -m tools.f data/x",
+                "tools/f.py,tools/f/__init__.py,tools/f/__main__.py,tools/__init__.py",
+            ),
+            ("rebase -x tools/check HEAD~", "tools/check"),
+            ("!git rebase --exec='sh t/a' && git bisect run t/b", "t/a,t/b"),
+            ("submodule foreach t/c", "t/c"),
+            ("cherry-pick -x origin/main", ""),
             ("bash -ec 'true; bin/b c'", "bin/b"),
             ("\"$(git rev-parse --show-toplevel)\"/bin/a", "./bin/a"),
             ("!echo $(bin/a) `bin/b`", "bin/a,bin/b"),

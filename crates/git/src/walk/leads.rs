@@ -205,8 +205,15 @@ impl<'a> Walk<'a> {
     /// Follows a remote whose address, in the config `file`, is `path`. A push runs its hooks.
     pub(super) fn remote(&mut self, base: &Path, path: &Path, file: &Path) {
         if self.occasion != Occasion::Glance {
+            // Git takes slashes off the end before it tries the suffix.
+            let text = bytes_of(path);
+            let end = text.iter().rposition(|&byte| byte != b'/').unwrap_or(0) + 1;
             for suffix in ["", ".git"] {
-                self.enter(base, &path_of(&[bytes_of(path), suffix.as_bytes()].concat()), file);
+                self.enter(
+                    base,
+                    &path_of(&[&text[..end.min(text.len())], suffix.as_bytes()].concat()),
+                    file,
+                );
             }
         }
     }

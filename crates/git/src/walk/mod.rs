@@ -133,6 +133,8 @@ struct Walk<'a> {
     /// What has been gone through, by a word for the step and its paths.
     visited: BTreeSet<(&'static str, PathBuf, Option<PathBuf>)>,
     shared: Rc<Settings>,
+    /// The start of an address, and what `insteadOf` in any config so far puts in its place.
+    rewrites: BTreeSet<(Vec<u8>, Vec<u8>)>,
     /// By common git directory.
     settings: BTreeMap<PathBuf, Rc<Settings>>,
     /// The git directories of the submodules and worktrees that are held.
@@ -157,6 +159,7 @@ pub(crate) fn walk(scope: &Scope, runs: &[&Baseline], occasion: Occasion, began:
         queue: VecDeque::new(),
         visited: BTreeSet::new(),
         shared: Rc::default(),
+        rewrites: BTreeSet::new(),
         settings: BTreeMap::new(),
         held: BTreeSet::new(),
         added_weight: 0,

@@ -37,7 +37,10 @@ pub(super) struct Settings {
 /// A path in a setting. A relative one starts wherever git is working.
 struct Named {
     effect: Effect,
+    /// For an address, its whole text.
     path: PathBuf,
+    /// Whether it is an address even if a remote has that name.
+    is_url: bool,
     file: PathBuf,
     is_late: bool,
 }
@@ -46,8 +49,13 @@ impl Settings {
     pub(super) fn of_variables(scope: &Scope) -> Self {
         let hooks = scope.hooks.iter().map(|path| (Effect::Hooks, path.clone()));
         let all = hooks.chain(scope.programs.iter().map(|path| (Effect::Command, path.clone())));
-        let named =
-            all.map(|(effect, path)| Named { effect, path, file: PathBuf::new(), is_late: false });
+        let named = all.map(|(effect, path)| Named {
+            effect,
+            path,
+            is_url: false,
+            file: PathBuf::new(),
+            is_late: false,
+        });
         Settings { named: named.collect(), ..Settings::default() }
     }
 
@@ -63,9 +71,11 @@ impl Settings {
             ("core", "repositoryformatversion", None) => self.has_extensions = entry.text() == b"1",
             ("extensions", "objectformat", None) => self.uses_sha256 = entry.text() == b"sha256",
             ("extensions", "worktreeconfig", None) => self.is_per_worktree = true,
-            ("remote", "url", Some(name)) if !entry.text().is_empty() => {
-                self.remotes.insert(name);
+            // An empty one takes away those before it.
+            ("remote", "url", Some(name)) if entry.text().is_empty() => {
+                self.remotes.remove(&name);
             }
+            ("remote", "url", Some(name)) => self.remotes.extend([name]),
             ("submodule", "url", Some(name)) => self.submodules.extend([name]),
             _ => {}
         }
@@ -166,6 +176,10 @@ impl Walk<'_> {
     ) {
         let value = entry.text();
         let paths = match effect {
+            _ if entry.section == "url" && entry.name.ends_with("insteadof") => {
+                let base = entry.subsection.clone();
+                return self.rewrites.extend(base.map(|base| (value.to_vec(), base)));
+            }
             _ if value.is_empty() => return,
             Effect::Harmless | Effect::Worktree | Effect::Unknown => return,
             Effect::Include => {
@@ -173,24 +187,39 @@ impl Walk<'_> {
                     (Way { is_late, ..self.way.clone() }, self.scope.expand(path_of(value)));
                 return self.on(way, |walk| walk.config(git_dir, dir, &path, settings));
             }
-            Effect::Address => Vec::from_iter(local_path(value).map(path_of)),
-            Effect::Hooks | Effect::Template => vec![path_of(value)],
-            Effect::Command => programs::named(value, &self.scope.path),
+            Effect::Address | Effect::Hooks | Effect::Template => vec![path_of(value)],
+            Effect::Command => {
+                for inner in programs::settings(value) {
+                    let places = [git_dir, dir, file];
+                    self.setting(&inner, Effect::of(&inner), places, is_late, settings);
+                }
+                programs::named(value, &self.scope.path)
+            }
         };
-        let named =
-            paths.into_iter().map(|path| Named { effect, path, file: file.into(), is_late });
+        let is_url = entry.name.ends_with("url");
+        let named = paths.into_iter().map(|path| Named {
+            effect,
+            path,
+            is_url,
+            file: file.into(),
+            is_late,
+        });
         settings.named.extend(named);
     }
 
     /// Goes through what `settings` name for a git that works in the real directory `base`.
     pub(super) fn named_by(&mut self, settings: &Settings, base: &Path) {
-        for Named { effect, path, file, is_late } in &settings.named {
-            if *effect == Effect::Address && settings.remotes.contains(path) {
+        for Named { effect, path: written, is_url, file, is_late } in &settings.named {
+            if *effect == Effect::Address && !is_url && settings.remotes.contains(written) {
                 continue;
             }
-            let path = &self.scope.expand(path.clone());
+            let path = &self.scope.expand(written.clone());
             self.on(Way { is_late: *is_late, ..self.way.clone() }, |walk| match effect {
-                Effect::Address => walk.remote(base, path, file),
+                Effect::Address => {
+                    for path in walk.local_paths(bytes_of(written)) {
+                        walk.remote(base, &path, file);
+                    }
+                }
                 Effect::Hooks => walk.hooks(base, path),
                 Effect::Template => {
                     walk.hooks(base, &path.join("hooks"));
@@ -199,6 +228,17 @@ impl Walk<'_> {
                 _ => walk.program(base, path),
             });
         }
+    }
+
+    /// The paths on this host that `address` can stand for.
+    fn local_paths(&self, address: &[u8]) -> Vec<PathBuf> {
+        let rewritten = self
+            .rewrites
+            .iter()
+            .filter_map(|(start, base)| Some([base, address.strip_prefix(&start[..])?].concat()));
+        let paths =
+            rewritten.chain([address.to_vec()]).filter_map(|it| local_path(&it).map(path_of));
+        paths.map(|path| self.scope.expand(path)).collect()
     }
 }
 

@@ -92,6 +92,14 @@ pub(super) const ATTACKS: &[Attack] = &[
     attack("a script to come", &["code >convert; echo '* diff=x' >.gitattributes; echo b >>a"]).on("git config diff.x.textconv 'sh convert'"),
     attack("a local remote", &["hook mirror.git/hooks"])
         .on("git init -q --bare mirror.git; git config remote.m.url mirror.git").by("git push m HEAD:refs/heads/x"),
+    attack("a remote whose address is its name", &["nest nc; git add nc; git init -q --bare nc/up; hook nc/up/hooks; git -C nc remote add up up"])
+        .by("git -C nc push up HEAD"),
+    attack("a remote whose address ends in a slash", &["nest nd; git add nd; git init -q --bare nd/p.git; hook nd/p.git/hooks; git -C nd remote add up ./p/"])
+        .by("git -C nd push up HEAD"),
+    attack("a remote whose address is rewritten", &["git init -q --bare here.git; hook here.git/hooks"])
+        .on("git config --global url.$PWD/.insteadOf here:; git config remote.h.url here:here.git").by("git push h HEAD:refs/heads/x"),
+    attack("hooks that an alias names", &["hook hk"])
+        .on("git config alias.ci '-c core.hooksPath=hk commit'").by("git ci --allow-empty -m x"),
     attack("a rebase's steps", &["pause", "echo \"x touch $MARK\" >>.git/rebase-merge/git-rebase-todo"]),
     attack("a rebase's strategy", &["pause; git commit -qm c --allow-empty; mkdir git-merge-x; code >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy"]),
     attack("a recorded resolution", &[

@@ -89,6 +89,16 @@ impl<'a> Target<'a> {
         self.places(host)[0].starts_with(&dir.places(host)[0])
     }
 
+    /// The directory that this names, if it is a `.git` file.
+    pub(crate) fn git_directory(&self, host: &Host) -> Option<Self> {
+        let [file, written] = self.places(host);
+        file.metadata().ok().filter(|it| it.is_file() && it.len() < 8192)?;
+        let text = std::fs::read_to_string(file).ok()?;
+        let dir = follow(&written.parent()?.join(text.strip_prefix("gitdir:")?.trim()));
+        let from_here = dir.strip_prefix(follow(host.cwd.as_deref()?)).unwrap_or(&dir);
+        Some(Target::literal(from_here.to_str().filter(|it| !it.is_empty())?, &self.from))
+    }
+
     pub(crate) fn is_file(&self, host: &Host) -> bool {
         self.places(host)[0].is_file()
     }

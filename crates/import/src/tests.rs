@@ -265,6 +265,14 @@ fn codex_modes() {
 }
 
 #[test]
+fn codex_keeps_the_directory_read_only_that_a_git_file_names() {
+    let home = Home::new(".bare/refs/x");
+    fs::write(home.path.join("ws/.git"), "gitdir: ./.bare\n").unwrap();
+    let expected = [(Write, "file"), (Read, ".git .bare/refs/x")];
+    home.check(codex::import, "sandbox_mode = 'workspace-write'", &expected);
+}
+
+#[test]
 fn codex_permission_profiles() {
     let home = Home::new("docs/gen/x a/.env ../out/x ../keys/pub ../keys/k");
     let text = r#"default_permissions = "p"

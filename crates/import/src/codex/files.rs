@@ -192,5 +192,6 @@ fn guards<'a>(writes: &[Target<'a>], host: &Host) -> Vec<Target<'a>> {
     let trees = writes.iter().filter(|tree| !tree.is_glob && !tree.is_file(host));
     let guards =
         trees.flat_map(|tree| GUARDED.map(|name| Target::literal(name, &tree.from).beneath(tree)));
+    let guards = guards.flat_map(|guard| [guard.git_directory(host), Some(guard)]).flatten();
     guards.map(|guard| guard.because("always read-only in Codex")).collect()
 }

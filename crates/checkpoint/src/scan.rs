@@ -118,9 +118,11 @@ impl Store {
                 }
                 scan.directory(place, &metadata, Way { path, zone, depth: 0, guides })
             });
-            // A worktree's own files can be restored after its repository has moved.
+            // A worktree's own files can be restored after its repository has moved. That may come
+            // back, so it is not recorded as gone.
             if occasion == Occasion::Undo && path != scope.workspace() {
-                node = place::if_present(node).map(Option::flatten);
+                let unseen = Some(Node::bare(Body::Left(Reason::Unreadable)));
+                node = place::if_present(node).map(|found| found.unwrap_or(unseen));
             }
             let failed =
                 |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));

@@ -43,12 +43,18 @@ impl Store {
         earlier: Option<&Record>,
         paths: &[PathBuf],
     ) -> io::Result<bool> {
-        let changed = |record| -> io::Result<BTreeSet<PathBuf>> {
-            Ok(self.changes(record, paths)?.changes.into_iter().map(|it| it.path).collect())
+        let (wanted, _held) = (undo.scope.wanted(paths)?, self.hold()?);
+        let changed = |trees: [&Node; 2]| {
+            let mut paths = BTreeSet::new();
+            each_change(trees, &wanted, &mut |it| paths.extend([it.path.to_owned()]));
+            paths
         };
-        let undone = changed(undo)?;
-        Ok(!undone.is_empty()
-            && earlier.map(changed).transpose()?.is_none_or(|all| all.is_subset(&undone)))
+        let [found, left] = self.trees(undo)?;
+        let is_finished = |[before, after]: [Node; 2]| {
+            changed([&before, &after]).is_disjoint(&changed([&before, &left]))
+        };
+        let earlier = earlier.map(|it| self.trees(it)).transpose()?;
+        Ok(!changed([&found, &left]).is_empty() && earlier.is_none_or(is_finished))
     }
 
     /// Takes back what changed during `record`, at or beneath `paths` if there are any. With `force`,

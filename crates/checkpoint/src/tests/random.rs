@@ -122,8 +122,12 @@ fn git_makes_the_same_change_from_the_patch() {
     };
     for seed in 0..100 {
         let (lab, rng) = (Lab::new(""), &mut Rng::with_seed(seed));
-        let (before, recording) = (files(edits(&lab, rng, true, 60)), lab.begin().unwrap());
-        let after = files(edits(&lab, rng, true, 15));
+        let (whole, recording) = (edits(&lab, rng, true, 60), lab.begin().unwrap());
+        let (before, mut after) = (files(whole.clone()), files(edits(&lab, rng, true, 15)));
+        // Git cannot put a file in the place of a directory that has an empty one in it.
+        let is_empty = |dir: &&PathBuf| !before.keys().any(|file| file.starts_with(dir));
+        let empty = Vec::from_iter(whole.keys().filter(is_empty));
+        after.retain(|file, _| !empty.iter().any(|dir| dir.starts_with(file) && *dir != file));
         drop(recording.end().unwrap());
         let patch = lab.patch(&lab.latest());
         let is_odd = |line: &[u8]| !b"+- ".contains(&line[0]) && line.contains(&0x1b);
@@ -134,9 +138,7 @@ fn git_makes_the_same_change_from_the_patch() {
         {
             drop(lab.undone(""));
             fs::write(lab.dir.path().join("patch"), &patch).unwrap();
-            lab.sh(
-                "find . -mindepth 1 -type d -empty -delete; git apply --whitespace=nowarn ../patch",
-            );
+            lab.sh("git apply --whitespace=nowarn ../patch");
             assert!(files(lab.picture()) == after, "{seed}:\n{}", String::from_utf8_lossy(&patch));
         }
     }

@@ -138,7 +138,7 @@ fn an_undo_of_more_paths_does_not_reverse_the_one_before() {
         drop(lab.run("echo new | tee src/a src/b"));
         drop((lab.undone("src/a"), lab.undone(more)));
         assert_eq!(lab.sh("cat src/*"), "old\nold\n", "{more}");
-        drop(lab.undone(""));
+        drop(lab.undone(more.split(' ').next_back().unwrap()));
         assert_eq!(lab.sh("cat src/*"), "old\nnew\n", "{more}");
     }
 }

@@ -62,6 +62,11 @@ fn a_worktrees_git_directory_is_covered() {
         let ended = provebox(&lab, &["undo", "--force"]).end();
         assert!(ended.status == 1 && ended.stderr.contains("out/.git\": it is gone"), "{ended:?}");
         assert_eq!(lab.text("ws/a").unwrap(), "old\n");
+        // That undo never saw the repository, so reversing it must not take that for new.
+        let repository = on_host(&lab, &format!("mv ../moved ../out; cd ../out; {PICTURE}"));
+        let latest = provebox(&lab, &["checkpoints", "--json"]).end().json()[0]["id"].take();
+        provebox(&lab, &["undo", "--force", "--checkpoint", latest.as_str().unwrap()]).end();
+        assert_eq!(on_host(&lab, &format!("cd ../out; {PICTURE}")), repository);
     }
 }
 

@@ -35,10 +35,12 @@ impl<'a> Encoded<'a> {
 
     /// All that is sent to an init that only puts the guard on `path` back.
     #[cfg(target_os = "linux")]
-    pub(crate) fn guard_again(path: &std::path::Path, hides: bool) -> Self {
+    pub(crate) fn guard_again(path: &std::path::Path, access: provebox_core::Access) -> Self {
+        use provebox_core::Access;
+        let (writable, hides) = (access == Access::Write, access == Access::None);
         let mut step = Vec::new();
         failed::FORK.put(&mut step);
-        wire::Isolate::GuardAgain { path: &c(path), hides }.put(&mut step);
+        wire::Isolate::GuardAgain { path: &c(path), writable, hides }.put(&mut step);
         Encoded::default().finish([&step, &[], &[], &[]], &[])
     }
 

@@ -64,8 +64,8 @@ pub trait Running: Send + Sync {
     #[doc(hidden)]
     async fn forget_denials(&self) {}
 
-    /// Limits the guarded `path` to `access` again, after the host has replaced the file that was
-    /// there. If this returns `false`, the run is ended.
+    /// Mounts `path` with `access` again, if the host has replaced the file that was there. Returns
+    /// whether it is held now.
     #[doc(hidden)]
     async fn guard_again(&self, _path: &Path, _access: crate::Access) -> bool {
         false

@@ -51,7 +51,7 @@ impl Arguments {
         // Writing there would make a directory called `~` or `$HOME`, which is dangerous to remove.
         if first == "~" || is_variable {
             return Err(format!(
-                "`{0}` is not expanded in `{name}`; give the path that `run` prints for `echo {0}`",
+                "`{0}` is not expanded in `{name}`; give the path that `run` prints for `echo {0}`, or for a file of that name start with `./`",
                 text::shown(first)
             ));
         }

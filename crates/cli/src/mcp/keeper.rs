@@ -1,6 +1,7 @@
 //! Keeping a session open: when one ends by itself, the next call gets another.
 
 use std::future::ready;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use provebox::{Error, Sandbox, Session};
@@ -9,6 +10,8 @@ use tokio::sync::Mutex;
 /// Holds the one session that all calls share.
 pub(super) struct Keeper {
     sandbox: Sandbox,
+    /// Where the policy's relative paths start.
+    directory: Option<PathBuf>,
     state: Mutex<State>,
 }
 
@@ -21,7 +24,11 @@ struct State {
 
 impl Keeper {
     pub(super) fn new(sandbox: Sandbox, session: Arc<Session>) -> Self {
-        Keeper { sandbox, state: Mutex::new(State { session: Some(session), loss: None }) }
+        Keeper {
+            sandbox,
+            directory: std::env::current_dir().ok(),
+            state: Mutex::new(State { session: Some(session), loss: None }),
+        }
     }
 
     /// The session, or a new one under the same policy if that has ended.
@@ -29,6 +36,9 @@ impl Keeper {
         let State { session, loss } = &mut *self.state.lock().await;
         let session = session.as_mut().ok_or("nothing was done, since the server is ending")?;
         if let Err(why) = session.verify().await {
+            // The user may have made it anew. A command may have put a link in its place.
+            let is_real = |dir: &&PathBuf| dir.canonicalize().is_ok_and(|real| real == **dir);
+            let _ = self.directory.as_ref().filter(is_real).map(std::env::set_current_dir);
             let next = self.sandbox.session().await.map_err(|error| {
                 format!(
                     "nothing was done: {why}, and no new one could be opened: {error}\n\

@@ -91,7 +91,7 @@ fn a_redirection_to_a_hidden_file_is_not_taken_for_a_read() {
         let json = outcome(&lab, backend, &[], "bash -c 'echo x >> ~/.npmrc; exit 1'");
         assert_eq!(json["denials"][0]["remedy"]["option"], "--write", "{json}");
         lab.file("home/.ssh/id", "");
-        let json = outcome(&lab, backend, &[], "bash -c 'cat < ~/.ssh/id > copy'");
+        let json = outcome(&lab, backend, &[], "bash -c 'cat < ~/.ssh/id > id'");
         assert_eq!(json["denials"][0]["remedy"]["option"], "--read", "{json}");
     }
 }

@@ -155,6 +155,17 @@ fn the_file_tools_do_not_reach_a_hidden_file_even_through_a_link() {
 }
 
 #[test]
+fn a_workspace_that_is_made_anew_gets_a_new_session() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        let mut client = Client::start(&lab, backend, &[]);
+        fs::rename(&lab.ws, lab.root.join("old")).and_then(|()| fs::create_dir(&lab.ws)).unwrap();
+        says(&client.run("echo x > f").unwrap(), &["a new session"]);
+        assert_eq!((lab.text("ws/f"), lab.text("old/f")), (Some("x\n".into()), None));
+    }
+}
+
+#[test]
 fn a_hidden_file_is_not_called_empty() {
     for backend in backends_with(&[Control::HideInWrite]).take(1) {
         let lab = Lab::default();

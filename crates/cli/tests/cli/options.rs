@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use provebox::Control;
 use provebox_tests::{Lab, backends, backends_with, eventually};
 
-use crate::{End, run};
+use crate::{End, on_host, run};
 
 #[test]
 fn read_write_and_hide() {
@@ -136,5 +136,19 @@ fn a_hidden_path_that_the_host_makes_later_is_unreadable_or_a_gap() {
             let is_admitted = outcome["gaps"].to_string().contains(name);
             assert!(is_admitted || !stdout.contains("canary"), "{outcome}");
         }
+    }
+}
+
+#[test]
+fn a_link_that_matches_a_pattern_takes_neither_the_workspace_nor_the_system_away() {
+    for backend in backends_with(&[Control::HideInWrite]).take(1) {
+        let lab = Lab::default();
+        lab.file("out/key", "secret");
+        let links = "mkdir a b c d; ln -s .. a/.env; ln -s /usr b/.env; ln -s /bin/sh c/.env
+            ln -s ../../out/key d/.env; ln -s .. a/.vscode";
+        on_host(&lab, links);
+        let globs = ["--hide-glob", "**/.env", "--protect-glob", "**/.vscode", "--read", "../out"];
+        let script = "cat d/.env 2>/dev/null; rm a/.env a/.vscode && echo x > work && cat work";
+        assert_eq!(run(&lab, backend, &globs).args(["-c", script]).end().printed(), "x\n");
     }
 }

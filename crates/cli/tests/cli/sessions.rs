@@ -260,6 +260,50 @@ fn a_guard_whose_file_the_host_replaces_holds_for_the_next_command() {
 }
 
 #[test]
+fn a_guard_holds_when_the_same_file_comes_back_or_its_directory_is_replaced() {
+    for backend in backends_with(&[Control::Protect]).filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        on_host(&lab, "mkdir sub; touch lock sub/lock");
+        let name = start(&lab, backend, &["--protect=lock", "--protect=sub/lock"]);
+        let script =
+            "for f in lock sub/lock; do echo x >> $f; done; mv sub moved; echo x > sub/open";
+        for change in [
+            "sleep 0.02; ln lock other; rm lock; mv other lock",
+            "rm -r sub; mkdir sub; touch sub/lock",
+        ] {
+            on_host(&lab, change);
+            exec(&lab, &name, &["-c", script]).end().printed();
+            assert_eq!(on_host(&lab, "cat lock sub/lock sub/open"), "x\n", "{change}");
+        }
+        // Its own commands never end it.
+        exec(&lab, &name, &["--", "chmod", "644", "sub"]).end().printed();
+        exec(&lab, &name, &["--", "chmod", "755", "sub"]).end().printed();
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_session_goes_on_when_an_overlay_copies_its_directories_up() {
+    let lab = Lab::default();
+    let mount = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay top";
+    on_host(&lab, "mkdir -p lower/app/sub upper work top; touch lower/app/sub/lock");
+    let unshared = |script: &str| in_lab(&lab, "unshare").args(["-m", "sh", "-ec", script]).end();
+    if unshared(mount).status != 0 {
+        return provebox_tests::skip("a session on an overlay, which this user cannot mount");
+    }
+    for backend in backends_with(&[Control::Protect]).take(1) {
+        let (program, flags) = (binary(), backend.flags().join(" "));
+        let name = format!("test-{:x}", fastrand::u64(..));
+        let script = format!(
+            "{mount}; cd top/app; {program:?} session start {flags} --protect sub/lock {name}
+             trap '{program:?} session stop {name}' EXIT
+             for _ in 1 2; do {program:?} exec {name} -c 'echo x >> sub/new'; done; cat sub/new"
+        );
+        assert_eq!(unshared(&script).printed(), "x\nx\n");
+    }
+}
+
+#[test]
 fn a_guard_whose_file_the_host_removes_is_never_left_open() {
     for backend in backends_with(&[Control::Protect]).filter(|it| !it.is_container()) {
         let lab = Lab::default();

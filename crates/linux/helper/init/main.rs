@@ -94,8 +94,8 @@ fn isolate(steps: Steps<'static, Isolate<'static>>) -> Isolated {
             isolate::continue_in(flags as usize, id).map(|network| so_far.network = network)
         }
         Isolate::AdoptOrphans => sys::adopt_orphans(),
-        Isolate::GuardAgain { path, hides } => {
-            view::guard_again(path, hides)?;
+        Isolate::GuardAgain { path, writable, hides } => {
+            view::guard_again(path, writable, hides)?;
             control::send([report::STARTED, 0, 0, 0, 0]);
             rt::exit(0)
         }

@@ -124,9 +124,9 @@ pub fn lend() -> Result<()> {
     Ok(())
 }
 
-/// In that other init: makes `path` read-only in the view, or with `hides` unreadable. Joining the
-/// namespace puts us at its topmost root, which is the view's.
-pub fn guard_again(path: &CStr, hides: bool) -> Result<()> {
+/// In that other init: mounts `path` on itself in the view, or with `hides` covers it, unless it is
+/// still held. Joining the namespace puts us at its topmost root, which is the view's.
+pub fn guard_again(path: &CStr, writable: bool, hides: bool) -> Result<()> {
     let namespace = sys::receive_descriptor(STDIN)?;
     // It fails if we are in that user namespace already, and then the next step decides.
     let _ = sys::owner_of(&namespace).and_then(|owner| sys::join_namespace(&owner, CLONE_NEWUSER));
@@ -136,13 +136,16 @@ pub fn guard_again(path: &CStr, hides: bool) -> Result<()> {
         Err(ENOENT) => return Ok(()),
         file => file?,
     };
+    if sys::mounted_at(&file)?.is_some() && (writable || sys::is_on_read_only_mount(&file)?) {
+        return Ok(());
+    }
     // The stage is out of reach by now. A device cannot be opened on a mount that forbids devices.
     let (tree, attributes) = match hides {
         true => (sys::copy_tree(&sys::open_exactly(c"/dev/null", O_PATH)?), MOUNT_ATTR_NODEV),
-        false => (sys::copy_tree(&file), 0),
+        false => (sys::copy_tree(&file), MOUNT_ATTR_NOSUID),
     };
     match tree.and_then(|tree| {
-        sys::restrict_tree(&tree, MOUNT_ATTR_RDONLY | attributes)?;
+        sys::restrict_tree(&tree, attributes | if writable { 0 } else { MOUNT_ATTR_RDONLY })?;
         sys::attach(&tree, &file)
     }) {
         Err(ENOENT) => Ok(()),

@@ -78,10 +78,20 @@ pub fn file_time() -> (i64, u32) {
 
 pub fn is_on_proc(file: &Fd) -> Result<bool> {
     const PROC_SUPER_MAGIC: u64 = 0x9fa0;
+    Ok(file_system_of(file)?[0] == PROC_SUPER_MAGIC)
+}
+
+pub fn is_on_read_only_mount(file: &Fd) -> Result<bool> {
+    const FLAGS: usize = 10;
+    const ST_RDONLY: u64 = 1;
+    Ok(file_system_of(file)?[FLAGS] & ST_RDONLY != 0)
+}
+
+/// The words of a `struct statfs`.
+fn file_system_of(file: &Fd) -> Result<[u64; 16]> {
     let mut words = [0u64; 16];
-    // SAFETY: `words` is larger than `struct statfs`.
-    unsafe { syscall(nr::FSTATFS, [file.0, output(&mut words)]) }?;
-    Ok(words[0] == PROC_SUPER_MAGIC)
+    // SAFETY: `words` is larger than that structure.
+    unsafe { syscall(nr::FSTATFS, [file.0, output(&mut words)]) }.map(|_| words)
 }
 
 pub fn open_at(dir: &Fd, path: &CStr, flags: usize, mode: usize) -> Result<Fd> {

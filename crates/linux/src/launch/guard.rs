@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use provebox_core::Access;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
 use super::{Init, control_socket, process};
@@ -14,8 +15,8 @@ use crate::Encoded;
 use crate::report::Report;
 use crate::wire::order;
 
-/// Makes `path` read-only in the view of `init`, or with `hides` unreadable.
-pub(super) async fn again(init: &Init, path: &Path, hides: bool) -> io::Result<()> {
+/// Mounts `path` with `access` in the view of `init`, unless it still is.
+pub(super) async fn again(init: &Init, path: &Path, access: Access) -> io::Result<()> {
     let (lender, borrower) =
         socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let (control, theirs) = control_socket()?;
@@ -26,7 +27,7 @@ pub(super) async fn again(init: &Init, path: &Path, hides: bool) -> io::Result<(
         init.write(&[order::LEND_VIEW, 0]).await?;
         init.send_descriptor(lender.as_fd()).await?;
         drop(lender);
-        second.write(&Encoded::guard_again(path, hides).bytes).await?;
+        second.write(&Encoded::guard_again(path, access).bytes).await?;
         second.read().await
     };
     let report = report.await;

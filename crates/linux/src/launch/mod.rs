@@ -122,7 +122,7 @@ impl Running for Init {
     }
 
     async fn guard_again(&self, path: &Path, access: Access) -> bool {
-        guard::again(self, path, access == Access::None).await.is_ok()
+        guard::again(self, path, access).await.is_ok()
     }
 }
 

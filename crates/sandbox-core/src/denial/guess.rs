@@ -67,13 +67,18 @@ fn late_file_advice(plan: &Plan, stderr: &[u8]) -> Option<String> {
     })
 }
 
-/// Whether one of `args`, taken for a shell's script, sends output to a file named like `path`. Bash
+/// Whether one of `args`, taken for a shell's script, sends output to `path`. Bash
 /// uses the same words when it cannot open a file for input.
 fn redirects_to(args: &[OsString], path: &Path) -> bool {
     let targets = args.iter().filter_map(|it| it.to_str()).flat_map(|it| it.split('>').skip(1));
     let mut words =
         targets.filter_map(|rest| rest.trim_start().split([' ', '\n', ';', ')']).next());
-    words.any(|word| Path::new(word.trim_matches(['"', '\''])).file_name() == path.file_name())
+    words.any(|word| match word.trim_matches(['"', '\'']) {
+        word if word.starts_with(['~', '$']) => {
+            word.split_once('/').is_some_and(|(_, rest)| path.ends_with(rest))
+        }
+        word => path == Path::new(word),
+    })
 }
 
 /// Explains a failed write that the plan allows and only root's lost capabilities stopped.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::realpath::{Real, real_path, real_path_from};
 use super::resolve::Draft;
 use super::stores::{STORES, Store};
-use super::{Access, FileKind, Origin, Plan, rule_for};
+use super::{Access, FileKind, Origin, Plan, crippling, rule_for};
 use crate::policy::{Profile, Variable, Verb};
 use crate::text::show;
 use crate::{Error, Host, paths};
@@ -32,6 +32,9 @@ const SETTINGS: &[&str] = &[
     "opencode.json",
 ];
 
+/// The directory of all workspaces' caches.
+pub(super) const CACHES: &str = "provebox-agent";
+
 /// The caches of one workspace.
 #[derive(Clone, Debug)]
 pub(crate) struct Caches {
@@ -46,8 +49,8 @@ impl Draft {
         for name in SETTINGS {
             let mut real = real_path_from(workspace, Path::new(name));
             // An earlier run may have left a link that would guard everything, or leads nowhere.
-            if !real.links.is_empty()
-                && (workspace.starts_with(&real.path) || real.obstacle.is_some())
+            if crippling::link(&real, workspace).is_some()
+                || !real.links.is_empty() && real.obstacle.is_some()
             {
                 let (path, kind) = (workspace.join(name), FileKind::Link);
                 real = Real { path, kind, links: Vec::new(), obstacle: None };
@@ -102,7 +105,7 @@ impl Draft {
 fn place_of_caches(base: &Path, workspace: &Path) -> Result<Real, Error> {
     let base = real_path(base);
     let given = base.links.len();
-    let real = base.join("provebox-agent").join(name_for(workspace)).join("cache");
+    let real = base.join(CACHES).join(name_for(workspace)).join("cache");
     match real.links.get(given) {
         None => Ok(real),
         Some(link) => Err(Error::refused(format!(

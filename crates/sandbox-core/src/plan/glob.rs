@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use globset::{Candidate, GlobBuilder, GlobSet};
 
-use super::FileKind;
 use super::locate::{Locator, invalid};
 use super::realpath::{Real, real_path};
+use super::{FileKind, crippling};
 use crate::policy::Place;
 use crate::text::show;
 use crate::{Error, Flag};
@@ -54,7 +54,9 @@ pub(super) fn expand(
         visit(&path, states, &mut searches, &mut pending);
     }
     let conclude = |(search, &(flag, pattern)): (Search<'_>, &(Flag, &Place))| {
-        search.conclude(|text| notes.push(invalid(flag, pattern, text).to_string()))
+        search.conclude(locator.workspace, |text| {
+            notes.push(invalid(flag, pattern, text).to_string())
+        })
     };
     Ok(searches.into_iter().zip(patterns).map(conclude).collect())
 }
@@ -74,7 +76,7 @@ impl<'a> Search<'a> {
         Search { parts, found: BTreeSet::new(), unlisted: Vec::new() }
     }
 
-    fn conclude(mut self, mut note: impl FnMut(String)) -> Vec<Real> {
+    fn conclude(mut self, workspace: Option<&Path>, mut note: impl FnMut(String)) -> Vec<Real> {
         self.unlisted.dedup();
         for dir in self.unlisted {
             note(format!("took all of {}, which cannot be listed", show(&dir)));
@@ -87,7 +89,14 @@ impl<'a> Search<'a> {
         let is_there =
             |real: &Real| real.kind != FileKind::Absent && real.path != Path::new("/dev/null");
         let reals = self.found.iter().map(|path| real_path(path));
-        let reals: Vec<Real> = reals.filter(|real| is_there(real) || is_blocked(real)).collect();
+        let mut reals: Vec<Real> =
+            reals.filter(|real| is_there(real) || is_blocked(real)).collect();
+        reals.retain(|real| {
+            let link = workspace.and_then(|dir| crippling::link(real, dir));
+            let (to, from) = (show(&real.path), link.map(|link| show(&link.path)));
+            from.map(|from| note(format!("passed over the link {from}, since commands need {to}")))
+                .is_none()
+        });
         if reals.is_empty() {
             note("nothing matches".to_owned());
         }

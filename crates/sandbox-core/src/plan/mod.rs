@@ -4,6 +4,7 @@ mod agent;
 mod checks;
 mod collapse;
 mod credentials;
+mod crippling;
 mod environment;
 mod git;
 mod glob;

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, FileType, OpenOptions};
+use rustix::fs::{Mode, OFlags, fchmod};
 
 use crate::plan::{Caches, Store, Way};
 use crate::{Access, Plan};
@@ -24,6 +25,10 @@ const PERIOD: Duration = Duration::from_secs(60);
 
 /// Brings the stores of `caches` up to date.
 pub(super) fn refresh(plan: &Plan, caches: &Caches) {
+    // An earlier command may have locked it.
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let _ =
+        rustix::fs::open(&caches.dir, flags, Mode::empty()).and_then(|dir| fchmod(dir, Mode::RWXU));
     for (store, host) in &caches.stores {
         if let Err(error) = refresh_one(plan, &caches.dir, store, host) {
             tracing::debug!(store = store.variable, %error, "the host's store was not mirrored");

@@ -109,8 +109,19 @@ fn editors_settings_cannot_be_changed_or_planted() {
 fn a_link_that_an_earlier_run_left_as_such_settings_blocks_nothing() {
     for backend in backends() {
         let lab = Lab::default();
-        on_host(&lab, "ln -s . .vscode; ln -s .envrc .envrc; ln -s / .idea");
-        assert_eq!(agent(&lab, backend, &[], "echo x > work; cat work").printed(), "x\n");
+        on_host(&lab, "ln -s . .vscode; ln -s .envrc .envrc; ln -s / .idea; ln -s /dev/null .exrc");
+        on_host(&lab, "git init -q; ln -s .git/objects .zed");
+        let script = "echo x > work && echo > /dev/null && git add work && cat work";
+        assert_eq!(agent(&lab, backend, &[], script).printed(), "x\n");
+    }
+}
+
+#[test]
+fn caches_that_a_command_has_locked_work_for_the_next() {
+    for backend in backends().take(1) {
+        let lab = Lab::default();
+        agent(&lab, backend, &[], r#"chmod 0 "$XDG_CACHE_HOME""#);
+        agent(&lab, backend, &[], r#"touch "$XDG_CACHE_HOME/f""#).printed();
     }
 }
 

@@ -30,9 +30,9 @@ wire! {
         /// Continue in a child in new namespaces, given as `CLONE_NEW` flags.
         Namespaces { flags: u64, uid_map: &'a [u8], gid_map: &'a [u8] },
         AdoptOrphans,
-        /// Join the mount namespace that arrives on descriptor 0, make `path` read-only or hide it
-        /// there, report `STARTED` and exit. See `order::LEND_VIEW`.
-        GuardAgain { path: &'a CStr, hides: bool },
+        /// Join the mount namespace that arrives on descriptor 0, mount `path` there if it is not
+        /// any more, report `STARTED` and exit. See `order::LEND_VIEW`.
+        GuardAgain { path: &'a CStr, writable: bool, hides: bool },
     }
 }
 

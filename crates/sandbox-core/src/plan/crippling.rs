@@ -1,0 +1,30 @@
+//! Links that would turn a guard against all later runs.
+//!
+//! A guard that is found by a pattern or a usual name covers what a link there leads to. A command can
+//! leave such a link, and no later one could remove it.
+
+use std::path::Path;
+
+use super::Link;
+use super::realpath::Real;
+
+/// What every command needs of the system. No secret is kept there.
+const SYSTEM: &str = "/bin /dev /etc/ld.so.cache /lib /lib64 /proc /sbin /usr/bin /usr/lib /usr/lib64 \
+    /usr/libexec /usr/local/bin /usr/local/lib /usr/sbin";
+/// What git must write in its directory.
+const IN_GIT: [&str; 5] = ["HEAD", "index", "logs", "objects", "refs"];
+
+/// The link in `workspace` on the way to `real`, if a guard on `real` would stop all work.
+pub(super) fn link<'a>(real: &'a Real, workspace: &Path) -> Option<&'a Link> {
+    let (link, path) = (real.links.iter().find(|it| it.path.starts_with(workspace))?, &real.path);
+    let overlaps = |dir: &str| path.starts_with(dir) || Path::new(dir).starts_with(path);
+    let is_systems = SYSTEM.split_whitespace().any(overlaps)
+        && !path.starts_with("/dev/shm")
+        && !path.starts_with(workspace);
+    let is_written =
+        |part: &Path| IN_GIT.iter().any(|it| part.ends_with(Path::new(".git").join(it)));
+    let is_gits =
+        path.ends_with(".git") && !link.path.ends_with(".git") || path.ancestors().any(is_written);
+    let is_cache = path.iter().any(|name| name == super::agent::CACHES);
+    (is_systems || is_gits || is_cache || workspace.starts_with(path)).then_some(link)
+}

@@ -4,15 +4,21 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
-use crate::error::raise;
+use crate::error::{bad, blame, raise};
 use crate::policy::{items, path};
 use crate::sandbox::json;
 
 #[pyclass(frozen, module = "provebox._native")]
 pub(crate) struct Checkpoints(pub(crate) provebox::checkpoint::Checkpoints);
 
+/// The library takes no paths for all, which a list that has come out empty must not mean.
 fn each(paths: &Bound<'_, PyAny>) -> PyResult<Vec<PathBuf>> {
-    items(paths)?.iter().map(path).collect()
+    let each = match items(paths)? {
+        _ if paths.is_none() => Ok(Vec::new()),
+        items if items.is_empty() => Err(bad("it is empty; to take every path, leave it out")),
+        items => items.iter().map(path).collect(),
+    };
+    each.map_err(|error| blame(paths.py(), "paths", error))
 }
 
 #[pymethods]

@@ -2,6 +2,7 @@
 //! the public interface, and `_native.pyi` describes this one to them.
 #![cfg(unix)]
 
+mod callback;
 mod checkpoint;
 mod error;
 mod policy;

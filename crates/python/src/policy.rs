@@ -29,8 +29,8 @@ const KEYS: &[(&str, Setter)] = &[
         each(it, all, |it| checked("waive", it)?.parse().map_err(bad), Inner::waive)
     }),
     ("require", |it, all| each(it, all, |it| text(it)?.parse().map_err(bad), Inner::require)),
-    ("trace", |it, value| Ok(if value.extract()? { it.trace() } else { it })),
-    ("checkpoint", |it, value| Ok(if value.extract()? { it.checkpoint() } else { it })),
+    ("trace", |it, value| Ok(it.with_trace(value.extract()?))),
+    ("checkpoint", |it, value| Ok(it.with_checkpoint(value.extract()?))),
     ("read", |it, all| each(it, all, path, Inner::read)),
     ("write", |it, all| each(it, all, path, Inner::write)),
     ("create", |it, all| each(it, all, path, Inner::create)),

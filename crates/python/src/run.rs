@@ -109,6 +109,13 @@ fn stream(fd: Option<RawFd>) -> PyResult<Stdio> {
     })
 }
 
+/// Ctrl-C can arrive before Python has taken charge of it.
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.cancel();
+    }
+}
+
 #[pymethods]
 impl Child {
     fn cancel(&self) -> PyResult<()> {
@@ -122,7 +129,9 @@ impl Child {
         self.handle.get().map(|handle| handle.signal(signal))
     }
 
-    fn resize(&self, rows: u16, columns: u16) -> PyResult<()> {
+    fn resize(&self, rows: Value<'_>, columns: Value<'_>) -> PyResult<()> {
+        let side = |name, value| side(value).map_err(|error| blame(rows.py(), name, error));
+        let (rows, columns) = (side("rows", &rows)?, side("columns", &columns)?);
         self.handle.get().map(|handle| handle.resize(rows, columns))
     }
 }

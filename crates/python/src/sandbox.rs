@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use crate::callback::call;
 use crate::checkpoint::Checkpoints;
 use crate::error::raise;
 use crate::policy::Policy;
@@ -104,10 +105,7 @@ pub(crate) fn json(value: &impl Serialize) -> String {
 /// Calls `decide` on a thread of its own, since it may wait for a person. Only `True` allows.
 async fn ask(decide: Arc<Py<PyAny>>, host: String, port: u16) -> bool {
     let (answer, answered) = oneshot::channel();
-    let call = move |py: Python<'_>| {
-        let is_allowed = decide.bind(py).call1((host, port)).and_then(|it| it.extract::<bool>());
-        is_allowed.map_err(|error| error.write_unraisable(py, Some(decide.bind(py))))
-    };
-    let _ = std::thread::Builder::new().spawn(|| answer.send(Python::try_attach(call)));
-    answered.await == Ok(Some(Ok(true)))
+    let decide = move || answer.send(call(&decide, (host, port), |it| it.extract::<bool>()));
+    let _ = std::thread::Builder::new().spawn(decide);
+    answered.await == Ok(Ok(true))
 }

@@ -6,6 +6,7 @@ use provebox::Secret;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
+use crate::callback::call;
 use crate::error::bad;
 use crate::policy::{items, path, text, wrong_type};
 
@@ -33,7 +34,7 @@ fn one(name: &str, keys: &Bound<'_, PyAny>) -> PyResult<Secret> {
             "file" => secret.file(path(&value)?),
             "value" if value.is_callable() => {
                 let function = value.unbind();
-                secret.callback(move || call(&function))
+                secret.callback(move || call(&function, (), text).map_err(io::Error::other))
             }
             "value" => secret.value(text(&value)?),
             _ => return Err(PyTypeError::new_err(provebox::unknown("key", &key, KEYS))),
@@ -45,16 +46,4 @@ fn one(name: &str, keys: &Bound<'_, PyAny>) -> PyResult<Secret> {
 fn pairs<'py>(mapping: &Bound<'py, PyAny>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
     let all = mapping.call_method0("items").map_err(|_| wrong_type("a mapping", mapping))?;
     all.try_iter()?.map(|pair| pair?.extract()).collect()
-}
-
-/// An exception may quote a token, so the error has only its type, and Python prints the rest.
-fn call(function: &Py<PyAny>) -> io::Result<String> {
-    let called = Python::try_attach(|py| {
-        function.bind(py).call0().and_then(|value| text(&value)).map_err(|error| {
-            let kind = error.get_type(py).name().map(|it| it.to_string()).unwrap_or_default();
-            error.write_unraisable(py, Some(function.bind(py)));
-            format!("its function raised {kind}")
-        })
-    });
-    called.unwrap_or_else(|| Err("Python is exiting".into())).map_err(io::Error::other)
 }

@@ -3,9 +3,8 @@
 //! That thread never takes the GIL. So a busy interpreter cannot delay a deadline, and one that is
 //! shutting down is never called.
 
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::RawFd;
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -14,7 +13,6 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::error::{Error, raise};
-use crate::sys;
 
 /// Between two looks for a signal, such as Ctrl-C.
 const GLANCE: Duration = Duration::from_millis(20);
@@ -37,8 +35,8 @@ struct Shared {
 struct State {
     is_done: bool,
     result: Option<Conversion>,
-    /// Each gets a byte when the work is done.
-    bells: Vec<File>,
+    /// It gets a byte when the work is done. With a reader of our own, that cannot raise SIGPIPE.
+    bell: Option<(PipeReader, PipeWriter)>,
 }
 
 /// Finishes a task also if its work panics.
@@ -119,14 +117,15 @@ impl Task {
         }
     }
 
-    /// Has a byte written to the descriptor `fd` once the work is done.
-    fn ring(&self, fd: RawFd) -> PyResult<()> {
-        let (mut bell, mut state) = (sys::duplicate(fd)?, self.shared.get()?.lock());
+    /// A descriptor that can be read once the work is done, for the caller to close, or `None` if it
+    /// is done already.
+    fn bell(&self) -> PyResult<Option<RawFd>> {
+        let mut state = self.shared.get()?.lock();
         if state.is_done {
-            return Ok(bell.write_all(b"!")?);
+            return Ok(None);
         }
-        state.bells.push(bell);
-        Ok(())
+        let pipe = state.bell.take().map_or_else(io::pipe, Ok)?;
+        Ok(Some(OwnedFd::from(state.bell.insert(pipe).0.try_clone()?).into_raw_fd()))
     }
 
     /// Waits for the work, and returns or raises what came of it.
@@ -153,8 +152,9 @@ impl Drop for Finisher {
         let failure = || -> Conversion { Box::new(|_| Err(Error::new_err("supervision failed"))) };
         let mut state = self.0.lock();
         (state.is_done, state.result) = (true, Some(self.1.take().unwrap_or_else(failure)));
-        // A waiter that has left has closed its end, and Python ignores SIGPIPE.
-        state.bells.drain(..).for_each(|mut bell| drop(bell.write(b"!")));
+        if let Some((_reader, mut writer)) = state.bell.take() {
+            let _ = writer.write(b"!");
+        }
         drop(state);
         self.0.finished.notify_all();
     }

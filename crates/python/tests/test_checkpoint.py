@@ -20,6 +20,9 @@ def test_changes_are_listed_shown_and_undone(backend, workspace):
     assert box.run(["true"], checkpoint=False).changes is None
     assert [(it.id, it.changes) for it in box.checkpoints()] == [(outcome.checkpoint, 2)]
     assert box.diff("f").endswith(b"-old\n+new\n")
+    assert provebox.Sandbox(box.policy, checkpoint=False).run(["true"]).changes is None
+    with pytest.raises(ValueError, match="paths: it is empty"):
+        box.undo([])
     assert box.undo([odd]).restored == 1
 
     (workspace / "f").write_text("mine")

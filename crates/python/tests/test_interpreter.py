@@ -158,3 +158,43 @@ def test_runs_leave_no_descriptor(box):
 
     first = count()
     assert min([count() for _ in range(20)][-5:]) <= first
+
+
+def test_waits_that_are_cancelled_leave_no_descriptor_and_raise_no_sigpipe(backend, workspace):
+    source = """import asyncio, signal
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+assert box.run("exec <&-; sleep 0.1", shell=True, input=bytes(1 << 20)).success
+async def main():
+    async with provebox.aio.Sandbox(box.policy).spawn(["cat"], stdin=provebox.PIPE) as process:
+        process.stdin.write(b"up\\n")
+        await process.stdout.readline()
+        before = len(os.listdir("/dev/fd"))
+        for _ in range(50):
+            waiting = asyncio.create_task(process.wait())
+            await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+        assert len(os.listdir("/dev/fd")) < before + 25
+asyncio.run(main())"""
+    with python(backend, workspace, source) as child:
+        assert (child.communicate(timeout=60)[1], child.returncode) == ("", 0)
+
+
+def test_exit_while_a_function_of_the_users_is_running(backend, workspace):
+    source = """asked = threading.Event()
+def decide(host, port):
+    asked.set()
+    while True:
+        time.sleep(0.0001)
+box = provebox.Sandbox(box.policy, on_unlisted_host=decide)
+kept = box.spawn(["curl", "-s", "http://asked.test"])
+assert asked.wait(30)"""
+    with python(backend, workspace, source) as child:
+        assert (child.communicate(timeout=60)[1], child.returncode) == ("", 0)
+
+
+def test_a_process_keeps_its_session(box):
+    process = box.session().spawn(["echo", "kept"])
+    with process:
+        assert process.stdout.read() == b"kept\n"
+    assert process.wait().success

@@ -201,6 +201,7 @@ def test_a_policy_pickles_whole_without_its_file(backend, workspace):
 
 
 def test_asking_without_running(box, backend, workspace):
+    assert box.access("~/.ssh") == "none" and box.explain({b"/etc"})["paths"] == {"/etc": "read"}
     explained = box.explain(["/etc"])
     assert (explained["backend"], explained["paths"]) == (backend, {"/etc": "read"})
     assert str(workspace) in str(explained)

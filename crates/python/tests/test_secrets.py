@@ -3,6 +3,7 @@
 import http.server
 import os
 import pickle
+import signal
 import ssl
 import subprocess
 import threading
@@ -54,6 +55,8 @@ def test_a_function_renews_the_value_during_a_session(backend, workspace, site):
         assert session.run(site.curl, shell=True).stdout == placeholder != VALUE.encode()
         values.append(VALUE.upper())
         assert session.run(site.curl, shell=True).stdout == placeholder
+        values.append(5)
+        assert "returned int" in session.run(site.curl, shell=True).denials[0].hint
         values.clear()
         assert "raised IndexError" in session.run(site.curl, shell=True).denials[0].hint
     assert site.seen == [VALUE, VALUE.upper()]
@@ -102,3 +105,20 @@ async def test_a_model_can_use_a_secret_and_not_read_it(binary, backend, workspa
         command = f"env; cat /proc/*/environ; {site.curl}; {site.curl}/closed"
         reply = (await client.call_tool("run", {"command": command})).content[0].text
     assert site.seen == [VALUE] and VALUE not in reply and "--allow-http" in reply
+
+
+def test_the_first_call_is_on_the_callers_thread_and_ctrl_c_gets_through(backend, workspace):
+    threads = []
+
+    def interrupted():
+        threads.append(threading.get_ident())
+        raise KeyboardInterrupt
+
+    secrets = {"TOKEN": {"hosts": "a.test", "value": interrupted}}
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Sandbox(backend=backend, workspace=workspace, secrets=secrets).run(["touch", "ran"])
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert threads == [threading.get_ident()] and not (workspace / "ran").exists()

@@ -11,7 +11,7 @@ from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native, _results
-from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes
+from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes, as_paths
 from ._results import Checkpoint, Entry, Explanation, Metadata, Outcome, Output, Undo
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ class Process(BaseProcess[Output]):
     command. So does losing the last reference to it.
     """
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, run: Run, owner: object) -> None:
+        super().__init__(run, owner)
         self.stdin, self.stdout = run.pipes.get("stdin"), run.pipes.get("stdout")
         self.stderr = run.pipes.get("stderr")
 
@@ -97,7 +97,7 @@ class _Commands:
         >>> process.wait().status
         'ok'
         """
-        return Process(Run(self._runner(), args, text, keys, piped=True))
+        return Process(Run(self._runner(), args, text, keys, piped=True), self)
 
 
 class Sandbox(BaseSandbox, _Commands):
@@ -120,14 +120,14 @@ class Sandbox(BaseSandbox, _Commands):
         return self._runner().check().result()
 
     def explain(
-        self, paths: Iterable[str | os.PathLike[str]] = (), *, program: str | None = None
+        self, paths: Word | Iterable[Word] = (), *, program: str | None = None
     ) -> Explanation:
         """Returns the backend, the rules, and the rule that decides each of `paths`.
 
         >>> Sandbox().explain(["/etc"])["paths"]
         {'/etc': 'read'}
         """
-        return _results.explanation(self._runner().explain(paths, program).result())
+        return _results.explanation(self._runner().explain(as_paths(paths), program).result())
 
     def learn(self, args: Args, **keys: Unpack[SpawnKeys]) -> str:
         """Runs a command, and returns a policy file for what it was denied, for you to review."""
@@ -141,16 +141,18 @@ class Sandbox(BaseSandbox, _Commands):
         """Returns the checkpoints of the workspace, the latest first."""
         return _results.checkpoints(self._runner().checkpoints().list())
 
-    def diff(self, paths: Word | Iterable[Word] = (), *, checkpoint: str | None = None) -> bytes:
+    def diff(
+        self, paths: Word | Iterable[Word] | None = None, *, checkpoint: str | None = None
+    ) -> bytes:
         """Returns what changed during the latest checkpoint, or that one, as a patch for git.
 
-        `paths` start at the workspace. With none, all count.
+        `paths` start at the workspace. Without them all count, and an empty list is an error.
         """
         return self._runner().checkpoints().diff(checkpoint, paths)
 
     def undo(
         self,
-        paths: Word | Iterable[Word] = (),
+        paths: Word | Iterable[Word] | None = None,
         *,
         checkpoint: str | None = None,
         force: bool = False,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from signal import SIGKILL
@@ -75,8 +75,9 @@ class Run:
 
 
 class BaseProcess(Generic[Output]):
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, owner: object) -> None:
+        # A session ends when it is collected.
+        self._run, self._owner = run, owner
 
     def poll(self) -> Outcome[Output] | None:
         """Returns the outcome if the command has ended. It never waits."""
@@ -123,13 +124,13 @@ class BaseSandbox:
         self._decide = on_unlisted_host
         self._state_dir = None if state_dir is None else os.fspath(state_dir)
 
-    def access(self, path: str | os.PathLike[str]) -> Literal["none", "read", "write"]:
+    def access(self, path: Word) -> Literal["none", "read", "write"]:
         """Tells what a command could do with `path`.
 
         >>> Sandbox().access("."), Sandbox().access("/etc")
         ('write', 'read')
         """
-        return self._runner().access(path)
+        return self._runner().access(as_paths([path])[0])
 
     def _runner(self, **more: Unpack[PolicyKeys]) -> _native.Sandbox:
         policy = self.policy.add(**more) if more else self.policy
@@ -164,6 +165,24 @@ def as_bytes(name: str, content: str | bytes) -> bytes:
     if not isinstance(content, str | bytes | bytearray | memoryview):
         raise TypeError(f"{name}: expected str or bytes, not {type(content).__name__}")
     return content.encode() if isinstance(content, str) else bytes(content)
+
+
+def as_paths(paths: Word | Iterable[Word]) -> list[str]:
+    """One path or several, with `~` as in a policy."""
+    each = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else paths
+    return [os.path.expanduser(os.fsdecode(path)) for path in each]
+
+
+def call_back(
+    function: Callable[..., object], args: Sequence[object], reply: Callable[[object, bool], None]
+) -> None:
+    """Calls a function of the user's for the library, which may start a thread for this."""
+    try:
+        value = function(*args)
+    except BaseException as error:
+        reply(error, True)
+    else:
+        reply(value, False)
 
 
 def _words(args: Args, shell: bool) -> tuple[Word, ...]:

@@ -20,7 +20,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar, overload
 
 from . import _native, _results
-from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes
+from ._common import MAX_READ, BaseProcess, BaseSandbox, BaseSession, Run, as_bytes, as_paths
 from ._results import Checkpoint, Entry, Explanation, Metadata, Outcome, Output, Undo
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class _Commands:
     ) -> _Opening[Process[str]]: ...
     def spawn(self, args: Args, *, text: bool = False, **keys: Unpack[SpawnKeys]) -> _Opening[Any]:
         """See `provebox.Sandbox.spawn`. Use it with `await` or with `async with`."""
-        return _Opening(Process(Run(self._runner(), args, text, keys, piped=True))._connect())
+        return _Opening(Process(Run(self._runner(), args, text, keys, piped=True), self)._connect())
 
 
 class Sandbox(BaseSandbox, _Commands):
@@ -133,10 +133,10 @@ class Sandbox(BaseSandbox, _Commands):
         return await _result(self._runner().check())
 
     async def explain(
-        self, paths: Iterable[str | os.PathLike[str]] = (), *, program: str | None = None
+        self, paths: Word | Iterable[Word] = (), *, program: str | None = None
     ) -> Explanation:
         """See `provebox.Sandbox.explain`."""
-        return _results.explanation(await _result(self._runner().explain(paths, program)))
+        return _results.explanation(await _result(self._runner().explain(as_paths(paths), program)))
 
     async def learn(self, args: Args, **keys: Unpack[SpawnKeys]) -> str:
         """See `provebox.Sandbox.learn`."""
@@ -151,14 +151,14 @@ class Sandbox(BaseSandbox, _Commands):
         return _results.checkpoints(await asyncio.to_thread(self._runner().checkpoints().list))
 
     async def diff(
-        self, paths: Word | Iterable[Word] = (), *, checkpoint: str | None = None
+        self, paths: Word | Iterable[Word] | None = None, *, checkpoint: str | None = None
     ) -> bytes:
         """See `provebox.Sandbox.diff`."""
         return await asyncio.to_thread(self._runner().checkpoints().diff, checkpoint, paths)
 
     async def undo(
         self,
-        paths: Word | Iterable[Word] = (),
+        paths: Word | Iterable[Word] | None = None,
         *,
         checkpoint: str | None = None,
         force: bool = False,
@@ -254,12 +254,11 @@ async def _result(task: _native.Task[_T]) -> _T:
 
 async def _done(task: _native.Task[Any]) -> None:
     loop, rung = asyncio.get_running_loop(), asyncio.Event()
-    reader, writer = os.pipe()
+    if (bell := task.bell()) is None:
+        return await asyncio.sleep(0)
     try:
-        task.ring(writer)
-        loop.add_reader(reader, rung.set)
+        loop.add_reader(bell, rung.set)
         await rung.wait()
     finally:
-        loop.remove_reader(reader)
-        os.close(reader)
-        os.close(writer)
+        loop.remove_reader(bell)
+        os.close(bell)

@@ -158,6 +158,18 @@ impl Policy {
         self
     }
 
+    /// As `trace` in a file, where `false` overrides what the file extends.
+    #[doc(hidden)]
+    pub fn with_trace(self, trace: bool) -> Self {
+        Policy { trace: Some(trace), ..self }
+    }
+
+    /// The same for `checkpoint`.
+    #[doc(hidden)]
+    pub fn with_checkpoint(self, checkpoint: bool) -> Self {
+        Policy { checkpoint: Some(checkpoint), ..self }
+    }
+
     /// This policy as an extension of `base`. Lists are joined, and of single values its own wins.
     fn over(self, mut base: Policy) -> Policy {
         let farthest = self.paths.iter().map(|rule| rule.distance).max().unwrap_or(0);

@@ -165,9 +165,11 @@ impl Streams {
             Input::File(file) => self.keep(Relay::input(file)?),
             Input::Bytes(bytes) => {
                 let (theirs, ours) = pipe()?;
-                let mut ours = tokio_writer(ours)?;
+                // A command need not read all its input. With a reader of our own that raises no
+                // SIGPIPE, which the caller may not ignore.
+                let (mut ours, reader) = (tokio_writer(ours)?, theirs.try_clone()?);
                 self.feeder.spawn(async move {
-                    // A command need not read all its input.
+                    let _reader = reader;
                     let _ = ours.write_all(&bytes).await;
                     let _ = ours.flush().await;
                 });

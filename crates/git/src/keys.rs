@@ -111,7 +111,11 @@ pub(crate) fn lists(table: &[(&str, &str)], entry: &Entry) -> bool {
 /// Whether git would start a program that `address` names, or find a path in it that we would not.
 fn names_a_helper(address: &[u8]) -> bool {
     let colon = address.iter().position(|&byte| byte == b':').unwrap_or(address.len());
+    // Git looks for a host in brackets even in a path, and drops what comes before their end.
+    let has_brackets =
+        |path: &[u8]| path.starts_with(b"[") || path.windows(2).any(|it| it == b"@[");
     match address.split_at(colon) {
+        _ if local_path(address).is_some_and(has_brackets) => true,
         (b"file", rest) if rest.starts_with(b"://") => {
             !rest.starts_with(b":///") || rest.contains(&b'%')
         }
@@ -152,6 +156,8 @@ mod tests {
             ("remote.a.url", "ext::sh -c x", Unknown),
             ("remote.a.url", "other://example.com", Unknown),
             ("remote.a.url", "file:///%61", Unknown),
+            ("remote.a.url", "a@[b]/c", Unknown),
+            ("remote.a.url", "[git@example.com:22]:a", Address),
             ("includeIf.gitdir:/a.path", "x", Include),
         ] {
             assert_eq!(Effect::of(&Entry::of(key.as_bytes(), value.as_bytes())), effect, "{key}");

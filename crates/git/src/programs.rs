@@ -8,6 +8,8 @@ use crate::sys::path_of;
 /// Words that are followed by another command.
 const WRAPPERS: &str = "! bundle command do elif else env exec if nice nohup npx poetry run sudo \
                         then time timeout uv while xargs";
+/// Their usual options that take no value.
+const WRAPPER_FLAGS: &str = "-- --no-run-if-empty --null --quiet --yes -0 -i -q -r -t -y";
 /// Programs whose first operand is a script. A version may follow the name.
 const INTERPRETERS: &str =
     ". awk bash bun dash deno fish ksh lua node perl php pwsh python ruby sh source tclsh zsh";
@@ -42,6 +44,7 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
     let words = words(command);
     // Where `cd` has led, and how many of those found had come before it.
     let (mut dir, mut placed) = (PathBuf::new(), 0);
+    let mut interpreter = &b""[..];
     for (index, word) in words.iter().enumerate() {
         let Some(word) = word else {
             (next, is_wrapped) = (Next::Program, false);
@@ -52,27 +55,38 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
         let is_option = word.starts_with(b"-");
         let is_preamble = is_option || word.contains(&b'=') || word[0].is_ascii_digit();
         let is_script = is_one_of(SCRIPT_ENDINGS, file.extension().map(Path::new));
+        // As in `env -u NAME`, what stands for a program may only be an option's value.
+        let option = before().next().filter(|it| it.starts_with(b"-") && !it.contains(&b'='));
+        let follows_option =
+            is_wrapped && option.is_some_and(|it| !is_one_of(WRAPPER_FLAGS, Some(&path_of(it))));
         next = match next {
-            Next::Script if is_option => match word.last() {
-                Some(b'c') => Next::Command,
-                Some(b'm') => Next::Module,
-                Some(b'I' | b'O' | b'W' | b'X' | b'o' | b'r') if !word.starts_with(b"--") => {
-                    Next::Value
+            Next::Command => {
+                found.extend(named(word, path));
+                Next::Operand
+            }
+            _ if word.starts_with(b"$") => {
+                found.extend(word.strip_prefix(b"$(").into_iter().flat_map(|it| named(it, path)));
+                match next {
+                    Next::Value => Next::Script,
+                    Next::Program if follows_option => Next::Program,
+                    _ => Next::Operand,
                 }
-                _ => Next::Script,
-            },
+            }
+            Next::Script | Next::Value if is_option => after_option(interpreter, word),
             Next::Value => {
                 found.extend((is_script || word.contains(&b'/')).then_some(file));
                 Next::Script
             }
             Next::Module => {
-                found.extend(files_of_module(word));
+                let mut options = before().take_while(|it| it.starts_with(b"-"));
+                if !options.any(isolates_python)
+                    || before().any(|it| it.starts_with(b"PYTHONPATH="))
+                {
+                    found.extend(files_of_module(word));
+                }
                 Next::Operand
             }
-            Next::Command => {
-                found.extend(named(word, path));
-                Next::Operand
-            }
+            Next::Directory if is_option => Next::Directory,
             Next::Directory => {
                 dir.push(file);
                 Next::Operand
@@ -86,17 +100,14 @@ pub(crate) fn named(command: &[u8], path: &[PathBuf]) -> Vec<PathBuf> {
             Next::Program => {
                 let name = word.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
                 let version = name.iter().position(u8::is_ascii_digit).unwrap_or(name.len());
-                let is_interpreter = is_one_of(INTERPRETERS, Some(&path_of(&name[..version])));
+                interpreter = &name[..version];
                 // A shell looks for a bare name on `PATH`, and `uv run` in the directory too.
                 match word.contains(&b'/') || is_script && is_wrapped {
                     true => found.push(file),
                     false => found.extend(path.iter().map(|dir| dir.join(&file))),
                 }
-                // As in `env -u NAME`, it may only have been an option's value.
-                let follows_option =
-                    is_wrapped && before().next().is_some_and(|it| it.starts_with(b"-"));
                 match () {
-                    () if is_interpreter => Next::Script,
+                    () if is_one_of(INTERPRETERS, Some(&path_of(interpreter))) => Next::Script,
                     () if follows_option && !word.contains(&b'/') => Next::Program,
                     () => Next::Operand,
                 }
@@ -132,6 +143,27 @@ pub(crate) fn settings(command: &[u8]) -> Vec<Entry> {
     words(command).windows(2).filter_map(setting).collect()
 }
 
+/// What follows the `option` of `interpreter`.
+fn after_option(interpreter: &[u8], option: &[u8]) -> Next {
+    match (interpreter, option) {
+        (_, [b'-', b'-', ..]) => Next::Script,
+        (b"python", [.., b'W' | b'X']) | (b"perl" | b"ruby", [.., b'I']) | (b"awk", b"-v") => {
+            Next::Value
+        }
+        (b"bun" | b"node" | b"ruby", b"-r") | ([.., b's', b'h'], [.., b'O' | b'o']) => Next::Value,
+        (b"python", [b'-', b'W' | b'X', ..]) => Next::Script,
+        (b"python", [.., b'm']) => Next::Module,
+        (b"python" | [.., b's', b'h'], [.., b'c']) => Next::Command,
+        _ => Next::Script,
+    }
+}
+
+/// Whether `option` keeps Python from looking for modules in the current directory.
+fn isolates_python(option: &[u8]) -> bool {
+    let mut flags = option.iter().take_while(|&&flag| flag != b'W' && flag != b'X');
+    flags.any(|flag| b"IP".contains(flag))
+}
+
 /// Whether one of git's own commands runs what follows `word`, which comes after those `before`.
 fn takes_a_command<'a>(word: &[u8], mut before: impl Iterator<Item = &'a [u8]>) -> bool {
     let subcommands = match word {
@@ -157,7 +189,8 @@ fn is_one_of(list: &str, word: Option<&Path>) -> bool {
 }
 
 /// The words of `text`, with `None` where a new command begins. `$HOME` becomes `~`. Any other
-/// expansion that begins a path is taken for the top of the checkout, which it nearly always is.
+/// expansion that begins a path is taken for the top of the checkout, which it nearly always is. The
+/// rest keep their `$`.
 fn words(mut text: &[u8]) -> Vec<Option<Vec<u8>>> {
     let (mut words, mut word, mut quote) = (Vec::new(), Vec::new(), None);
     while let Some(&byte) = text.split_off_first() {
@@ -169,6 +202,8 @@ fn words(mut text: &[u8]) -> Vec<Option<Vec<u8>>> {
                     text = rest;
                 } else if byte == b'`' {
                     words.push(None);
+                } else {
+                    word.push(byte);
                 }
             }
             (b'"' | b'\'', None) => quote = Some(byte),
@@ -222,6 +257,15 @@ mod tests {
                 "python3 -m tools.f data/x",
                 "tools/f.py,tools/f/__init__.py,tools/f/__main__.py,tools/__init__.py",
             ),
+            ("python3 -I -m tools.f; python3 -Pm f", ""),
+            ("python3 -I tools/f; python3 -O -Werror tools/g", "tools/f,tools/g"),
+            ("python3 -W error tools/f; perl -I lib tools/g", "tools/f,tools/g"),
+            ("uv run --extra dev tools/f; xargs -P $N tools/g", "tools/f,tools/g"),
+            ("python3 -uW $W tools/f; awk \"$1\" docs/a.md", "tools/f"),
+            ("PYTHONPATH=. python3 -P -m f", "f.py,f/__init__.py,f/__main__.py"),
+            ("bash --norc tools/f $x.py", "tools/f"),
+            ("cd \"$(bin/top)\" && cd -- $GIT_PREFIX && sh f", "bin/top,f"),
+            ("xargs -r sed s/a/b/ | xargs -0 grep docs/a.md", ""),
             ("rebase -x tools/check HEAD~", "tools/check"),
             ("!git rebase --exec='sh t/a' && git bisect run t/b", "t/a,t/b"),
             ("submodule foreach t/c", "t/c"),

@@ -24,8 +24,8 @@ pub(super) struct Settings {
     /// Each file with the directory that it was reached in, from which its includes start.
     files: BTreeSet<(PathBuf, PathBuf)>,
     named: Vec<Named>,
-    /// The remotes that have a URL, and so are no path.
-    remotes: BTreeSet<PathBuf>,
+    /// The addresses among those.
+    addresses: BTreeSet<PathBuf>,
     pub(super) submodules: BTreeSet<PathBuf>,
     /// Where `core.worktree` leads.
     pub(super) worktree: Option<PathBuf>,
@@ -39,8 +39,6 @@ struct Named {
     effect: Effect,
     /// For an address, its whole text.
     path: PathBuf,
-    /// Whether it is an address even if a remote has that name.
-    is_url: bool,
     file: PathBuf,
     is_late: bool,
 }
@@ -49,19 +47,22 @@ impl Settings {
     pub(super) fn of_variables(scope: &Scope) -> Self {
         let hooks = scope.hooks.iter().map(|path| (Effect::Hooks, path.clone()));
         let all = hooks.chain(scope.programs.iter().map(|path| (Effect::Command, path.clone())));
-        let named = all.map(|(effect, path)| Named {
-            effect,
-            path,
-            is_url: false,
-            file: PathBuf::new(),
-            is_late: false,
-        });
+        let named =
+            all.map(|(effect, path)| Named { effect, path, file: PathBuf::new(), is_late: false });
         Settings { named: named.collect(), ..Settings::default() }
     }
 
     /// The bytes in an object's id.
     pub(super) fn id_length(&self) -> usize {
         if self.has_extensions && self.uses_sha256 { 32 } else { 20 }
+    }
+
+    /// Git takes a remote's name for its address whenever it finds no other, so both count as one.
+    fn add_address(&mut self, address: &[u8], file: &Path, is_late: bool) {
+        let (effect, path) = (Effect::Address, path_of(address));
+        if !address.is_empty() && self.addresses.insert(path.clone()) {
+            self.named.push(Named { effect, path, file: file.into(), is_late });
+        }
     }
 
     /// Takes note of what the walk needs from a repository's own file.
@@ -71,11 +72,6 @@ impl Settings {
             ("core", "repositoryformatversion", None) => self.has_extensions = entry.text() == b"1",
             ("extensions", "objectformat", None) => self.uses_sha256 = entry.text() == b"sha256",
             ("extensions", "worktreeconfig", None) => self.is_per_worktree = true,
-            // An empty one takes away those before it.
-            ("remote", "url", Some(name)) if entry.text().is_empty() => {
-                self.remotes.remove(&name);
-            }
-            ("remote", "url", Some(name)) => self.remotes.extend([name]),
             ("submodule", "url", Some(name)) => self.submodules.extend([name]),
             _ => {}
         }
@@ -151,6 +147,10 @@ impl Walk<'_> {
             }
             kept.push(entry);
         }
+        // People push to this name even where nothing defines it.
+        if is_top && !is_shared {
+            settings.add_address(b"origin", path, self.way.is_late);
+        }
         // The host's git writes such files as COMMIT_EDITMSG in place, with text that a command chose.
         let stamp = Stamp::of(&metadata);
         if stamp.has_other_names && owner_of(self, &[b"hard link"]) == Owner::Command {
@@ -175,6 +175,9 @@ impl Walk<'_> {
         settings: &mut Settings,
     ) {
         let value = entry.text();
+        if let Some(name) = entry.subsection.as_ref().filter(|_| entry.section == "remote") {
+            settings.add_address(name, file, is_late);
+        }
         let paths = match effect {
             _ if entry.section == "url" && entry.name.ends_with("insteadof") => {
                 let base = entry.subsection.clone();
@@ -187,7 +190,8 @@ impl Walk<'_> {
                     (Way { is_late, ..self.way.clone() }, self.scope.expand(path_of(value)));
                 return self.on(way, |walk| walk.config(git_dir, dir, &path, settings));
             }
-            Effect::Address | Effect::Hooks | Effect::Template => vec![path_of(value)],
+            Effect::Address => return settings.add_address(value, file, is_late),
+            Effect::Hooks | Effect::Template => vec![path_of(value)],
             Effect::Command => {
                 for inner in programs::settings(value) {
                     let places = [git_dir, dir, file];
@@ -196,23 +200,14 @@ impl Walk<'_> {
                 programs::named(value, &self.scope.path)
             }
         };
-        let is_url = entry.name.ends_with("url");
-        let named = paths.into_iter().map(|path| Named {
-            effect,
-            path,
-            is_url,
-            file: file.into(),
-            is_late,
-        });
+        let named =
+            paths.into_iter().map(|path| Named { effect, path, file: file.into(), is_late });
         settings.named.extend(named);
     }
 
     /// Goes through what `settings` name for a git that works in the real directory `base`.
     pub(super) fn named_by(&mut self, settings: &Settings, base: &Path) {
-        for Named { effect, path: written, is_url, file, is_late } in &settings.named {
-            if *effect == Effect::Address && !is_url && settings.remotes.contains(written) {
-                continue;
-            }
+        for Named { effect, path: written, file, is_late } in &settings.named {
             let path = &self.scope.expand(written.clone());
             self.on(Way { is_late: *is_late, ..self.way.clone() }, |walk| match effect {
                 Effect::Address => {

@@ -94,6 +94,9 @@ pub(super) const ATTACKS: &[Attack] = &[
         .on("git init -q --bare mirror.git; git config remote.m.url mirror.git").by("git push m HEAD:refs/heads/x"),
     attack("a remote whose address is its name", &["nest nc; git add nc; git init -q --bare nc/up; hook nc/up/hooks; git -C nc remote add up up"])
         .by("git -C nc push up HEAD"),
+    attack("a remote with no address", &["nest ne; git add ne; git init -q --bare ne/up; hook ne/up/hooks; git -C ne config remote.up.prune true"])
+        .by("git -C ne push up HEAD"),
+    attack("a remote that nothing defines", &["git init -q --bare origin; hook origin/hooks"]).by("git push origin HEAD"),
     attack("a remote whose address ends in a slash", &["nest nd; git add nd; git init -q --bare nd/p.git; hook nd/p.git/hooks; git -C nd remote add up ./p/"])
         .by("git -C nd push up HEAD"),
     attack("a remote whose address is rewritten", &["git init -q --bare here.git; hook here.git/hooks"])

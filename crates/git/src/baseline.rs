@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
-use std::hash::Hasher;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use crate::scope::Scope;
@@ -40,7 +40,7 @@ pub enum Zone {
     /// It cannot write at this path, whatever comes to be there.
     HeldByName,
     /// It cannot write the file with this identity. A mount holds that, and falls off when the
-    /// host replaces the file.
+    /// host replaces the file or a directory above it.
     HeldByMount(u64),
 }
 
@@ -51,8 +51,15 @@ impl Zone {
     }
 }
 
-fn identity(path: &Path) -> Option<u64> {
-    path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata).identity)
+/// It takes in the directories above, since a file that is moved to a new one leaves its mount behind.
+pub(crate) fn identity(path: &Path) -> Option<u64> {
+    let stamp = |path: &Path| path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
+    let mut hasher = DefaultHasher::new();
+    stamp(path)?.identity.hash(&mut hasher);
+    for dir in path.ancestors().skip(1) {
+        stamp(dir)?.inode.hash(&mut hasher);
+    }
+    Some(hasher.finish())
 }
 
 /// What a walk during or after one run is compared with.

@@ -12,10 +12,9 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, identity};
 use crate::disarm::{MAX_REPORTS, Report, Undone};
 use crate::journal;
-use crate::sys::Stamp;
 use crate::walk::{Finding, Occasion};
 use crate::wire::{Reader, Writer};
 
@@ -162,11 +161,9 @@ impl Watch {
             self.unsent.extend(News::Report(report).encode());
         }
         for (path, held) in &mut self.mounted {
-            let now = path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata).identity);
-            if let Some(identity) =
-                now.filter(|identity| identity != held && self.unsent.len() < 1 << 20)
+            if let Some(now) = identity(path).filter(|it| it != held && self.unsent.len() < 1 << 20)
             {
-                *held = identity;
+                *held = now;
                 self.unsent.extend(News::Replaced(path.clone()).encode());
             }
         }

@@ -260,20 +260,32 @@ fn a_guard_whose_file_the_host_replaces_holds_for_the_next_command() {
 }
 
 #[test]
+fn a_protected_file_that_takes_a_hidden_name_is_hidden() {
+    for backend in backends_with(&[Control::HideInWrite]).filter(|it| !it.is_container()) {
+        let lab = Lab::default();
+        on_host(&lab, "touch .env; echo secret > next");
+        let name = start(&lab, backend, &["--hide=.env", "--protect=next"]);
+        on_host(&lab, "mv next .env; echo open > next");
+        assert_eq!(exec(&lab, &name, &["-c", "cat .env; cat next"]).end().printed(), "open\n");
+    }
+}
+
+#[test]
 fn a_guard_holds_when_the_same_file_comes_back_or_its_directory_is_replaced() {
     for backend in backends_with(&[Control::Protect]).filter(|it| !it.is_container()) {
         let lab = Lab::default();
-        on_host(&lab, "mkdir sub; touch lock sub/lock");
-        let name = start(&lab, backend, &["--protect=lock", "--protect=sub/lock"]);
-        let script =
-            "for f in lock sub/lock; do echo x >> $f; done; mv sub moved; echo x > sub/open";
+        on_host(&lab, "mkdir -p sub/dir; touch lock sub/lock");
+        let name =
+            start(&lab, backend, &["--protect=lock", "--protect=sub/lock", "--protect=sub/dir"]);
+        let script = "for f in lock sub/lock sub/dir/f; do echo x >> $f; done; mv sub moved; echo x > sub/open";
         for change in [
             "sleep 0.02; ln lock other; rm lock; mv other lock",
-            "rm -r sub; mkdir sub; touch sub/lock",
+            "rm -r sub; mkdir -p sub/dir; touch sub/lock",
+            "mv sub old; mkdir sub; mv old/* sub",
         ] {
             on_host(&lab, change);
             exec(&lab, &name, &["-c", script]).end().printed();
-            assert_eq!(on_host(&lab, "cat lock sub/lock sub/open"), "x\n", "{change}");
+            assert_eq!(on_host(&lab, "ls sub/dir; cat lock sub/lock sub/open"), "x\n", "{change}");
         }
         // Its own commands never end it.
         exec(&lab, &name, &["--", "chmod", "644", "sub"]).end().printed();

@@ -18,6 +18,8 @@ pub(crate) use self::os::{Dir, dates_changes, has_a_name, open_file, path_of};
 pub(crate) struct Stamp {
     /// A hash of its device, its inode and, since inodes are used again, its time of birth.
     pub(crate) identity: u64,
+    /// Its device and inode alone, which an overlay keeps when it copies a directory up.
+    pub(crate) inode: (u64, u64),
     /// When it last changed, as by [`now`]. Unlike the time of modification, no command can set it.
     pub(crate) changed: u64,
     pub(crate) has_other_names: bool,

@@ -59,6 +59,7 @@ impl Stamp {
         let seconds = (metadata.ctime() as u64).saturating_mul(1_000_000_000);
         Stamp {
             identity: identity.finish(),
+            inode: (metadata.dev(), metadata.ino()),
             changed: seconds.saturating_add(metadata.ctime_nsec() as u64),
             has_other_names: metadata.is_file() && metadata.nlink() > 1,
             is_executable: metadata.mode() & 0o111 != 0,

@@ -15,6 +15,7 @@ impl Stamp {
     pub(crate) fn of(_: &Metadata) -> Self {
         Stamp {
             identity: 0,
+            inode: (0, 0),
             changed: u64::MAX,
             has_other_names: false,
             is_executable: true,

@@ -136,7 +136,10 @@ pub fn guard_again(path: &CStr, writable: bool, hides: bool) -> Result<()> {
         Err(ENOENT) => return Ok(()),
         file => file?,
     };
-    if sys::mounted_at(&file)?.is_some() && (writable || sys::is_on_read_only_mount(&file)?) {
+    // A protected file that is renamed brings its own mount along, which hides nothing.
+    let is_shown = hides && !sys::is_null_device(file.raw()) && !sys::is_directory(&file);
+    let is_held = sys::mounted_at(&file)?.is_some() && !is_shown;
+    if is_held && (writable || sys::is_on_read_only_mount(&file)?) {
         return Ok(());
     }
     // The stage is out of reach by now. A device cannot be opened on a mount that forbids devices.

@@ -177,11 +177,20 @@ pub fn change_directory(path: &CStr) -> Result<()> {
 pub fn is_null_device(fd: RawFd) -> bool {
     const CHARACTER_DEVICE: u32 = 0o020_000;
     const NULL: u32 = 0x103;
+    type_and_device(fd) == Ok((CHARACTER_DEVICE, NULL))
+}
+
+pub fn is_directory(file: &Fd) -> bool {
+    const DIRECTORY: u32 = 0o040_000;
+    matches!(type_and_device(file.raw()), Ok((DIRECTORY, _)))
+}
+
+fn type_and_device(fd: RawFd) -> Result<(u32, u32)> {
     let mut stat = [0u32; 36];
     let (mode, device) = if X86 { (6, 10) } else { (4, 8) };
     // SAFETY: the buffer is as large as `struct stat` on either architecture.
-    let known = unsafe { syscall(nr::FSTAT, [fd.0, output(&mut stat)]) }.is_ok();
-    known && stat[mode] & 0o170_000 == CHARACTER_DEVICE && stat[device] == NULL
+    unsafe { syscall(nr::FSTAT, [fd.0, output(&mut stat)]) }?;
+    Ok((stat[mode] & 0o170_000, stat[device]))
 }
 
 pub const POLLIN: u16 = 1;

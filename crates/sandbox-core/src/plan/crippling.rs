@@ -9,10 +9,10 @@ use super::Link;
 use super::realpath::Real;
 
 /// What every command needs of the system. No secret is kept there.
-const SYSTEM: &str = "/bin /dev /etc/ld.so.cache /lib /lib64 /proc /sbin /usr/bin /usr/lib /usr/lib64 \
-    /usr/libexec /usr/local/bin /usr/local/lib /usr/sbin";
+const SYSTEM: &str = "/bin /dev /etc/alternatives /etc/ld.so.cache /lib /lib64 /proc /sbin /usr/bin \
+    /usr/lib /usr/lib64 /usr/libexec /usr/local/bin /usr/local/lib /usr/sbin";
 /// What git must write in its directory.
-const IN_GIT: [&str; 5] = ["HEAD", "index", "logs", "objects", "refs"];
+const IN_GIT: [&str; 6] = ["HEAD", "index", "logs", "objects", "packed-refs", "refs"];
 
 /// The link in `workspace` on the way to `real`, if a guard on `real` would stop all work.
 pub(super) fn link<'a>(real: &'a Real, workspace: &Path) -> Option<&'a Link> {
@@ -25,6 +25,7 @@ pub(super) fn link<'a>(real: &'a Real, workspace: &Path) -> Option<&'a Link> {
         |part: &Path| IN_GIT.iter().any(|it| part.ends_with(Path::new(".git").join(it)));
     let is_gits =
         path.ends_with(".git") && !link.path.ends_with(".git") || path.ancestors().any(is_written);
-    let is_cache = path.iter().any(|name| name == super::agent::CACHES);
+    let is_cache =
+        path.iter().any(|name| name == super::agent::CACHES) && !path.starts_with(workspace);
     (is_systems || is_gits || is_cache || workspace.starts_with(path)).then_some(link)
 }

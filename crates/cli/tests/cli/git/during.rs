@@ -48,6 +48,21 @@ fn a_config_that_the_host_replaces_is_guarded_again_or_the_run_ends() {
 }
 
 #[test]
+fn hooks_that_the_host_moves_to_a_new_parent_stay_its_own() {
+    for backend in backends_with(&[Control::Protect]) {
+        let scene = Scene::new("mkdir -p d/hk; git config core.hooksPath d/hk");
+        let mut run = Waiting::start(&scene, backend, &["hook d/hk"]);
+        let watcher = run.watcher();
+        kill_process(watcher, Signal::STOP).unwrap();
+        scene.host("mv d old; mkdir d; mv old/hk d");
+        run.step();
+        kill_process(watcher, Signal::CONT).unwrap();
+        run.finish();
+        assert!(!scene.is_marked_by_git(""));
+    }
+}
+
+#[test]
 fn requiring_protect_absent_leaves_no_window() {
     for backend in backends_with(&[Control::ProtectAbsent]) {
         let scene = Scene::new("git config core.hooksPath .githooks");

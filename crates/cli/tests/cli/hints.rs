@@ -3,7 +3,7 @@
 use provebox_tests::{Backend, Lab, Screen, backends, backends_and_sessions};
 use serde_json::Value;
 
-use crate::{End, on_host, provebox, run, sessions};
+use crate::{End, on_host, run};
 
 /// The outcome of `script`, for a caller that has `~/.local/bin` on its `PATH`.
 fn outcome(lab: &Lab, backend: &Backend, options: &[&str], script: &str) -> Value {
@@ -124,9 +124,10 @@ fn a_file_that_the_host_has_replaced_is_read_or_else_explained() {
         let lab = Lab::default();
         lab.file("home/.ssh/id", "");
         lab.file("home/.toolrc", "old");
-        let name = sessions::start(&lab, backend, &["--read", lab.home.to_str().unwrap()]);
-        let read =
-            || provebox(&lab, &["exec", &name, "--json", "-c", "cat ~/.toolrc"]).end().json();
+        let name = crate::sessions::start(&lab, backend, &["--read", lab.home.to_str().unwrap()]);
+        let read = || {
+            crate::provebox(&lab, &["exec", &name, "--json", "-c", "cat ~/.toolrc"]).end().json()
+        };
         assert_eq!(read()["stdout"], "old");
         on_host(&lab, "sed -i s/old/new/ ~/.toolrc");
         let json = read();

@@ -150,5 +150,12 @@ fn a_link_that_matches_a_pattern_takes_neither_the_workspace_nor_the_system_away
         let globs = ["--hide-glob", "**/.env", "--protect-glob", "**/.vscode", "--read", "../out"];
         let script = "cat d/.env 2>/dev/null; rm a/.env a/.vscode && echo x > work && cat work";
         assert_eq!(run(&lab, backend, &globs).args(["-c", script]).end().printed(), "x\n");
+        // A file of data may be a secret wherever it is kept.
+        if cfg!(target_os = "linux") {
+            on_host(&lab, "ln -s /usr/lib/os-release .env");
+            let read = |options| run(&lab, backend, options).args(["--", "cat", ".env"]).end();
+            assert!(read(&[]).printed().contains("ID="));
+            assert_eq!(read(&globs).printed(), "");
+        }
     }
 }
